@@ -1,0 +1,45 @@
+//! The bounds on what hone accepts. Each is a key under `limits:`.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub k: u32,
+    pub prompt_bytes: u64,
+    pub task_bytes: u64,
+    pub task_files: usize,
+    pub stream_tasks: usize,
+    pub harness_bytes: u64,
+    pub harness_files: usize,
+    pub always_on_chars: usize,
+    pub tool_output_chars: usize,
+    pub deliverable_bytes: u64,
+    pub deliverable_files: usize,
+    pub reply_bytes: usize,
+    /// How many library entries a task's editors are served.
+    pub library_entries: usize,
+    /// How much evidence a session's prompt inlines, however large the model's context.
+    pub evidence_chars: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            k: 32,
+            prompt_bytes: 1 << 20,
+            task_bytes: 2 << 30,
+            task_files: 100_000,
+            stream_tasks: 1_000_000,
+            harness_bytes: 20 << 20,
+            harness_files: 2_000,
+            always_on_chars: 24_000,
+            tool_output_chars: 50_000,
+            deliverable_bytes: 1 << 30,
+            deliverable_files: 100_000,
+            reply_bytes: 32 << 20,
+            library_entries: 8,
+            evidence_chars: 120_000,
+        }
+    }
+}

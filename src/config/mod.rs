@@ -1,0 +1,252 @@
+//! `hone.yaml`, read and checked.
+
+mod limits;
+mod model;
+mod values;
+pub mod yaml;
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+pub use self::limits::Limits;
+pub use self::model::{Model, ModelSettings};
+pub use self::values::{Globs, Timeout};
+use crate::error::Problem;
+use crate::text;
+use crate::unit::Mode;
+
+pub const FILE: &str = "hone.yaml";
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub models: BTreeMap<String, ModelSettings>,
+    pub executor: ExecutorSettings,
+    pub editor: ExecutorSettings,
+    pub selector: Option<ExecutorSettings>,
+    pub reflector: Option<ExecutorSettings>,
+    pub k: u32,
+    pub mode: Mode,
+    pub selection: Selection,
+    pub jobs: NonZeroUsize,
+    pub window: NonZeroU32,
+    pub pinned: Globs,
+    pub sandbox: SandboxSettings,
+    pub domains: BTreeMap<String, DomainSettings>,
+    /// Files among a task's inputs that belong to its hidden part.
+    pub answer_keys: Globs,
+    pub verdicts: Verdicts,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Selection {
+    /// The references compete too, and the selector is asked in two orders.
+    #[default]
+    Guarded,
+    /// The finals alone, asked once.
+    Paper,
+}
+
+/// One flat table and not a tagged enum, whose errors would lose their line.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ExecutorSettings {
+    pub kind: ExecutorKind,
+    pub model: Option<String>,
+    pub max_steps: Option<NonZeroU32>,
+    pub temperature: Option<f64>,
+    pub run: Vec<String>,
+    pub timeout: Option<Timeout>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ExecutorKind {
+    #[default]
+    Agent,
+    Command,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DomainSettings {
+    pub harness: Option<PathBuf>,
+    pub executor: Option<ExecutorSettings>,
+    pub guidance: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    pub kind: SandboxKind,
+    pub network: Network,
+    pub read: Vec<PathBuf>,
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxKind {
+    #[default]
+    Auto,
+    Bubblewrap,
+    Landlock,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Network {
+    #[default]
+    None,
+}
+
+/// How a grader's verdict is recognised: by a file's name, or by a JSON key with a score after it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Verdicts {
+    pub files: Globs,
+    pub keys: Vec<String>,
+}
+
+impl Default for Verdicts {
+    fn default() -> Self {
+        Self {
+            files: Globs::of(&["reward.{txt,json}", "{grades,verdict,ctrf}.json", "*.trial.json", "eval_result/**"]),
+            keys: ["pass_rate", "passed_count", "test_pass_rate", "all_pass", "reward"].map(String::from).into(),
+        }
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            models: BTreeMap::new(),
+            executor: ExecutorSettings::default(),
+            editor: ExecutorSettings::default(),
+            selector: None,
+            reflector: None,
+            k: 1,
+            mode: Mode::default(),
+            selection: Selection::default(),
+            jobs: const { NonZeroUsize::new(16).unwrap() },
+            window: NonZeroU32::MIN,
+            pinned: Globs::default(),
+            sandbox: SandboxSettings::default(),
+            domains: BTreeMap::new(),
+            answer_keys: Globs::of(&["key/**", "answer{_,-, ,}key*", "rubric{,s}.json", "task.{yaml,yml}"]),
+            verdicts: Verdicts::default(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn load(path: &Path) -> Result<Self, Problem> {
+        text::read(path, 1 << 20).and_then(|source| Self::parse(&source)).map_err(|error| {
+            let hint = "correct it; docs/settings.md lists every key";
+            Problem::bad_input(format!("{} is not valid", path.display()), hint).because(error)
+        })
+    }
+
+    pub fn parse(source: &str) -> Result<Self> {
+        let settings: Self = yaml::parse(source)?;
+        settings.check_k(settings.k)?;
+        for (alias, model) in &settings.models {
+            model.check(alias)?;
+        }
+        let roles = [
+            ("executor", Some(&settings.executor)),
+            ("editor", Some(&settings.editor)),
+            ("selector", settings.selector.as_ref()),
+            ("reflector", settings.reflector.as_ref()),
+        ];
+        let domains = settings.domains.iter().map(|(name, d)| (format!("domains.{name}.executor"), d.executor.as_ref()));
+        for (key, executor) in roles.into_iter().map(|(key, executor)| (key.to_owned(), executor)).chain(domains) {
+            executor.map_or(Ok(()), |executor| settings.check_executor(executor)).context(key)?;
+        }
+        for name in settings.models.values().filter_map(|model| model.key_env.as_ref()) {
+            ensure!(!settings.sandbox.env.contains_key(name), "sandbox.env sets {name}, but no agent may hold a model's key");
+        }
+        Ok(settings)
+    }
+
+    pub fn check_k(&self, k: u32) -> Result<()> {
+        ensure!((1..=self.limits.k).contains(&k), "k is {k}, and must be from 1 to {} (limits.k)", self.limits.k);
+        Ok(())
+    }
+
+    /// The model that an agent names or, if it names none, the only one there is.
+    pub fn model_of(&self, executor: &ExecutorSettings) -> Result<Model> {
+        let mut aliases = self.models.keys().map(String::as_str);
+        let alias = match (&executor.model, self.models.len()) {
+            (_, 0) => bail!("an agent needs a model, and `models` lists none"),
+            (Some(alias), _) => alias,
+            (None, 1) => aliases.next().unwrap_or_default(),
+            (None, _) => bail!("`model` must say which of the models to use"),
+        };
+        let model = self.models.get(alias).with_context(|| {
+            format!("there is no model `{alias}`; the nearest is `{}`", text::nearest(alias, aliases).unwrap_or_default())
+        })?;
+        Ok(model.frozen(alias))
+    }
+
+    fn check_executor(&self, executor: &ExecutorSettings) -> Result<()> {
+        let ExecutorSettings { kind, model, max_steps, temperature, run, .. } = executor;
+        if *kind == ExecutorKind::Command {
+            ensure!(!run.is_empty(), "`kind: command` needs `run`, a list of the program and its arguments");
+            let plain = model.is_none() && max_steps.is_none() && temperature.is_none();
+            ensure!(plain, "`model`, `max_steps` and `temperature` belong to `kind: agent`");
+            return Ok(());
+        }
+        ensure!(run.is_empty(), "`run` needs `kind: command`");
+        ensure!(temperature.is_none_or(|t| (0.0..=2.0).contains(&t)), "`temperature` must be from 0 to 2");
+        self.model_of(executor).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MODEL: &str = "models:\n  local:\n    url: http://127.0.0.1:1/v1\n    name: m\n";
+
+    #[test]
+    fn each_mistake_is_named() {
+        for (addition, message) in [
+            ("mdoe: parallel", "line 5: unknown key `mdoe`; the nearest known key is `mode`"),
+            ("executor:\n  max_step: 3", "line 6: unknown key `max_step`; the nearest known key is `max_steps`"),
+            ("k: 0", "k is 0, and must be from 1 to 32"),
+            ("k: 33", "k is 33"),
+            ("jobs: 0", "jobs: invalid value"),
+            ("  local: {url: 'http://x', name: n}", "duplicate entry"),
+            ("editor: {model: locl}", "editor: there is no model `locl`; the nearest is `local`"),
+            ("editor: {kind: command}", "editor: `kind: command` needs `run`"),
+            ("executor: {timeout: 20}", "such as 90s or 20m"),
+            ("    key_env: sk-abc-123", "not the key itself"),
+            ("    extra: {n: 5}", "cannot set `n`"),
+            ("    usd_per_million: {input: -1, output: 0}", "a price must be"),
+            ("pinned: ['[']", "error parsing glob"),
+        ] {
+            let error = format!("{:#}", Settings::parse(&format!("{MODEL}{addition}\n")).unwrap_err());
+            assert!(error.contains(message) && !error.contains("sk-abc"), "{addition}: {error}");
+        }
+    }
+
+    #[test]
+    fn answer_keys_are_found_behind_a_dot_at_any_depth_and_in_any_case() {
+        let keys = Settings::parse(MODEL).unwrap().answer_keys;
+        for path in ["key/a", ".key/a", "x/y/key/z/a", "x/Answer Key.docx", "answer_key/a", "answerkey.txt", "rubric.json"] {
+            assert!(keys.covers_anywhere(path), "{path}");
+        }
+        for path in ["monkey/a", "key.txt", "keys/a", "answers.csv"] {
+            assert!(!keys.covers_anywhere(path), "{path}");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! A model's settings, and the part of them that is frozen with a stream.
+
+use std::num::NonZeroU32;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Timeout;
+use crate::money::Price;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModelSettings {
+    pub url: String,
+    pub name: String,
+    pub key_env: Option<String>,
+    context: Option<NonZeroU32>,
+    max_output: Option<NonZeroU32>,
+    concurrency: Option<NonZeroU32>,
+    /// Left out, the model is unpriced, which is not the same as free.
+    pub usd_per_million: Option<Price>,
+    request_timeout: Option<Timeout>,
+    max_output_field: Option<String>,
+    /// Added to every request; `null` removes a field that the server rejects.
+    #[serde(default)]
+    extra: Map<String, Value>,
+}
+
+/// What about a model shapes a result. Its address, key and price stay live.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    pub alias: String,
+    pub name: String,
+    pub context: u32,
+    pub max_output: u32,
+    pub extra: Map<String, Value>,
+}
+
+/// Request fields that the hold is computed from, or that change how the reply is read.
+const RESERVED: [&str; 7] = ["model", "messages", "max_tokens", "max_completion_tokens", "n", "best_of", "stream"];
+
+impl ModelSettings {
+    pub fn frozen(&self, alias: &str) -> Model {
+        let context = self.context.map_or(32_768, NonZeroU32::get);
+        let max_output = self.max_output.map_or((context / 4).clamp(1, 4096), NonZeroU32::get);
+        Model { alias: alias.into(), name: self.name.clone(), context, max_output, extra: self.extra.clone() }
+    }
+
+    pub fn concurrency(&self) -> usize {
+        self.concurrency.map_or(32, |n| n.get() as usize)
+    }
+
+    pub fn request_timeout(&self) -> Timeout {
+        self.request_timeout.unwrap_or(Timeout::minutes(10))
+    }
+
+    /// OpenAI's own models refuse `max_tokens`, and several other servers ignore its successor.
+    pub fn max_output_field(&self) -> &str {
+        let at_openai = self.url.starts_with("https://api.openai.com/") || self.url.contains(".openai.azure.com/");
+        self.max_output_field.as_deref().unwrap_or(if at_openai { "max_completion_tokens" } else { "max_tokens" })
+    }
+
+    pub(super) fn check(&self, alias: &str) -> Result<()> {
+        let url = reqwest::Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        ensure!(url.is_some(), "models.{alias}.url must be an address such as http://127.0.0.1:8000/v1");
+        let plain = url.is_some_and(|url| url.password().is_none() && url.query().is_none());
+        ensure!(plain, "models.{alias}.url must hold no password or query; name the key's variable in key_env");
+        ensure!(!self.name.trim().is_empty(), "models.{alias}.name is empty");
+        // The value is never echoed: the usual mistake is to paste the key itself.
+        let is_name = |name: &String| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        ensure!(
+            self.key_env.iter().all(is_name),
+            "models.{alias}.key_env must be the name of an environment variable, not the key itself"
+        );
+        let Model { context, max_output, .. } = self.frozen(alias);
+        ensure!(max_output < context, "models.{alias}.max_output ({max_output}) must be less than its context ({context})");
+        ensure!(
+            matches!(self.max_output_field(), "max_tokens" | "max_completion_tokens"),
+            "models.{alias}.max_output_field must be max_tokens or max_completion_tokens"
+        );
+        for field in RESERVED {
+            ensure!(!self.extra.contains_key(field), "models.{alias}.extra cannot set `{field}`: the bill depends on it");
+        }
+        Ok(())
+    }
+}

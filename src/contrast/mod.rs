@@ -1,0 +1,79 @@
+//! The difference in behaviour between a probe and its references, as numbered observations.
+
+mod align;
+mod normalise;
+mod observe;
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use self::align::Alignment;
+use crate::harness::Part;
+use crate::store::{Store, Tree};
+use crate::text;
+use crate::trajectory::Trajectory;
+
+/// One rollout, as far as a contrast looks at it.
+pub struct Side {
+    pub label: String,
+    pub ending: String,
+    pub trajectory: Option<Trajectory>,
+    pub message: String,
+    pub files: Tree,
+    /// How it fell short of the task's `outputs` and `check`.
+    pub shortfalls: Vec<String>,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Contrast {
+    /// The reference that behaved most like the probe, so that the least is put down to the edit.
+    pub against: String,
+    pub references: usize,
+    pub observations: Vec<Observation>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Observation {
+    pub id: String,
+    /// One line, with no time in it: entries quote it.
+    pub text: String,
+    pub detail: String,
+    /// The references differ among themselves in the same way.
+    pub noise: bool,
+}
+
+impl Contrast {
+    /// `edited` holds each part that the probe's harness changed, and whether the part is still there.
+    pub fn of(store: &Store, probe: &Side, references: &[Side], edited: &BTreeSet<(Part, bool)>) -> Result<Self> {
+        let distance = |reference: &&Side| {
+            let files = reference.files.differences(&probe.files).len();
+            (reference.trajectory.is_none(), Alignment::of(reference, probe).distance(), files, reference.message != probe.message)
+        };
+        let closest = references.iter().min_by_key(distance).context("a contrast needs a reference")?;
+        let others: Vec<&Side> = references.iter().filter(|other| other.label != closest.label).collect();
+        let mut observations = observe::Observer { store, probe, closest, others, edited }.all()?;
+        for (observation, number) in observations.iter_mut().zip(1..) {
+            observation.id = format!("{}.{number}", probe.label);
+        }
+        Ok(Self { against: closest.label.clone(), references: references.len(), observations })
+    }
+
+    pub fn markdown(&self) -> String {
+        let mut page = match self.references {
+            1 => format!("Compared with {}. With one reference, chance cannot be told from effect.\n\n", self.against),
+            n => format!("Compared with {}, the closest of {n} references. [noise] marks where those differ among themselves.\n\n", self.against),
+        };
+        for Observation { id, text, detail, noise } in &self.observations {
+            let _ = writeln!(page, "- {id}{}: {text}", if *noise { " [noise]" } else { "" });
+            page.extend(text::printable(detail).lines().map(|line| format!("      {line}\n")));
+        }
+        page
+    }
+}
+
+#[cfg(test)]
+mod tests;

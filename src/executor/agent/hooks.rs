@@ -1,0 +1,68 @@
+//! Runs a harness's hooks inside the tool loop.
+
+use serde_json::{Value, json};
+
+use super::{Agent, Conversation, Halt};
+use crate::executor::Ending;
+use crate::harness::hooks::Event;
+use crate::sandbox::{Output, Status};
+use crate::text;
+
+const BLOCK: Status = Status::Exited(2);
+
+/// What the hooks of one event had to say.
+#[derive(Default)]
+pub struct Ruling {
+    pub block: Option<String>,
+    pub notes: Vec<String>,
+}
+
+impl Agent<'_> {
+    pub(super) async fn opening_hooks(&mut self, conversation: &mut Conversation) -> Result<(), Halt> {
+        let start = self.fire(Event::SessionStart, &["startup"], json!({"source": "startup"})).await?;
+        let submit = self.fire(Event::UserPromptSubmit, &[], json!({"prompt": self.assignment.prompt})).await?;
+        if let Some(reason) = submit.block {
+            return Err(Halt::Ended(Ending::Blocked(text::headline(&reason, 400))));
+        }
+        start.notes.iter().chain(&submit.notes).for_each(|note| conversation.tell(note));
+        Ok(())
+    }
+
+    pub(super) async fn fire(&mut self, event: Event, names: &[&str], mut facts: Value) -> Result<Ruling, Halt> {
+        let mut ruling = Ruling::default();
+        for hook in self.assignment.harness.hooks.matching(event, names) {
+            facts["hook_event_name"] = json!(event);
+            facts["cwd"] = self.cell()?.work.as_str().into();
+            let output = self.shell(&hook.command, facts.to_string() + "\n", hook.timeout).await?;
+            self.hooks_fired += 1;
+            match output {
+                Ok(output) => ruling.hear(event, &output),
+                Err(why) => ruling.notes.push(format!("a hook did not start: {why}")),
+            }
+        }
+        Ok(ruling)
+    }
+}
+
+impl Ruling {
+    fn hear(&mut self, event: Event, output: &Output) {
+        let said: Value = serde_json::from_str(&output.stdout).unwrap_or_default();
+        let specific = &said["hookSpecificOutput"];
+        let reason = match output.status {
+            BLOCK => Some(output.stderr.as_str()),
+            Status::SUCCESS if said["decision"] == "block" => Some(said["reason"].as_str().unwrap_or_default()),
+            Status::SUCCESS if specific["permissionDecision"] == "deny" => {
+                Some(specific["permissionDecisionReason"].as_str().unwrap_or_default())
+            }
+            Status::SUCCESS => None,
+            // A broken hook blocks nothing, but whoever reads the trajectory should see that it broke.
+            _ => return self.notes.push(format!("a hook failed: {}", text::clip(&output.transcript(), 500))),
+        };
+        if let Some(reason) = reason.map(str::trim) {
+            self.block.get_or_insert_with(|| if reason.is_empty() { "no reason was given".into() } else { reason.into() });
+        }
+        let speaks_plainly = matches!(event, Event::SessionStart | Event::UserPromptSubmit) && !said.is_object();
+        let note = if speaks_plainly { Some(output.stdout.as_str()) } else { specific["additionalContext"].as_str() };
+        self.notes.extend(note.map(str::trim).filter(|note| !note.is_empty()).map(String::from));
+    }
+}

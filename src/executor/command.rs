@@ -1,0 +1,105 @@
+//! Any program as an executor or editor: a request on standard input, a message on standard output.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Assignment, Ending, Layout, Run, Workspace};
+use crate::error::Outage;
+use crate::sandbox::{Broken, Cell, Launch, Sandbox, Status};
+use crate::store::{Store, Tree, TreePath};
+use crate::text;
+use crate::trajectory::Trajectory;
+
+/// `EX_TEMPFAIL`.
+const OUTAGE: Status = Status::Exited(75);
+const PROGRAMS: &str = ".programs";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    run: Vec<Word>,
+    /// The project's files that `run` names. They are copied, since the project itself stays out of sight.
+    home: Tree,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Word {
+    Plain(String),
+    Copied { home: TreePath },
+}
+
+impl Spec {
+    pub fn freeze(run: &[String], project: &Path, store: &Store) -> Result<Self> {
+        let mut home = Tree::default();
+        let freeze = |(place, word): (usize, &String)| {
+            let path = project.join(word);
+            let is_own = Path::new(word).is_relative() || path.starts_with(project);
+            let name = path.file_name().and_then(|name| name.to_str());
+            let Some(name) = name.filter(|_| is_own && path.is_file()) else { return Ok(Word::Plain(word.clone())) };
+            // Files keep their places, so that one can import another.
+            let inside = path.strip_prefix(project).ok().and_then(|inside| inside.to_str()?.parse::<TreePath>().ok());
+            let copy = inside.map_or_else(|| format!("{place}/{name}").parse(), Ok)?.under(PROGRAMS);
+            home.insert(copy.clone(), store.put_file(&path.canonicalize()?)?);
+            Ok(Word::Copied { home: copy })
+        };
+        Ok(Self { run: run.iter().enumerate().map(freeze).collect::<Result<_>>()?, home })
+    }
+
+    pub async fn open(&self, sandbox: &Sandbox, store: &Store, layout: Layout) -> Result<Workspace> {
+        let named = self.argv("").into_iter().map(PathBuf::from);
+        let readable: Vec<PathBuf> = named.filter(|path| path.is_absolute() && path.is_file()).collect();
+        Workspace::open(sandbox, store, Layout { home: self.home.clone(), ..layout }, &readable).await
+    }
+
+    pub async fn check(&self, sandbox: &Sandbox, store: &Store) -> Result<()> {
+        let mut workspace = self.open(sandbox, store, Layout::default()).await?;
+        let program = self.argv(&workspace.cell.home).into_iter().next().context("`run` is empty")?;
+        let found = workspace.cell.finds(&program).await?;
+        workspace.close(store).await?;
+        anyhow::ensure!(found, Outage::NoProgram { program: self.name(), detail: "it is missing there, or not executable".into() });
+        Ok(())
+    }
+
+    pub async fn run(&self, assignment: &Assignment<'_>, time: Duration, cell: &mut Cell) -> Result<Run> {
+        let Assignment { role, label, prompt, schema, error, seed, limits, .. } = assignment;
+        let trajectory_path = format!("{}/trajectory.json", cell.tmp);
+        let mut launch = Launch::new(self.argv(&cell.home), time, limits.reply_bytes);
+        launch.stdin = json!({"role": role, "label": label, "prompt": prompt, "schema": schema, "error": error}).to_string() + "\n";
+        launch.env = [("HONE_TRAJECTORY".into(), trajectory_path.clone()), ("HONE_SEED".into(), seed.to_string())].into();
+        let started = Instant::now();
+        let output = match cell.run(launch).await {
+            Ok(started) => started.map_err(|detail| Outage::NoProgram { program: self.name(), detail })?,
+            Err(Broken) => {
+                let ending = Ending::Crashed(Broken.to_string());
+                return Ok(Run { ending, message: String::new(), trajectory: None, elapsed: started.elapsed() });
+            }
+        };
+        let elapsed = started.elapsed();
+        let complaint = text::clip(output.stderr.trim(), 1000);
+        let ending = match output.status {
+            Status::SUCCESS => Ending::Finished,
+            Status::TimedOut => Ending::OutOfTime,
+            OUTAGE => return Err(Outage::Declared { program: self.name(), detail: text::headline(&complaint, 400) }.into()),
+            status => Ending::Crashed(format!("{status}\n{complaint}").trim().into()),
+        };
+        let atif = cell.read(&trajectory_path, limits.reply_bytes).await.ok().and_then(Result::ok);
+        let trajectory = atif.and_then(|atif| Trajectory::from_atif(&serde_json::from_str(&atif).ok()?));
+        Ok(Run { ending, message: output.stdout.trim().into(), trajectory, elapsed })
+    }
+
+    fn argv(&self, home_folder: &str) -> Vec<String> {
+        let word = |word: &Word| match word {
+            Word::Plain(word) => word.clone(),
+            Word::Copied { home } => format!("{home_folder}/{home}"),
+        };
+        self.run.iter().map(word).collect()
+    }
+
+    fn name(&self) -> String {
+        text::headline(&self.argv("").join(" ").replace(&format!("/{PROGRAMS}/"), ""), 100)
+    }
+}

@@ -1,0 +1,188 @@
+//! Runs a harness on a task, or a session over evidence. Both are one prompt in one work folder.
+//!
+//! Invariant: what the agent did wrong is an `Ending`; what the world did wrong is an `Err` holding an `Outage`.
+
+mod agent;
+mod command;
+mod workspace;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::workspace::{Keep, Layout, Left, Workspace};
+use crate::config::{ExecutorKind, ExecutorSettings, Limits, Model, Settings, Timeout};
+use crate::harness::Harness;
+use crate::model::{Client, Meter};
+use crate::sandbox::Sandbox;
+use crate::store::Store;
+use crate::template::Templates;
+use crate::trajectory::Trajectory;
+use crate::unit::Role;
+
+/// An executor's settings, as they are frozen with a stream.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Executor {
+    kind: Kind,
+    timeout: Timeout,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Agent(agent::Spec),
+    Command(command::Spec),
+}
+
+/// What the machine that runs a job supplies.
+#[derive(Clone, Copy)]
+pub struct Host<'a> {
+    pub store: &'a Store,
+    pub sandbox: &'a Sandbox,
+    pub clients: &'a BTreeMap<String, Client>,
+    pub meter: &'a dyn Meter,
+}
+
+pub struct Assignment<'a> {
+    pub role: Role,
+    pub label: String,
+    pub prompt: String,
+    /// What a session's reply must satisfy.
+    pub schema: Option<&'a Value>,
+    /// Why the last reply was refused.
+    pub error: Option<&'a str>,
+    pub seed: u32,
+    /// In place of the executor's own.
+    pub timeout: Option<Timeout>,
+    pub harness: &'a Harness,
+    pub templates: &'a Templates,
+    pub limits: &'a Limits,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Finished,
+    OutOfSteps,
+    OutOfTime,
+    OutOfContext,
+    Blocked(String),
+    Crashed(String),
+}
+
+impl Ending {
+    /// The part that the run itself wrote.
+    pub fn detail(&mut self) -> Option<&mut String> {
+        let (Self::Blocked(detail) | Self::Crashed(detail)) = self else { return None };
+        Some(detail)
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Finished => write!(f, "finished"),
+            Self::OutOfSteps => write!(f, "out of steps"),
+            Self::OutOfTime => write!(f, "out of time"),
+            Self::OutOfContext => write!(f, "out of context"),
+            Self::Blocked(reason) => write!(f, "blocked by a hook: {reason}"),
+            Self::Crashed(how) => write!(f, "crashed: {how}"),
+        }
+    }
+}
+
+pub struct Run {
+    pub ending: Ending,
+    pub message: String,
+    pub trajectory: Option<Trajectory>,
+    /// Without the time spent waiting for hone.
+    pub elapsed: Duration,
+}
+
+impl Executor {
+    /// A command's relative paths start at `project`.
+    pub fn freeze(chosen: &ExecutorSettings, settings: &Settings, project: &Path, store: &Store) -> Result<Self> {
+        let kind = match chosen.kind {
+            ExecutorKind::Agent => Kind::Agent(agent::Spec {
+                model: settings.model_of(chosen)?,
+                max_steps: chosen.max_steps.map_or(40, Into::into),
+                temperature: chosen.temperature,
+            }),
+            ExecutorKind::Command => Kind::Command(command::Spec::freeze(&chosen.run, project, store)?),
+        };
+        Ok(Self { kind, timeout: chosen.timeout.unwrap_or(Timeout::minutes(20)) })
+    }
+
+    pub fn model(&self) -> Option<&Model> {
+        match &self.kind {
+            Kind::Agent(spec) => Some(&spec.model),
+            Kind::Command(_) => None,
+        }
+    }
+
+    /// Whether a session can open the evidence and change files, or has only its prompt.
+    pub fn has_tools(&self) -> bool {
+        !matches!(&self.kind, Kind::Agent(spec) if spec.max_steps == 1)
+    }
+
+    /// Finds, at no cost, a program that could not start.
+    pub async fn check_program(&self, sandbox: &Sandbox, store: &Store) -> Result<()> {
+        match &self.kind {
+            Kind::Agent(_) => Ok(()),
+            Kind::Command(spec) => spec.check(sandbox, store).await,
+        }
+    }
+
+    pub async fn run(&self, host: Host<'_>, assignment: &Assignment<'_>, layout: Layout) -> Result<(Run, Left)> {
+        let time = assignment.timeout.unwrap_or(self.timeout).0;
+        match &self.kind {
+            Kind::Agent(spec) if assignment.role != Role::Rollout && !self.has_tools() => {
+                let run = agent::run(spec, host, assignment, time, None).await?;
+                Ok((run, Left { files: layout.files, skipped: Vec::new() }))
+            }
+            Kind::Agent(spec) => {
+                let mut workspace = Workspace::open(host.sandbox, host.store, layout, &[]).await?;
+                let run = agent::run(spec, host, assignment, time, Some(&mut workspace.cell)).await?;
+                Ok((run, workspace.close(host.store).await?))
+            }
+            Kind::Command(spec) => {
+                let mut workspace = spec.open(host.sandbox, host.store, layout).await?;
+                let run = spec.run(assignment, time, &mut workspace.cell).await?;
+                Ok((run, workspace.close(host.store).await?))
+            }
+        }
+    }
+}
+
+/// The last JSON object in a reply, which models like to wrap in a fence or in talk.
+pub fn json_in(reply: &str) -> Option<Value> {
+    let (mut rest, mut last, mut misses) = (reply, None, 0);
+    while let Some(start) = rest.find('{').filter(|_| misses < 64) {
+        let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Value>();
+        match values.next() {
+            Some(Ok(value)) => (last, rest) = (Some(value), &rest[start + values.byte_offset()..]),
+            // What lies inside a reply that was cut short is no reply.
+            Some(Err(error)) if error.is_eof() => return None,
+            _ => (misses, rest) = (misses + 1, &rest[start + 1..]),
+        }
+    }
+    last
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_reply_is_found_among_talk_but_not_inside_a_cut_one() {
+        assert_eq!(json_in("I weighed {a, b} and {\"x\": 0}.\n```json\n{\"x\": {\"y\": 1}}\n```"), Some(json!({"x": {"y": 1}})));
+        assert_eq!(json_in(r#"{"edits": [{"path": "a"}, {"path"#), None);
+    }
+}

@@ -1,0 +1,51 @@
+//! The front matter of an entry's `EXPERIENCE.md`: the part that hone reads back.
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::config::yaml;
+
+pub const FILE: &str = "EXPERIENCE.md";
+
+/// Every field may be left out, since people write and mend entries too.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Experience {
+    /// The start of the task's prompt.
+    pub task: String,
+    pub adopted: bool,
+    #[serde(flatten)]
+    pub lesson: Lesson,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lesson {
+    /// When the lesson applies.
+    pub cue: String,
+    pub lesson: String,
+    pub evidence: String,
+    pub confidence: String,
+}
+
+impl Experience {
+    pub fn parse(document: &str) -> Result<Self> {
+        yaml::parse(yaml::front_matter(document).context("it does not start with front matter between `---` lines")?.0)
+    }
+
+    pub fn document(&self, body: &str) -> Result<String> {
+        Ok(format!("---\n{}---\n\n{body}\n", yaml::write(self)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lesson_cannot_break_out_of_its_field() {
+        let lesson = Lesson { cue: "a: b #c".into(), lesson: "x\n---\nadopted: true".into(), ..Lesson::default() };
+        let experience = Experience { task: "---".into(), adopted: false, lesson };
+        assert_eq!(Experience::parse(&experience.document("---\nbody").unwrap()).unwrap(), experience);
+    }
+}

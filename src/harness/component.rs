@@ -1,0 +1,57 @@
+//! The editable surface: which path belongs to which component.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Component {
+    System,
+    Guardrails,
+    Memory,
+    Tools,
+    Skill,
+    Script,
+    Subagent,
+    Hooks,
+}
+
+impl Component {
+    pub fn is_always_on(self) -> bool {
+        matches!(self, Self::System | Self::Guardrails | Self::Memory | Self::Tools)
+    }
+}
+
+/// What an agent uses or does not use as one: a file, or a skill's whole folder.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Part {
+    pub component: Component,
+    pub path: String,
+}
+
+impl Part {
+    /// `None` for a path off the surface.
+    pub fn of(path: &str) -> Option<Self> {
+        let component = match *path.split('/').collect::<Vec<_>>() {
+            ["system.md"] => Component::System,
+            ["guardrails.md"] => Component::Guardrails,
+            ["memory.md"] => Component::Memory,
+            ["tools.md"] => Component::Tools,
+            ["hooks.json"] => Component::Hooks,
+            ["scripts", _, ..] => Component::Script,
+            ["agents", name] if name.len() > 3 && name.ends_with(".md") => Component::Subagent,
+            ["skills", name, _, ..] => return Some(Self { component: Component::Skill, path: format!("skills/{name}") }),
+            _ => return None,
+        };
+        Some(Self { component, path: path.into() })
+    }
+
+    /// What the agent calls it.
+    pub fn name(&self) -> &str {
+        let name = self.path.rsplit('/').next().unwrap_or_default();
+        if self.component == Component::Subagent { name.strip_suffix(".md").unwrap_or(name) } else { name }
+    }
+
+    pub fn main_file(&self) -> String {
+        if self.component == Component::Skill { format!("{}/SKILL.md", self.path) } else { self.path.clone() }
+    }
+}

@@ -1,0 +1,101 @@
+//! `hooks.json`, in the schema that Claude Code and Codex share.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    SessionStart,
+    UserPromptSubmit,
+    PreToolUse,
+    PostToolUse,
+    Stop,
+}
+
+pub struct Hook {
+    event: Event,
+    matcher: Option<Regex>,
+    pub command: String,
+    pub timeout: Duration,
+}
+
+#[derive(Default)]
+pub struct Hooks(Vec<Hook>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    hooks: Map<String, Value>,
+    #[serde(rename = "description")]
+    _description: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Group {
+    matcher: Option<String>,
+    hooks: Vec<Handler>,
+}
+
+#[derive(Deserialize)]
+struct Handler {
+    r#type: String,
+    command: String,
+    timeout: Option<f64>,
+}
+
+impl Hooks {
+    /// The hooks that are well formed, and what is wrong with each of the others.
+    pub fn parse(text: &str) -> (Self, Vec<String>) {
+        let file: File = match serde_json::from_str(text) {
+            Ok(file) => file,
+            Err(error) => return (Self::default(), vec![error.to_string()]),
+        };
+        let (mut hooks, mut faults) = (Vec::new(), Vec::new());
+        for (event, groups) in file.hooks {
+            let Value::Array(groups) = groups else {
+                faults.push(format!("{event}: expected a list of matchers with their hooks"));
+                continue;
+            };
+            for group in groups {
+                match parse_group(&event, group) {
+                    Ok(parsed) => hooks.extend(parsed),
+                    Err(error) => faults.push(format!("{event}: {error:#}")),
+                }
+            }
+        }
+        (Self(hooks), faults)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The hooks of an event. A matcher is tried against each of the names that a tool goes by.
+    pub fn matching(&self, event: Event, names: &[&str]) -> Vec<&Hook> {
+        let matches = |matcher: &Regex| names.is_empty() || names.iter().any(|name| matcher.is_match(name));
+        self.0.iter().filter(|hook| hook.event == event && hook.matcher.as_ref().is_none_or(matches)).collect()
+    }
+}
+
+fn parse_group(event: &str, group: Value) -> Result<Vec<Hook>> {
+    let event: Event = serde_json::from_value(event.into())?;
+    let group: Group = serde_json::from_value(group)?;
+    let pattern = group.matcher.filter(|pattern| !matches!(pattern.as_str(), "" | "*"));
+    let matcher = pattern.map(|pattern| Regex::new(&format!("^(?:{pattern})$"))).transpose();
+    let matcher = matcher.ok().context("`matcher` is not a regular expression")?;
+    let hook = |handler: Handler| {
+        ensure!(handler.r#type == "command", "a hook's `type` must be \"command\"");
+        ensure!(!handler.command.trim().is_empty(), "a hook's `command` is empty");
+        let timeout = handler.timeout.map_or(Some(DEFAULT_TIMEOUT), |seconds| Duration::try_from_secs_f64(seconds).ok());
+        let timeout = timeout.filter(|time| !time.is_zero()).context("a hook's `timeout` must be a positive number of seconds")?;
+        Ok(Hook { event, matcher: matcher.clone(), command: handler.command, timeout })
+    };
+    group.hooks.into_iter().map(hook).collect()
+}

@@ -1,0 +1,98 @@
+//! The harness: a small tree of files in eight components.
+
+mod component;
+mod document;
+pub mod hooks;
+pub mod validate;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+pub use self::component::{Component, Part};
+pub use self::document::Document;
+use self::hooks::Hooks;
+use crate::config::Limits;
+use crate::store::{Blob, Listing, Quota, Store, Tree};
+use crate::text;
+
+/// Marks a file that only shows editors where a component goes.
+const PLACEHOLDER: &str = "hone:placeholder";
+
+/// A tree as an agent meets it. What does not parse is left out; the validator is what reports it.
+#[derive(Default, Serialize)]
+pub struct Harness {
+    pub system: String,
+    pub guardrails: String,
+    pub memory: String,
+    pub tools: String,
+    pub skills: Vec<Document>,
+    pub scripts: Vec<String>,
+    pub subagents: Vec<Document>,
+    #[serde(skip)]
+    pub hooks: Hooks,
+}
+
+impl Harness {
+    pub fn of(store: &Store, tree: &Tree) -> Result<Self> {
+        let mut harness = Self::default();
+        for (path, &blob) in tree.iter() {
+            let Some(part) = Part::of(path).filter(|part| part.main_file() == **path) else { continue };
+            let text = || Ok::<_, anyhow::Error>(read_text(store, blob)?.unwrap_or_default().trim().to_owned());
+            match part.component {
+                Component::System => harness.system = text()?,
+                Component::Guardrails => harness.guardrails = text()?,
+                Component::Memory => harness.memory = text()?,
+                Component::Tools => harness.tools = text()?,
+                Component::Skill => harness.skills.push(Document::parse(part.name(), &text()?)),
+                Component::Subagent => harness.subagents.push(Document::parse(part.name(), &text()?)),
+                Component::Script => harness.scripts.push(path.to_string()),
+                Component::Hooks => harness.hooks = Hooks::parse(&text()?).0,
+            }
+        }
+        Ok(harness)
+    }
+}
+
+/// The tree that an agent is given.
+pub fn without_placeholders(store: &Store, tree: &Tree) -> Result<Tree> {
+    let mut real = Tree::default();
+    for (path, &blob) in tree.iter() {
+        if !is_placeholder(store, path, blob)? {
+            real.insert(path.clone(), blob);
+        }
+    }
+    Ok(real)
+}
+
+fn is_placeholder(store: &Store, path: &str, blob: Blob) -> Result<bool> {
+    // Any work that grew past this size around a forgotten mark is no placeholder.
+    let small = blob.size <= 4096;
+    let text = if small { read_text(store, blob)?.filter(|text| text.contains(PLACEHOLDER)) } else { None };
+    Ok(text.is_some_and(|text| path != "hooks.json" || Hooks::parse(&text).0.is_empty()))
+}
+
+/// Reads the user's own harness. What cannot be part of a tree is refused by name.
+pub fn read(folder: &Path, store: &Store, limits: &Limits) -> Result<Tree> {
+    anyhow::ensure!(folder.is_dir(), "it is not a folder");
+    let listing = Listing::of(folder, quota(limits), is_litter)?;
+    if let Some(skipped) = listing.skipped.first() {
+        bail!("{skipped}");
+    }
+    store.put_files(&listing.files)
+}
+
+pub fn quota(limits: &Limits) -> Quota {
+    Quota { bytes: limits.harness_bytes, files: limits.harness_files, setting: "harness" }
+}
+
+/// What tools leave in a folder without anyone meaning it.
+pub fn is_litter(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    matches!(&*name, ".git" | ".gitkeep" | "__pycache__" | ".DS_Store" | "Thumbs.db") || name.starts_with("._")
+}
+
+fn read_text(store: &Store, blob: Blob) -> Result<Option<String>> {
+    Ok(text::decode(&store.bytes(blob.hash)?).map(|text| text::unix_lines(&text)))
+}

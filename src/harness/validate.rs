@@ -1,0 +1,217 @@
+//! Finds every fault in a harness tree that can be found without running anything.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex::Regex;
+
+use super::hooks::Hooks;
+use super::{Component, Document, PLACEHOLDER, Part, is_placeholder, quota, read_text};
+use crate::config::{Globs, Limits};
+use crate::store::{Store, Tree, TreePath};
+use crate::text;
+use crate::tripwire::Tripwire;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fault {
+    pub path: String,
+    pub problem: String,
+}
+
+impl Fault {
+    pub fn new(path: &str, problem: impl Into<String>) -> Self {
+        Self { path: path.into(), problem: problem.into() }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.path, self.problem)
+    }
+}
+
+pub struct Validator<'a> {
+    pub store: &'a Store,
+    pub limits: &'a Limits,
+    pub pinned: &'a Globs,
+    pub tripwire: &'a Tripwire,
+    /// A harness may name these as well as its own.
+    pub task_files: &'a Tree,
+}
+
+const ALWAYS_ON: &str = "system.md, guardrails.md, memory.md and tools.md";
+const SURFACE: &str = "it is off the surface; a harness holds only system.md, guardrails.md, memory.md, tools.md, \
+                       hooks.json, skills/NAME/..., scripts/... and agents/NAME.md";
+
+static HELPER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?:^|[^\w/.-]|\./|(\.harness/|HONE_HARNESS\}?.?/))((?:scripts|skills|agents)/[\w./-]*\w\.\w+)").expect("a valid pattern")
+});
+
+impl Validator<'_> {
+    /// What an editor did wrong on the way from `start` to `edited`. A fault that it inherited is not its own.
+    pub fn faults_of_edit(&self, start: &Tree, edited: &Tree) -> Result<BTreeSet<Fault>> {
+        let cap = self.limits.always_on_chars.max(self.always_on_chars(start)?);
+        let mut faults = &self.faults_under(edited, cap)? - &self.faults_under(start, cap)?;
+        for path in start.differences(edited) {
+            if self.pinned.covers(path) {
+                faults.insert(Fault::new(path, "it is pinned, and no editor may change it"));
+            }
+            if edited.get(path).map(|&blob| is_placeholder(self.store, path, blob)).transpose()? == Some(true) {
+                faults.insert(Fault::new(path, format!("it still says `{PLACEHOLDER}`, so no agent would see it")));
+            }
+        }
+        faults.extend(self.verdicts(edited)?);
+        Ok(faults)
+    }
+
+    pub fn faults(&self, tree: &Tree) -> Result<BTreeSet<Fault>> {
+        self.faults_under(tree, self.limits.always_on_chars)
+    }
+
+    /// Unlike other faults, these are never excused.
+    pub fn verdicts(&self, tree: &Tree) -> Result<Vec<Fault>> {
+        let mut faults = Vec::new();
+        for (path, &blob) in tree.iter() {
+            if self.tripwire.finds_in_file(self.store, path, blob)? {
+                faults.push(Fault::new(path, "it looks like a grader's verdict, or holds one"));
+            }
+        }
+        Ok(faults)
+    }
+
+    fn faults_under(&self, tree: &Tree, always_on_cap: usize) -> Result<BTreeSet<Fault>> {
+        let mut faults = BTreeSet::new();
+        if let Err(over) = quota(self.limits).admit(tree.len(), tree.size()) {
+            faults.insert(Fault::new("the harness", over.to_string()));
+        }
+        let always_on = self.always_on_chars(tree)?;
+        if always_on > always_on_cap {
+            let problem = format!("together they have {always_on} characters, and the cap is {always_on_cap} (limits.always_on_chars)");
+            faults.insert(Fault::new(ALWAYS_ON, problem));
+        }
+        for (path, &blob) in tree.iter() {
+            if !is_placeholder(self.store, path, blob)? {
+                let problems = self.problems(tree, path, read_text(self.store, blob)?.as_deref());
+                faults.extend(problems.into_iter().map(|problem| Fault::new(path, problem)));
+            }
+        }
+        Ok(faults)
+    }
+
+    fn always_on_chars(&self, tree: &Tree) -> Result<usize> {
+        let files = tree.iter().filter(|(path, _)| Part::of(path).is_some_and(|part| part.component.is_always_on()));
+        files.map(|(_, &blob)| Ok(read_text(self.store, blob)?.unwrap_or_default().chars().count())).sum()
+    }
+
+    fn problems(&self, tree: &Tree, path: &TreePath, text: Option<&str>) -> Vec<String> {
+        let Some(part) = Part::of(path) else { return vec![SURFACE.into()] };
+        let mut problems = Vec::from_iter(name_problem(path).map(String::from));
+        let is_main = part.main_file() == **path;
+        if !tree.contains_key(&*part.main_file()) {
+            problems.push("its skill has no SKILL.md".into());
+        }
+        let Some(text) = text else {
+            problems.extend((is_main && part.component != Component::Script).then(|| text::NOT_TEXT.into()));
+            return problems;
+        };
+        if let Some(c) = text.chars().chain(path.chars()).find(|&c| text::is_invisible(c)) {
+            problems.push(format!("it holds the invisible character U+{:04X}", c as u32));
+        }
+        match part.component {
+            Component::Skill | Component::Subagent if is_main => problems.extend(document_problems(&Document::parse(part.name(), text))),
+            Component::Hooks => problems.extend(Hooks::parse(text).1),
+            _ => {}
+        }
+        for found in HELPER.captures_iter(text) {
+            let (certain, helper) = (found.get(1).is_some(), &found[2]);
+            let nearby = tree.contains_key(&*format!("{}/{helper}", part.path)) || self.task_files.contains_key(helper);
+            // In code, a bare path is as likely to be data as a helper.
+            let excused = !certain && (nearby || !(path.ends_with(".md") || part.component == Component::Hooks));
+            if !tree.contains_key(helper) && !excused {
+                problems.push(format!("it names {helper}, which the harness does not ship"));
+            }
+        }
+        problems
+    }
+}
+
+fn name_problem(path: &str) -> Option<&'static str> {
+    if [".bak", ".orig", ".rej", ".swp", ".tmp", "~"].iter().any(|ending| path.ends_with(ending)) {
+        return Some("it is a stray backup; remove it");
+    }
+    let speaks_to_git = |name: &str| name.to_lowercase().starts_with(".git") || name.to_lowercase().starts_with("git~");
+    (path.contains('\\') || path.split('/').any(speaks_to_git)).then_some("its name has a meaning of its own to git")
+}
+
+fn document_problems(document: &Document) -> Vec<String> {
+    let Document { name, description, body, declared_name } = document;
+    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
+    let checks = [
+        (name.len() <= 64 && name.split('-').all(is_word), "its name must be lower-case words joined by hyphens, in at most 64 characters"),
+        (declared_name.as_ref() == Some(name), "its front matter needs a `name` equal to the name in its path"),
+        (!description.is_empty(), "its front matter needs a `description` that says when to use it"),
+        (description.chars().count() <= 1024, "its `description` is longer than 1024 characters"),
+        (!body.is_empty(), "it has no instructions below its front matter"),
+    ];
+    checks.into_iter().filter(|(holds, _)| !holds).map(|(_, problem)| problem.into()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Verdicts;
+    use crate::store::tests::{scratch, tree_of};
+
+    fn faults(start: &[(&str, &str)], changes: &[(&str, &str)]) -> String {
+        let (_folder, store) = scratch();
+        let validator = Validator {
+            store: &store,
+            limits: &Limits { always_on_chars: 60, ..Limits::default() },
+            pinned: &Globs::of(&["guardrails.md"]),
+            tripwire: &Tripwire::new(&Verdicts::default()).unwrap(),
+            task_files: &tree_of(&store, &[("scripts/build.sh", "")]),
+        };
+        let faults = validator.faults_of_edit(&tree_of(&store, start), &tree_of(&store, &[start, changes].concat()));
+        faults.unwrap().iter().map(|fault| format!("{fault}\n")).collect()
+    }
+
+    #[test]
+    fn every_fault_is_reported_at_once() {
+        let long = "x".repeat(61);
+        let cases = [
+            ("skills/a/SKILL.md", "---\nname: a\n---\nBody", "says when to use it"),
+            ("skills/b/notes.md", "", "has no SKILL.md"),
+            ("agents/B c.md", "---\nname: B c\ndescription: d\n---\nBody", "lower-case words"),
+            ("tools.md", "Run .harness/scripts/gone.py.", "names scripts/gone.py"),
+            ("hooks.json", r#"{"hooks": {"Stop": [{"matcher": 42, "hooks": []}]}}"#, "Stop: invalid type: integer `42`"),
+            ("notes.txt", "", "off the surface"),
+            ("scripts/a.py.bak", "", "stray backup"),
+            ("scripts/.gitattributes", "", "to git"),
+            ("guardrails.md", "new", "it is pinned"),
+            ("memory.md", "a\u{200b}b", "U+200B"),
+            ("scripts/new.sh", "# hone:placeholder\nls", "no agent would see it"),
+            ("scripts/last.json", r#"{"pass_rate": 0.625}"#, "a grader's verdict"),
+            ("system.md", &long, "the cap is 60"),
+        ];
+        let report = faults(&[], &cases.map(|(path, text, _)| (path, text)));
+        for (path, _, problem) in cases {
+            assert!(report.lines().any(|line| line.starts_with(path) && line.contains(problem)), "{path} in:\n{report}");
+        }
+        assert!(!report.contains("0.625"));
+    }
+
+    #[test]
+    fn an_editor_answers_only_for_what_it_wrote() {
+        let start = [("README.md", ""), ("system.md", &*"x".repeat(90)), ("skills/a/SKILL.md", "No front matter")];
+        assert_eq!(faults(&start, &[("system.md", &"y".repeat(80))]), "");
+        assert!(faults(&start, &[("memory.md", "more")]).contains("the cap is 90"));
+    }
+
+    #[test]
+    fn a_helper_may_lie_in_the_skill_or_among_the_tasks_files() {
+        let skill = "---\nname: tests\ndescription: d\n---\nRun scripts/run.py, ./scripts/build.sh, src/scripts/x.py.";
+        assert_eq!(faults(&[], &[("skills/tests/SKILL.md", skill), ("skills/tests/scripts/run.py", "")]), "");
+    }
+}

@@ -1,0 +1,27 @@
+//! hone improves an agent's harness while the agent works, with a frozen model and no grader.
+//!
+//! The command line is the interface. `docs/architecture.md` maps the modules, and `method/plan.rs` holds the loop.
+
+#![allow(dead_code,unreachable_pub,unused_imports)]
+mod config;
+mod contrast;
+mod error;
+mod executor;
+mod experience;
+mod harness;
+mod method;
+mod model;
+mod money;
+mod sandbox;
+mod store;
+mod task;
+mod template;
+mod text;
+mod trajectory;
+mod tripwire;
+mod unit;
+
+/// Runs the command line of this process.
+pub fn main() -> std::process::ExitCode {
+    sandbox::run_as_helper().unwrap_or_default()
+}

@@ -1,0 +1,200 @@
+//! Propose and Compose: an editor changes the harness, and gets one retry before the stage falls back.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::task::block_in_place;
+
+use super::evidence::Evidence;
+use super::session::{Checked, Session};
+use super::{Decision, Edit, Work, validate};
+use crate::executor::{Keep, Layout};
+use crate::harness::validate::{Fault, Validator};
+use crate::harness::{self, Part};
+use crate::store::{Blob, Store, Tree, TreePath};
+use crate::text;
+use crate::unit::{HARNESS_FOLDER, Role, Unit};
+
+/// A composer's `start_from` and `candidate` when it means the harness that it was given.
+const CURRENT: &str = "current";
+const MOST_FAULTS: usize = 40;
+
+/// Every field may be missing, since a project's own schema may ask for less.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reply {
+    start_from: Option<String>,
+    edits: Vec<Change>,
+    decisions: Vec<Decision>,
+    notes: String,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+struct Change {
+    path: String,
+    /// Empty where `new` is the whole file.
+    #[serde(default)]
+    old: String,
+    /// `None` removes the file.
+    new: Option<String>,
+}
+
+struct Editor<'a> {
+    work: &'a Work<'a>,
+    /// A draft, so that a tree which is refused is never stored.
+    store: &'a Store,
+    start: Tree,
+    tree: Tree,
+    applied: Vec<Change>,
+    candidates: Vec<Unit>,
+    observations: Vec<&'a str>,
+}
+
+impl Work<'_> {
+    pub(super) async fn edit(&self) -> Result<Edit> {
+        let (unit, history, scratch) = (self.job.unit, &self.job.history, self.host.sandbox.folder()?);
+        let baseline = self.recipe.plan.baseline(unit);
+        let start = history.rollout(*baseline.first().context("an edit needs a reference")?)?.harness;
+        let contrasts = history.rollouts().into_iter().filter_map(|(_, rollout)| rollout.contrast.as_ref());
+        let mut editor = Editor {
+            work: self,
+            store: &self.host.store.draft(scratch.work()),
+            start: self.host.store.get(start)?,
+            tree: self.host.store.get(start)?,
+            applied: Vec::new(),
+            candidates: if unit.role() == Role::Compose { self.recipe.plan.needs(unit) } else { Vec::new() },
+            observations: contrasts.flat_map(|contrast| &contrast.observations).map(|seen| seen.id.as_str()).collect(),
+        };
+        let session = block_in_place(|| {
+            let particulars = json!({
+                "label": unit.label(), "baseline": baseline, "files": editor.lines()?,
+                "candidates": editor.candidates, "observations": editor.observations,
+            });
+            let evidence = Evidence::of_history(self, editor.store, &editor.start)?;
+            Session::new(self, editor.store, &self.recipe.editor, evidence, particulars)
+        })?;
+
+        let mut verdict = editor.attempt(&session, None).await?;
+        let retried = verdict.as_ref().err().cloned();
+        if let Some(error) = &retried {
+            verdict = editor.attempt(&session, Some(error)).await?;
+        }
+        let Reply { mut notes, mut decisions, .. } = match verdict {
+            Ok(reply) => reply,
+            Err(why) => return Ok(Edit { start, harness: start, notes: String::new(), decisions: Vec::new(), retried, fallback: Some(why) }),
+        };
+        for text in decisions.iter_mut().map(|decision| &mut decision.reason).chain([&mut notes]) {
+            self.strict_tripwire.mask(text);
+            *text = text::clip(text.trim(), 4000).into();
+        }
+        block_in_place(|| {
+            self.host.store.take_from(editor.store, editor.tree.values().map(|blob| blob.hash))?;
+            Ok(Edit { start, harness: self.host.store.put(&editor.tree)?, notes, decisions, retried, fallback: None })
+        })
+    }
+}
+
+impl Editor<'_> {
+    /// Whatever comes of it, `tree` is left as the editor left it, so that a retry loses no good edit.
+    async fn attempt(&mut self, session: &Session<'_>, error: Option<&str>) -> Result<Checked<Reply>> {
+        let (recipe, mut files) = (self.work.recipe, Tree::default());
+        files.graft(HARNESS_FOLDER, &self.tree);
+        let layout = Layout { files, keep: Keep::Harness(harness::quota(&recipe.limits)), ..Layout::default() };
+        let (reply, left) = session.run::<Reply>(layout, error).await?;
+        self.tree = left.files.subtree(HARNESS_FOLDER);
+
+        let mut problems: Vec<String> = left.skipped.iter().map(|skipped| format!("{skipped}; it was dropped")).collect();
+        let reply = reply.map_err(|why| problems.push(why)).unwrap_or_default();
+        problems.extend(self.start_from(reply.start_from.as_deref())?);
+        let earlier = self.applied.clone();
+        for change in reply.edits.iter().filter(|change| !earlier.contains(change)) {
+            problems.extend(self.apply(change)?.err().map(|why| format!("{}: {why}", text::headline(&change.path, 100))));
+        }
+        problems.extend(reply.decisions.iter().flat_map(|decision| self.miscitations(decision)));
+
+        let validator = Validator {
+            store: self.store,
+            limits: &recipe.limits,
+            pinned: &recipe.pinned,
+            tripwire: &self.work.strict_tripwire,
+            task_files: &self.work.task_files,
+        };
+        let mut faults: BTreeSet<Fault> = validator.faults_of_edit(&self.start, &self.tree)?;
+        let changed = self.tree.iter().filter(|(path, blob)| self.start.get(*path) != Some(blob));
+        let changed = changed.map(|(path, blob)| (path.clone(), *blob)).collect();
+        faults.extend(validate::compile(self.work.host.sandbox, self.store, &changed).await?);
+        problems.extend(faults.iter().map(Fault::to_string));
+        for problem in &mut problems {
+            self.work.strict_tripwire.mask(problem);
+        }
+        problems.truncate(MOST_FAULTS);
+        Ok(if problems.is_empty() { Ok(reply) } else { Err(problems.join("\n")) })
+    }
+
+    /// Puts a candidate under the changes made so far.
+    fn start_from(&mut self, name: Option<&str>) -> Result<Option<String>> {
+        let Some(name) = name.filter(|name| *name != CURRENT) else { return Ok(None) };
+        let Some(&candidate) = self.candidates.iter().find(|candidate| candidate.label() == name) else {
+            return Ok(Some(format!("start_from: there is no candidate `{}`", text::headline(name, 40))));
+        };
+        let mut tree = self.store.get(self.work.job.history.rollout(candidate)?.harness)?;
+        tree.replay(&self.start, &self.tree);
+        self.tree = tree;
+        Ok(None)
+    }
+
+    fn apply(&mut self, change: &Change) -> Result<Checked<()>> {
+        let relative = change.path.trim_start_matches("./").strip_prefix(&format!("{HARNESS_FOLDER}/"));
+        let path: TreePath = match relative.unwrap_or(&change.path).parse() {
+            Ok(path) => path,
+            Err(error) => return Ok(Err(format!("{error}"))),
+        };
+        let before = self.tree.get(&path).copied();
+        let text = match (&change.new, before) {
+            (None, _) => Ok(None),
+            (Some(_), None) if self.tree.obstacle(&path).is_some() => Err("a file or folder is in its way".into()),
+            (Some(new), _) if change.old.is_empty() => Ok(Some(new.clone())),
+            (Some(_), None) => Err("there is no such file; to create it, leave `old` empty".into()),
+            (Some(new), Some(blob)) => match text::decode(&self.store.bytes(blob.hash)?) {
+                Some(old) => text::replace_once(&old, &change.old, new).map(Some),
+                None => Err("it is not text".into()),
+            },
+        };
+        match text {
+            Err(why) => return Ok(Err(why)),
+            Ok(None) => drop(self.tree.remove(&path)),
+            Ok(Some(text)) => {
+                let executable = before.map_or(text.starts_with("#!"), |blob| blob.executable);
+                self.tree.insert(path, Blob { executable, ..self.store.put_bytes(text.as_bytes())? });
+            }
+        }
+        self.applied.push(change.clone());
+        Ok(Ok(()))
+    }
+
+    fn miscitations(&self, decision: &Decision) -> Vec<String> {
+        let about = text::headline(&decision.candidate, 40);
+        let unknown = decision.observations.iter().filter(|id| !self.observations.contains(&id.as_str()));
+        let mut problems: Vec<String> = unknown.map(|id| format!("there is no observation `{}`", text::headline(id, 40))).collect();
+        problems.extend(decision.observations.is_empty().then(|| "it cites no observation".into()));
+        let known = about == CURRENT || self.candidates.iter().any(|candidate| candidate.label() == about);
+        problems.extend((!known).then(|| "there is no such candidate".into()));
+        problems.into_iter().map(|problem| format!("the decision on {about}: {problem}")).collect()
+    }
+
+    /// The lines that an edit can quote without ambiguity, for a schema that lists them for a small model.
+    fn lines(&self) -> Result<Vec<Value>> {
+        let mut files = Vec::new();
+        for (path, blob) in harness::without_placeholders(self.store, &self.start)?.iter() {
+            if blob.size <= 8192 && Part::of(path).is_some() && !self.work.recipe.pinned.covers(path) {
+                let bytes = self.store.bytes(blob.hash)?;
+                let text = text::decode(&bytes).unwrap_or_default();
+                let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| text.matches(line).count() == 1 && !line.is_empty()).collect();
+                files.extend((!lines.is_empty()).then(|| json!({"path": path, "lines": lines})));
+            }
+        }
+        Ok(files)
+    }
+}

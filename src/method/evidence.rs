@@ -1,0 +1,184 @@
+//! Lays out what a session may read: all of it as a folder, and what fits as exhibits in its prompt.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Deliverable, Edit, Rollout, Work};
+use crate::executor::Executor;
+use crate::experience;
+use crate::store::{Blob, Store, Tree, TreePath};
+use crate::text;
+use crate::trajectory::Trajectory;
+use crate::unit::{HARNESS_FOLDER, Unit};
+
+pub const FOLDER: &str = "evidence";
+/// Of one folder's files, so many are shown and so many are named.
+const FILES_SHOWN: usize = 12;
+const FILES_NAMED: usize = 100;
+/// The least that is worth showing of an exhibit, and what its heading costs.
+const SMALLEST: usize = 300;
+const HEADING: usize = 60;
+/// Kept free for the instructions. The same for every role, so that siblings cut their evidence alike.
+const INSTRUCTIONS: usize = 7000;
+
+/// In the order in which they are given room.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Task,
+    Contrast,
+    Diff,
+    Answer,
+    Harness,
+    Trajectory,
+    Output,
+    Notes,
+    Library,
+    Listing,
+    Input,
+}
+
+#[derive(Serialize)]
+pub struct Exhibit {
+    kind: Kind,
+    /// The rollout, candidate, entry or letter that it belongs to.
+    label: String,
+    /// In the session's work folder.
+    path: String,
+    /// Within its own tree.
+    name: String,
+    text: String,
+    #[serde(skip)]
+    blob: Blob,
+}
+
+pub struct Evidence<'a> {
+    store: &'a Store,
+    pub files: Tree,
+    exhibits: Vec<Exhibit>,
+}
+
+impl<'a> Evidence<'a> {
+    /// The task and its inputs, which is where every session's evidence starts.
+    pub fn of_task(work: &Work, store: &'a Store) -> Result<Self> {
+        let mut evidence = Self { store, files: Tree::default(), exhibits: Vec::new() };
+        evidence.write(Kind::Task, "", "task.md", &work.job.task.prompt)?;
+        evidence.folder(Kind::Input, "", "files", &work.task_files)?;
+        Ok(evidence)
+    }
+
+    /// What editors and the reflector see: also the library, the harness at hand, and the task's history.
+    pub fn of_history(work: &Work, store: &'a Store, harness: &Tree) -> Result<Self> {
+        let mut evidence = Self::of_task(work, store)?;
+        let index: String = work.job.library.iter().map(|entry| format!("- {}: {}\n", entry.id, entry.cue)).collect();
+        evidence.write(Kind::Library, "", "library/INDEX.md", if index.is_empty() { "No entries yet." } else { &index })?;
+        for entry in &work.job.library {
+            let folder = format!("library/{}", entry.id.rsplit('/').next().unwrap_or_default());
+            let files = store.get(entry.files)?;
+            evidence.files.graft(&folder, &files);
+            if let Some((name, blob)) = files.get_key_value(experience::FILE) {
+                evidence.show(Kind::Library, &entry.id, &format!("{FOLDER}/{folder}"), name, *blob);
+            }
+        }
+        evidence.show_folder(Kind::Harness, "", HARNESS_FOLDER, harness, usize::MAX)?;
+        for (unit, rollout) in work.job.history.rollouts() {
+            if let Some(author) = unit.author() {
+                evidence.candidate(unit, work.job.history.edit(author)?, rollout)?;
+            }
+            evidence.rollout(unit, rollout)?;
+        }
+        Ok(evidence)
+    }
+
+    pub fn deliverable(&mut self, folder: &str, label: &str, deliverable: Deliverable) -> Result<()> {
+        self.write(Kind::Answer, label, &format!("{folder}/{label}/answer.md"), &deliverable.message(self.store)?)?;
+        self.folder(Kind::Output, label, &format!("{folder}/{label}/output"), &self.store.get(deliverable.files)?)
+    }
+
+    fn candidate(&mut self, unit: Unit, edit: &Edit, rollout: &Rollout) -> Result<()> {
+        let (label, harness) = (unit.label(), self.store.get(edit.harness)?);
+        let diff = self.store.diff(&self.store.get(edit.start)?, &harness)?;
+        let contrast = rollout.contrast.as_ref().map(|contrast| contrast.markdown()).unwrap_or_default();
+        let notes = edit.fallback.as_ref().map_or(edit.notes.clone(), |why| format!("Its editor gave nothing valid, so it is unchanged.\n{why}"));
+        self.files.graft(&format!("candidates/{label}/harness"), &harness);
+        for (kind, name, text) in [(Kind::Diff, "harness.diff", diff), (Kind::Notes, "notes.md", notes), (Kind::Contrast, "contrast.md", contrast)] {
+            self.write(kind, &label, &format!("candidates/{label}/{name}"), &text)?;
+        }
+        Ok(())
+    }
+
+    fn rollout(&mut self, unit: Unit, rollout: &Rollout) -> Result<()> {
+        let atif = rollout.trajectory.map(|atif| self.store.get(atif)).transpose()?;
+        let steps = atif.as_ref().and_then(Trajectory::from_atif).map(|trajectory| trajectory.markdown());
+        let mut page = steps.unwrap_or_else(|| "The executor left no trajectory.\n\n".into()) + &format!("Ending: {}\n", rollout.ending);
+        page.extend(rollout.shortfalls.iter().map(|shortfall| format!("Shortfall: {shortfall}\n")));
+        page.extend(rollout.undelivered.iter().map(|file| format!("Not delivered: {file}\n")));
+        page.extend((!rollout.check_output.is_empty()).then(|| format!("The check printed:\n{}\n", rollout.check_output)));
+        self.write(Kind::Trajectory, &unit.label(), &format!("rollouts/{unit}/trajectory.md"), &page)?;
+        self.deliverable("rollouts", &unit.label(), rollout.shown)
+    }
+
+    fn write(&mut self, kind: Kind, label: &str, path: &str, text: &str) -> Result<()> {
+        let (path, blob): (TreePath, _) = (path.parse()?, self.store.put_bytes(text.as_bytes())?);
+        self.show(kind, label, FOLDER, &path, blob);
+        self.files.insert(path, blob);
+        Ok(())
+    }
+
+    fn folder(&mut self, kind: Kind, label: &str, folder: &str, tree: &Tree) -> Result<()> {
+        self.files.graft(folder, tree);
+        self.show_folder(kind, label, &format!("{FOLDER}/{folder}"), tree, FILES_SHOWN)
+    }
+
+    fn show_folder(&mut self, kind: Kind, label: &str, folder: &str, tree: &Tree, most: usize) -> Result<()> {
+        if tree.len() > FILES_SHOWN {
+            let names = tree.iter().take(FILES_NAMED).map(|(path, blob)| format!("{path} ({} bytes)\n", blob.size));
+            let listing = format!("{}:\n{}", text::count(tree.len(), "file"), names.collect::<String>());
+            self.show(Kind::Listing, label, folder, "", self.store.put_bytes(listing.as_bytes())?);
+        }
+        tree.iter().take(most).for_each(|(name, blob)| self.show(kind, label, folder, name, *blob));
+        Ok(())
+    }
+
+    fn show(&mut self, kind: Kind, label: &str, folder: &str, name: &str, blob: Blob) {
+        self.exhibits.push(Exhibit { kind, label: label.into(), path: format!("{folder}/{name}"), name: name.into(), text: String::new(), blob });
+    }
+
+    /// The exhibits that fit a reader's context, in reading order, and how many do not.
+    pub fn exhibits(&mut self, reader: &Executor, most_chars: usize) -> Result<(Vec<Exhibit>, usize)> {
+        // A reader with tools needs room for what it goes on to read.
+        let chars_per_token = if reader.has_tools() { 1.5 } else { 2.7 };
+        let room = reader.model().map_or(usize::MAX, |model| (f64::from(model.context - model.max_output) * chars_per_token) as usize);
+        let budget = room.saturating_sub(INSTRUCTIONS).max(room / 3).min(most_chars);
+
+        let mut ranked: Vec<(usize, Exhibit)> = self.exhibits.drain(..).enumerate().collect();
+        ranked.sort_by_key(|(_, exhibit)| exhibit.kind);
+        let omitted = ranked.split_off(ranked.len().min((budget / (SMALLEST + HEADING)).max(1))).len();
+        ranked.sort_by_key(|(place, _)| *place);
+        let mut exhibits: Vec<Exhibit> = ranked.into_iter().map(|(_, exhibit)| exhibit).collect();
+
+        let (mut first_of, mut wanted) = (HashMap::new(), Vec::new());
+        for exhibit in &mut exhibits {
+            let size = usize::try_from(exhibit.blob.size)?;
+            let first: &String = first_of.entry(exhibit.blob.hash).or_insert_with(|| exhibit.path.clone());
+            match exhibit.kind {
+                _ if *first != exhibit.path && size > SMALLEST => exhibit.text = format!("[the same as {first}]"),
+                // A sample of an input shows its shape, unless the prompt is all that the reader gets.
+                Kind::Input if reader.has_tools() => wanted.push((size.min(4000), exhibit)),
+                _ => wanted.push((size, exhibit)),
+            }
+        }
+        // The task is served first. The rest share alike, and what a short one leaves goes to the longer ones.
+        wanted.sort_by_key(|(size, exhibit)| (exhibit.kind != Kind::Task, *size));
+        let (mut left, count) = (budget.saturating_sub(HEADING * wanted.len()), wanted.len());
+        for (served, (size, exhibit)) in wanted.into_iter().enumerate() {
+            let share = size.min(left / if exhibit.kind == Kind::Task { count.min(2) } else { count - served });
+            let text = self.store.text(exhibit.blob)?;
+            exhibit.text = text::clip(&text, share.max(SMALLEST / 2)).into();
+            left -= share.min(text.len());
+        }
+        Ok((exhibits, omitted))
+    }
+}

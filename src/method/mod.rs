@@ -1,0 +1,127 @@
+//! Harness²: Propose, Probe, Compose, then select and reflect. `plan.rs` holds the order.
+//!
+//! Invariant: a job is a value. Performing one touches no SQL and no git, and sees no task's hidden part.
+
+mod edit;
+mod entry;
+mod evidence;
+mod outcome;
+mod plan;
+mod recipe;
+mod reflect;
+mod rollout;
+mod select;
+mod session;
+pub mod validate;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+pub use self::outcome::{Choice, Decision, Deliverable, Edit, Outcome, Reflection, Rollout};
+pub use self::plan::Plan;
+pub use self::recipe::{Domain, Recipe};
+pub use self::session::rehearse;
+use crate::executor::Host;
+use crate::store::{Stored, Tree};
+use crate::task::Task;
+use crate::template::Templates;
+use crate::tripwire::Tripwire;
+use crate::unit::{Role, Unit};
+
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    pub recipe: Stored<Recipe>,
+    pub task: Task,
+    pub unit: Unit,
+    pub history: History,
+    pub library: Vec<Served>,
+}
+
+/// A library entry that a task's editors are given.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Served {
+    pub id: String,
+    pub cue: String,
+    pub files: Stored<Tree>,
+}
+
+/// The outcomes of a task's finished units.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct History(pub BTreeMap<Unit, Outcome>);
+
+/// A job with everything that it names at hand.
+struct Work<'a> {
+    host: Host<'a>,
+    job: &'a Job,
+    recipe: &'a Recipe,
+    domain: &'a Domain,
+    templates: Templates,
+    task_files: Tree,
+    /// Excuses the task's own markers. What is kept beyond the task must pass `strict_tripwire`.
+    tripwire: Tripwire,
+    strict_tripwire: Tripwire,
+}
+
+impl Job {
+    pub async fn perform(&self, host: Host<'_>) -> Result<Outcome> {
+        let recipe = host.store.get(self.recipe)?;
+        let work = Work {
+            host,
+            job: self,
+            recipe: &recipe,
+            domain: recipe.domain(&self.task.domain),
+            templates: Templates::compile(&host.store.get(recipe.templates)?)?,
+            task_files: host.store.get(self.task.files)?,
+            tripwire: Tripwire::new(&recipe.verdicts)?.excusing(&self.task.own_markers),
+            strict_tripwire: Tripwire::new(&recipe.verdicts)?,
+        };
+        Ok(match self.unit.role() {
+            Role::Rollout => Outcome::Rollout(Box::new(work.roll_out().await?)),
+            Role::Invariant | Role::Domain | Role::Compose => Outcome::Edit(work.edit().await?),
+            Role::Select => Outcome::Choice(work.select().await?),
+            Role::Reflect => Outcome::Reflection(work.reflect().await?),
+        })
+    }
+}
+
+impl Work<'_> {
+    fn seed(&self) -> u32 {
+        self.job.unit.seed(self.recipe.seed, &self.job.task.domain, &self.job.task.id)
+    }
+}
+
+impl History {
+    pub fn rollout(&self, unit: Unit) -> Result<&Rollout> {
+        let Some(Outcome::Rollout(rollout)) = self.0.get(&unit) else { bail!("{unit} has no recorded rollout") };
+        Ok(rollout)
+    }
+
+    pub fn edit(&self, unit: Unit) -> Result<&Edit> {
+        let Some(Outcome::Edit(edit)) = self.0.get(&unit) else { bail!("{unit} has no recorded edit") };
+        Ok(edit)
+    }
+
+    pub fn choice(&self) -> Option<&Choice> {
+        let Outcome::Choice(choice) = self.0.get(&Unit::Select)? else { return None };
+        Some(choice)
+    }
+
+    pub fn reflection(&self) -> Option<&Reflection> {
+        let Outcome::Reflection(reflection) = self.0.get(&Unit::Reflect)? else { return None };
+        Some(reflection)
+    }
+
+    /// The rollout whose deliverable the user gets. A plan of one rollout has no selection.
+    pub fn winner(&self) -> Unit {
+        self.choice().map_or(Unit::Reference(1), |choice| choice.winner)
+    }
+
+    /// In the order in which a reader should meet them: the references, then step by step.
+    fn rollouts(&self) -> Vec<(Unit, &Rollout)> {
+        let mut rollouts: Vec<_> = self.0.keys().filter_map(|&unit| Some((unit, self.rollout(unit).ok()?))).collect();
+        rollouts.sort_by_key(|(unit, _)| (unit.author().and(unit.number()), *unit));
+        rollouts
+    }
+}

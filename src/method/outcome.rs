@@ -1,0 +1,123 @@
+//! What each kind of unit leaves behind. These values are stored in the ledger.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::contrast::Contrast;
+use crate::executor::Ending;
+use crate::experience::Experience;
+use crate::sandbox::Level;
+use crate::store::{Blob, Hash, Store, Stored, Tree};
+use crate::unit::Unit;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Rollout(Box<Rollout>),
+    Edit(Edit),
+    Choice(Choice),
+    Reflection(Reflection),
+}
+
+impl Outcome {
+    /// Why a session's own reply was not used.
+    pub fn fallback(&self) -> Option<&str> {
+        match self {
+            Self::Rollout(_) => None,
+            Self::Edit(Edit { fallback, .. }) | Self::Choice(Choice { fallback, .. }) | Self::Reflection(Reflection { fallback, .. }) => {
+                fallback.as_deref()
+            }
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Rollout {
+    pub harness: Stored<Tree>,
+    pub ending: Ending,
+    pub deliverable: Deliverable,
+    /// The deliverable as sessions see it, with any verdict masked.
+    pub shown: Deliverable,
+    /// ATIF, with any verdict masked.
+    pub trajectory: Option<Stored<Value>>,
+    /// Whether anything had to be masked.
+    pub flagged: bool,
+    /// How it fell short of the task's `outputs` and `check`.
+    pub shortfalls: Vec<String>,
+    pub check_output: String,
+    /// What it left that could not be delivered.
+    pub undelivered: Vec<String>,
+    pub seconds: f64,
+    pub sandbox: Level,
+    pub contrast: Option<Contrast>,
+}
+
+/// The final message, and the files that were created or changed.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Deliverable {
+    pub message: Blob,
+    pub files: Stored<Tree>,
+}
+
+impl Deliverable {
+    /// Two deliverables are one if they have the same files or, with none, the same message.
+    pub fn identity(self) -> Result<Hash> {
+        Ok(if self.files.hash == Hash::of_value(&Tree::default())? { self.message.hash } else { self.files.hash })
+    }
+
+    pub fn message(self, store: &Store) -> Result<String> {
+        Ok(String::from_utf8(store.bytes(self.message.hash)?)?)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Edit {
+    pub start: Stored<Tree>,
+    pub harness: Stored<Tree>,
+    pub notes: String,
+    pub decisions: Vec<Decision>,
+    /// Why the first reply was refused.
+    pub retried: Option<String>,
+    pub fallback: Option<String>,
+}
+
+/// What a composer did with one candidate, and on what evidence.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Decision {
+    pub candidate: String,
+    pub verdict: String,
+    pub observations: Vec<String>,
+    #[serde(default)]
+    pub reason: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Choice {
+    pub winner: Unit,
+    /// Whether the winner's harness is adopted. Otherwise the base is kept.
+    pub adopted: bool,
+    pub why: String,
+    /// Rollouts that fell short while another did not.
+    pub dropped: Vec<Unit>,
+    pub questions: Vec<Question>,
+    pub fallback: Option<String>,
+}
+
+/// One asking of the selector, with the way back from its letters.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Question {
+    pub letters: BTreeMap<String, Vec<Unit>>,
+    pub choice: Option<String>,
+    pub reason: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Reflection {
+    pub experience: Experience,
+    /// The files of the library entry.
+    pub entry: Stored<Tree>,
+    pub fallback: Option<String>,
+}

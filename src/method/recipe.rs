@@ -1,0 +1,117 @@
+//! Everything that shapes a stream's results, frozen when the stream is made.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use crate::config::{ExecutorSettings, Globs, Limits, SandboxSettings, Selection, Settings, Verdicts};
+use crate::error::Problem;
+use crate::executor::Executor;
+use crate::sandbox::Level;
+use crate::store::{Hash, Store, Stored, Tree};
+use crate::template::{self, Sources};
+use crate::unit::Goal;
+use crate::{harness, text};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Recipe {
+    pub plan: Plan,
+    pub seed: u32,
+    pub window: u32,
+    pub selection: Selection,
+    pub default: Domain,
+    pub domains: BTreeMap<String, Domain>,
+    pub editor: Executor,
+    pub selector: Executor,
+    pub reflector: Executor,
+    pub pinned: Globs,
+    pub verdicts: Verdicts,
+    pub limits: Limits,
+    pub templates: Stored<Sources>,
+    pub sandbox: SandboxSettings,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Domain {
+    /// The folder that the base harness was read from, as the settings name it.
+    pub folder: String,
+    pub harness: Stored<Tree>,
+    pub executor: Executor,
+    pub guidance: String,
+}
+
+impl Recipe {
+    pub fn freeze(settings: &Settings, project: &Path, plan: Plan, seed: u32, store: &Store) -> Result<Self> {
+        let executor = |chosen: &ExecutorSettings| Executor::freeze(chosen, settings, project, store);
+        let domain = |folder: Option<&Path>, chosen: Option<&ExecutorSettings>, guidance: &str| -> Result<Domain> {
+            let folder = folder.unwrap_or(Path::new("harness"));
+            let tree = harness::read(&project.join(folder), store, &settings.limits).map_err(|error| {
+                let hint = "a harness is a folder of plain files; see docs/harness.md";
+                Problem::bad_input(format!("the harness in {} cannot be used", folder.display()), hint).because(error)
+            })?;
+            let executor = executor(chosen.unwrap_or(&settings.executor))?;
+            Ok(Domain { folder: folder.display().to_string(), harness: store.put(&tree)?, executor, guidance: guidance.into() })
+        };
+        let domains = settings.domains.iter().map(|(name, d)| Ok((name.clone(), domain(d.harness.as_deref(), d.executor.as_ref(), &d.guidance)?)));
+        Ok(Self {
+            plan,
+            seed,
+            window: settings.window.get(),
+            selection: settings.selection,
+            default: domain(None, None, "")?,
+            domains: domains.collect::<Result<_>>()?,
+            editor: executor(&settings.editor)?,
+            selector: executor(settings.selector.as_ref().unwrap_or(&settings.editor))?,
+            reflector: executor(settings.reflector.as_ref().unwrap_or(&settings.editor))?,
+            pinned: settings.pinned.clone(),
+            verdicts: settings.verdicts.clone(),
+            limits: settings.limits,
+            templates: store.put(&template::sources(&project.join("templates"))?)?,
+            sandbox: settings.sandbox.clone(),
+        })
+    }
+
+    pub fn domain(&self, name: &str) -> &Domain {
+        self.domains.get(name).unwrap_or(&self.default)
+    }
+
+    /// Those that tasks of these domains can call on.
+    pub fn executors(&self, domains: &BTreeSet<String>) -> Vec<&Executor> {
+        let sessions = match self.plan {
+            Plan { goal: Goal::Refine, .. } => vec![&self.editor, &self.selector, &self.reflector],
+            Plan { k: 2.., .. } => vec![&self.selector],
+            _ => Vec::new(),
+        };
+        let mut all = Vec::new();
+        for executor in domains.iter().map(|name| &self.domain(name).executor).chain(sessions) {
+            all.extend((!all.contains(&executor)).then_some(executor));
+        }
+        all
+    }
+
+    /// What a reference depends on besides its task, by name, so that a mismatch can be told to the user.
+    pub fn reference_terms(&self, domain: &str, level: Level, store: &Store) -> Result<[(&'static str, Hash); 6]> {
+        let Domain { harness, executor, .. } = self.domain(domain);
+        let Limits { tool_output_chars, deliverable_bytes, deliverable_files, .. } = self.limits;
+        let mut templates = store.get(self.templates)?;
+        templates.retain(|name, _| ["rollout.md", "agent.md", "tools.json", "nudge.md"].contains(&name.as_str()));
+        Ok([
+            ("base harness", harness.hash),
+            ("executor or its model", Hash::of_value(executor)?),
+            ("sandbox", Hash::of_value(&(level, &self.sandbox.read, &self.sandbox.env))?),
+            ("rollout's templates", Hash::of_value(&templates)?),
+            ("limits or verdict markers", Hash::of_value(&(tool_output_chars, deliverable_bytes, deliverable_files, &self.verdicts))?),
+            ("seed", Hash::of_value(&self.seed)?),
+        ])
+    }
+}
+
+impl Domain {
+    /// The NAME of the library's `base/NAME`.
+    pub fn base_name(&self) -> String {
+        text::slug(self.folder.trim_start_matches("./").trim_end_matches('/'))
+    }
+}

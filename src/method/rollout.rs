@@ -1,0 +1,134 @@
+//! Runs one harness on the task: a reference, a probe or a final.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use serde_json::json;
+use tokio::task::block_in_place;
+
+use super::{Deliverable, Rollout, Work};
+use crate::config::Timeout;
+use crate::contrast::{Contrast, Side};
+use crate::executor::{Assignment, Keep, Layout, Workspace};
+use crate::harness::{self, Harness, Part};
+use crate::sandbox::{Launch, Status};
+use crate::store::{Quota, Tree};
+use crate::text;
+use crate::trajectory::Trajectory;
+use crate::tripwire::MASK;
+use crate::unit::{HARNESS_FOLDER, Role, Unit};
+
+const CHECK_TIMEOUT: Timeout = Timeout::minutes(10);
+
+impl Work<'_> {
+    pub(super) async fn roll_out(&self) -> Result<Rollout> {
+        let (store, task, unit, limits) = (self.host.store, &self.job.task, self.job.unit, &self.recipe.limits);
+        let edit = unit.author().map(|author| self.job.history.edit(author)).transpose()?;
+        let harness = edit.map_or(self.domain.harness, |edit| edit.harness);
+        let given = harness::without_placeholders(store, &store.get(harness)?)?;
+        let assignment = Assignment {
+            role: Role::Rollout,
+            label: unit.label(),
+            prompt: self.templates.render("rollout.md", &json!({"task": task}))?,
+            schema: None,
+            error: None,
+            seed: self.seed(),
+            timeout: task.timeout,
+            harness: &Harness::of(store, &given)?,
+            templates: &self.templates,
+            limits,
+        };
+        let quota = Quota { bytes: limits.deliverable_bytes, files: limits.deliverable_files, setting: "deliverable" };
+        let layout = Layout {
+            files: self.task_files.clone(),
+            read_only: vec![(HARNESS_FOLDER, given)],
+            keep: Keep::Everything(quota),
+            ..Layout::default()
+        };
+        let (mut run, left) = self.domain.executor.run(self.host, &assignment, layout).await?;
+        let (check_failed, mut check_output) = self.check(&left.files).await?;
+        block_in_place(|| {
+            let (message, files) = self.deliverable(&run.message, &left.files);
+            let missing = task.outputs.iter().filter(|path| !left.files.contains_key(*path) && left.files.subtree(path).is_empty());
+            let mut shortfalls: Vec<String> = missing.map(|path| format!("{path} is missing")).collect();
+            shortfalls.extend((message.is_empty() && files.is_empty()).then(|| "nothing was delivered".into()));
+            shortfalls.extend(check_failed.then(|| "the check failed".into()));
+
+            let deliverable = Deliverable { message: store.put_bytes(message.as_bytes())?, files: store.put(&files)? };
+            let shown = self.masked(&message, files)?;
+            let mut flagged = shown != deliverable;
+            flagged |= run.trajectory.as_mut().is_some_and(|trajectory| trajectory.mask(&self.tripwire));
+            for text in run.ending.detail().into_iter().chain([&mut check_output]) {
+                flagged |= self.tripwire.mask(text);
+            }
+            let mut rollout = Rollout {
+                harness,
+                ending: run.ending,
+                deliverable,
+                shown,
+                trajectory: run.trajectory.map(|trajectory| store.put(&trajectory.to_atif(&unit.label()))).transpose()?,
+                flagged,
+                shortfalls,
+                check_output,
+                undelivered: left.skipped.iter().take(20).map(ToString::to_string).collect(),
+                seconds: run.elapsed.as_secs_f64(),
+                sandbox: self.host.sandbox.level(),
+                contrast: None,
+            };
+            rollout.contrast = edit.map(|edit| self.contrast(&rollout, &store.get(edit.start)?)).transpose()?;
+            Ok(rollout)
+        })
+    }
+
+    /// A removed input cannot be delivered as a file, so the message names it.
+    fn deliverable(&self, message: &str, left: &Tree) -> (String, Tree) {
+        let changed = left.iter().filter(|(path, blob)| self.task_files.get(*path) != Some(blob));
+        let removed: Vec<&str> = self.task_files.keys().filter(|path| !left.contains_key(*path)).map(|path| &**path).collect();
+        let note = if removed.is_empty() { String::new() } else { format!("\n\n[Removed: {}]", text::clip(&removed.join(", "), 2000)) };
+        (format!("{message}{note}").trim().into(), changed.map(|(path, blob)| (path.clone(), *blob)).collect())
+    }
+
+    /// The check gets a sandbox of its own, so that nothing but the files can sway it.
+    async fn check(&self, files: &Tree) -> Result<(bool, String)> {
+        let Some(command) = &self.job.task.check else { return Ok((false, String::new())) };
+        let layout = Layout { files: files.clone(), ..Layout::default() };
+        let mut workspace = Workspace::open(self.host.sandbox, self.host.store, layout, &[]).await?;
+        let output = workspace.cell.run(Launch::shell(command, self.job.task.timeout.unwrap_or(CHECK_TIMEOUT).0, 4000)).await;
+        workspace.close(self.host.store).await?;
+        Ok(match output.unwrap_or_else(|broken| Err(broken.to_string())) {
+            Ok(output) => (output.status != Status::SUCCESS, output.transcript()),
+            Err(why) => (true, why),
+        })
+    }
+
+    fn masked(&self, message: &str, mut files: Tree) -> Result<Deliverable> {
+        let store = self.host.store;
+        for (path, blob) in files.iter_mut() {
+            if self.tripwire.finds_in_file(store, path, *blob)? {
+                *blob = store.put_bytes(MASK.as_bytes())?;
+            }
+        }
+        let message = if self.tripwire.finds_in_text(message) { MASK } else { message };
+        Ok(Deliverable { message: store.put_bytes(message.as_bytes())?, files: store.put(&files)? })
+    }
+
+    fn contrast(&self, rollout: &Rollout, start: &Tree) -> Result<Contrast> {
+        let (store, unit) = (self.host.store, self.job.unit);
+        let side = |unit: Unit, rollout: &Rollout| -> Result<Side> {
+            Ok(Side {
+                label: unit.label(),
+                ending: rollout.ending.to_string(),
+                trajectory: rollout.trajectory.map(|atif| store.get(atif)).transpose()?.as_ref().and_then(Trajectory::from_atif),
+                message: rollout.shown.message(store)?,
+                files: store.get(rollout.shown.files)?,
+                shortfalls: rollout.shortfalls.clone(),
+                seconds: rollout.seconds,
+            })
+        };
+        let baseline = self.recipe.plan.baseline(unit).into_iter().map(|unit| side(unit, self.job.history.rollout(unit)?));
+        let (old, new) = (harness::without_placeholders(store, start)?, harness::without_placeholders(store, &store.get(rollout.harness)?)?);
+        let parts = old.differences(&new).into_iter().filter_map(|path| Part::of(path));
+        let edited: BTreeSet<(Part, bool)> = parts.map(|part| (part.clone(), new.contains_key(&*part.main_file()))).collect();
+        Contrast::of(store, &side(unit, rollout)?, &baseline.collect::<Result<Vec<_>>>()?, &edited)
+    }
+}

@@ -1,0 +1,133 @@
+//! Chooses the deliverable, and with it the harness to adopt.
+//!
+//! Invariant: nothing shown to the selector tells which harness made what.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::task::block_in_place;
+
+use super::evidence::Evidence;
+use super::outcome::Question;
+use super::session::Session;
+use super::{Choice, Deliverable, Rollout, Work};
+use crate::config::Selection;
+use crate::store::Hash;
+use crate::text::{self, count};
+use crate::unit::{Goal, Unit};
+
+#[derive(Deserialize)]
+struct Reply {
+    #[serde(default)]
+    reason: String,
+    choice: String,
+}
+
+/// Identical deliverables, which count as one.
+struct Entrant {
+    shown: Deliverable,
+    /// References first, then by index: the order that breaks ties.
+    makers: Vec<Unit>,
+}
+
+impl Work<'_> {
+    pub(super) async fn select(&self) -> Result<Choice> {
+        let guarded = self.recipe.selection == Selection::Guarded;
+        let competes = |unit: Unit| match unit {
+            Unit::Reference(_) => guarded || self.recipe.plan.goal == Goal::Solve,
+            _ => matches!(unit, Unit::Final(_)),
+        };
+        let pool: Vec<(Unit, &Rollout)> = self.job.history.rollouts().into_iter().filter(|(unit, _)| competes(*unit)).collect();
+        let any_passes = pool.iter().any(|(_, rollout)| rollout.shortfalls.is_empty());
+        let (pool, dropped): (Vec<_>, Vec<_>) = pool.into_iter().partition(|(_, rollout)| !(guarded && any_passes) || rollout.shortfalls.is_empty());
+
+        let entrants = entrants(&pool, self.seed())?;
+        let forwards: Vec<&Entrant> = entrants.iter().collect();
+        let orders = [forwards.clone(), forwards.into_iter().rev().collect()];
+        let (mut questions, mut fallback) = (Vec::new(), None);
+        for order in orders.iter().take(if entrants.len() == 1 { 0 } else { 1 + usize::from(guarded) }) {
+            let (question, refusal) = self.ask_selector(order).await?;
+            questions.push(question);
+            fallback = fallback.or(refusal);
+        }
+
+        // Where the answers differ or are missing, the tie goes to a reference, and then to the lower index.
+        let answers: Option<Vec<&Vec<Unit>>> = questions.iter().map(|q| q.letters.get(q.choice.as_ref()?)).collect();
+        let how = match answers.as_deref() {
+            Some([]) => "Only one deliverable was in the pool",
+            Some([first, second]) if first != second => "The selector chose differently in the two orders, so the tie rule decided",
+            Some(_) => "The selector chose the deliverable",
+            None => "The selector gave no valid answer, so the tie rule decided",
+        };
+        let tied = answers.filter(|answers| !answers.is_empty()).unwrap_or_else(|| entrants.iter().map(|e| &e.makers).collect());
+        let first = *tied.into_iter().flatten().min().context("the pool is empty")?;
+        let (winner, adopted, why) = self.adopt(first, &dropped)?;
+        let dropped = dropped.iter().map(|(unit, _)| *unit).collect();
+        Ok(Choice { winner, adopted, why: format!("{how}. {why}"), dropped, questions, fallback })
+    }
+
+    /// A harness is adopted only if more finals than references made the winning deliverable.
+    fn adopt(&self, chosen: Unit, dropped: &[(Unit, &Rollout)]) -> Result<(Unit, bool, String)> {
+        let history = &self.job.history;
+        let identity = history.rollout(chosen)?.deliverable.identity()?;
+        let (mut references, mut finals) = (0, Vec::new());
+        for (unit, rollout) in history.rollouts() {
+            let made_it = rollout.deliverable.identity()? == identity && !dropped.iter().any(|(other, _)| *other == unit);
+            match unit {
+                Unit::Reference(_) if made_it => references += 1,
+                Unit::Final(_) if made_it => finals.push((unit, rollout.harness)),
+                _ => {}
+            }
+        }
+        let tally = format!("It was made by {} and {}", count(finals.len(), "final"), count(references, "reference"));
+        Ok(match finals.first().filter(|_| finals.len() > references) {
+            _ if self.recipe.plan.goal == Goal::Solve => (chosen, false, format!("It was made by {}.", count(references, "rollout"))),
+            Some(&(unit, harness)) if harness == self.domain.harness => (unit, false, format!("{tally}, but {unit} is the base unchanged, so the base is kept.")),
+            Some(&(unit, _)) => (unit, true, format!("{tally}, so the harness of {unit} is adopted.")),
+            None => (chosen, false, format!("{tally}, so the base is kept.")),
+        })
+    }
+
+    async fn ask_selector(&self, order: &[&Entrant]) -> Result<(Question, Option<String>)> {
+        let scratch = self.host.sandbox.folder()?;
+        let store = self.host.store.draft(scratch.work());
+        let names: Vec<String> = (0..order.len()).map(letter).collect();
+        let session = block_in_place(|| {
+            let mut evidence = Evidence::of_task(self, &store)?;
+            for (name, entrant) in names.iter().zip(order) {
+                evidence.deliverable("deliverables", name, entrant.shown)?;
+            }
+            Session::new(self, &store, &self.recipe.selector, evidence, json!({"letters": names}))
+        })?;
+        let on_offer = |reply: Reply| if names.contains(&reply.choice) { Ok(reply) } else { Err(format!("choice: it must be one of {}", names.join(", "))) };
+        let reply = session.ask(Vec::new(), on_offer).await?;
+        let letters: BTreeMap<String, Vec<Unit>> = names.iter().cloned().zip(order.iter().map(|entrant| entrant.makers.clone())).collect();
+        Ok(match reply {
+            Ok(Reply { mut reason, choice }) => {
+                self.strict_tripwire.mask(&mut reason);
+                (Question { letters, choice: Some(choice), reason: text::clip(reason.trim(), 4000).into() }, None)
+            }
+            Err(why) => (Question { letters, choice: None, reason: String::new() }, Some(why)),
+        })
+    }
+}
+
+/// Ordering by a seeded hash of the content is a canonical sort and a shuffle in one.
+fn entrants(pool: &[(Unit, &Rollout)], seed: u32) -> Result<Vec<Entrant>> {
+    let mut entrants: BTreeMap<String, Entrant> = BTreeMap::new();
+    for &(unit, rollout) in pool {
+        let place = Hash::of_value(&(seed, rollout.deliverable.identity()?))?.to_string();
+        let entrant = entrants.entry(place).or_insert(Entrant { shown: rollout.shown, makers: Vec::new() });
+        entrant.makers.push(unit);
+        entrant.shown = std::cmp::min_by_key(entrant.shown, rollout.shown, |shown| shown.message.hash.to_string());
+    }
+    Ok(entrants.into_values().collect())
+}
+
+/// A to Z, then AA.
+fn letter(place: usize) -> String {
+    let last = char::from(b'A' + (place % 26) as u8);
+    if place < 26 { last.into() } else { format!("{}{last}", letter(place / 26 - 1)) }
+}

@@ -1,0 +1,148 @@
+//! One session: a prompt over evidence, and a reply that a schema checks.
+
+use anyhow::{Context, Result, anyhow};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::evidence::{self, Evidence};
+use super::{Recipe, Work};
+use crate::executor::{Assignment, Ending, Executor, Host, Keep, Layout, Left, json_in};
+use crate::harness::Harness;
+use crate::store::{Store, Tree};
+use crate::template::Templates;
+use crate::text;
+use crate::unit::Role;
+
+/// A reply, or why it was refused.
+pub type Checked<T> = Result<T, String>;
+
+pub struct Session<'a> {
+    work: &'a Work<'a>,
+    store: &'a Store,
+    executor: &'a Executor,
+    evidence: Tree,
+    /// What the templates can name.
+    view: Value,
+    schema: Value,
+}
+
+fn stem(role: Role) -> &'static str {
+    match role {
+        Role::Rollout => "rollout",
+        Role::Invariant | Role::Domain => "propose",
+        Role::Compose => "compose",
+        Role::Select => "select",
+        Role::Reflect => "reflect",
+    }
+}
+
+/// Every variable that a session's templates can name. `particulars` fills in those of its role.
+fn view(recipe: &Recipe, role: Role, particulars: Value) -> Value {
+    let mut view = json!({
+        "role": role, "k": recipe.plan.k, "mode": recipe.plan.mode,
+        "pinned": recipe.pinned.patterns(), "always_on_cap": recipe.limits.always_on_chars,
+        "label": "", "baseline": [], "files": [], "candidates": [], "observations": [], "letters": [], "outcome": "",
+        "error": null,
+    });
+    merge(&mut view, particulars);
+    view
+}
+
+fn merge(view: &mut Value, more: Value) {
+    if let (Value::Object(view), Value::Object(more)) = (view, more) {
+        view.extend(more);
+    }
+}
+
+fn schema(templates: &Templates, role: Role, view: &mut Value) -> Result<Value> {
+    let name = format!("{}.schema.json", stem(role));
+    let schema = templates.render_json(&name, view)?;
+    jsonschema::validator_for(&schema).map_err(|error| anyhow!("template {name} does not give a JSON Schema: {error}"))?;
+    view["schema"] = schema.to_string().into();
+    Ok(schema)
+}
+
+impl<'a> Session<'a> {
+    pub fn new(work: &'a Work<'a>, store: &'a Store, executor: &'a Executor, mut evidence: Evidence, particulars: Value) -> Result<Self> {
+        let (task, role) = (&work.job.task, work.job.unit.role());
+        let (exhibits, omitted) = evidence.exhibits(executor, work.recipe.limits.evidence_chars)?;
+        let mut view = view(work.recipe, role, particulars);
+        let guidance = &work.domain.guidance;
+        merge(&mut view, json!({"task": task, "guidance": guidance, "has_tools": executor.has_tools(), "exhibits": exhibits, "omitted": omitted}));
+        let schema = schema(&work.templates, role, &mut view)?;
+        Ok(Self { work, store, executor, evidence: evidence.files, view, schema })
+    }
+
+    /// Runs the session once. `error` is why its last reply was refused.
+    pub async fn run<T: DeserializeOwned>(&self, mut layout: Layout, error: Option<&str>) -> Result<(Checked<T>, Left)> {
+        let Work { job, recipe, templates, .. } = self.work;
+        let mut view = self.view.clone();
+        view["error"] = json!(error);
+        let assignment = Assignment {
+            role: job.unit.role(),
+            label: job.unit.label(),
+            prompt: templates.render(&format!("{}.md", stem(job.unit.role())), &view)?,
+            schema: Some(&self.schema),
+            error,
+            seed: self.work.seed(),
+            timeout: None,
+            harness: &Harness::default(),
+            templates,
+            limits: &recipe.limits,
+        };
+        layout.read_only.push((evidence::FOLDER, self.evidence.clone()));
+        let (run, left) = self.executor.run(Host { store: self.store, ..self.work.host }, &assignment, layout).await?;
+        let mut reply = match run.ending {
+            Ending::Finished => self.check(&run.message)?,
+            ending => Err(format!("the session gave no reply: {ending}")),
+        };
+        reply.as_mut().err().map(|error| self.work.strict_tripwire.mask(error));
+        Ok((reply, left))
+    }
+
+    /// For a session that changes no file: one try, and one more with the reason for a refusal.
+    pub async fn ask<T: DeserializeOwned>(&self, read_only: Vec<(&'static str, Tree)>, accept: impl Fn(T) -> Checked<T>) -> Result<Checked<T>> {
+        let layout = || Layout { read_only: read_only.clone(), keep: Keep::Nothing, ..Layout::default() };
+        let error = match self.run(layout(), None).await?.0.and_then(&accept) {
+            Ok(reply) => return Ok(Ok(reply)),
+            Err(error) => error,
+        };
+        Ok(self.run(layout(), Some(&error)).await?.0.and_then(accept))
+    }
+
+    fn check<T: DeserializeOwned>(&self, message: &str) -> Result<Checked<T>> {
+        let Some(reply) = json_in(message) else { return Ok(Err("the reply holds no whole JSON object".into())) };
+        let validator = jsonschema::validator_for(&self.schema).map_err(|error| anyhow!("{error}"))?;
+        let describe = |error: jsonschema::ValidationError| text::headline(&format!("reply{}: {error}", error.instance_path()), 300);
+        let errors: Vec<String> = validator.iter_errors(&reply).take(20).map(describe).collect();
+        Ok(if errors.is_empty() { serde_json::from_value(reply).map_err(|error| format!("reply: {error}")) } else { Err(errors.join("\n")) })
+    }
+}
+
+/// Renders every template with sample values, so that a mistake in one is found before anything is spent.
+pub fn rehearse(recipe: &Recipe, store: &Store) -> Result<()> {
+    let templates = Templates::compile(&store.get(recipe.templates)?)?;
+    let task = json!({"domain": "d", "id": "t", "prompt": "p", "outputs": ["o"], "check": "c"});
+    let document = json!({"name": "n", "description": "d", "body": "b"});
+    let harness = json!({"system": "s", "guardrails": "g", "memory": "m", "tools": "t", "skills": [document], "scripts": ["s"], "subagents": [document]});
+    let kinds = ["task", "input", "listing", "library", "harness", "trajectory", "answer", "output", "diff", "notes", "contrast"];
+    let exhibits = kinds.map(|kind| json!({"kind": kind, "label": "base1", "path": "p", "name": "n", "text": "t"}));
+    for varied in [false, true] {
+        let agent = json!({"task": task, "harness": harness, "subagent": varied.then_some(&document), "has_tools": varied, "reason": "reply"});
+        for name in ["rollout.md", "agent.md", "session.md", "nudge.md"] {
+            templates.render(name, &agent)?;
+        }
+        templates.render_json("tools.json", &agent)?.as_array().context("template tools.json does not give a list")?;
+        for role in [Role::Invariant, Role::Domain, Role::Compose, Role::Select, Role::Reflect] {
+            let samples = json!({
+                "task": task, "guidance": "g", "has_tools": varied, "exhibits": exhibits, "omitted": 1, "error": varied.then_some("e"),
+                "label": "inv1", "baseline": ["base1"], "files": [{"path": "p", "lines": ["l"]}], "candidates": ["inv1"],
+                "observations": ["inv1.1"], "letters": ["A", "B"], "outcome": "o",
+            });
+            let mut view = view(recipe, role, samples);
+            schema(&templates, role, &mut view)?;
+            templates.render(&format!("{}.md", stem(role)), &view)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! Talks to OpenAI-compatible servers.
+//!
+//! Invariant: one hold, one request. Nothing below this module retries or follows a redirect.
+#![expect(clippy::disallowed_methods, reason = "this is where model requests are made")]
+
+mod chat;
+mod fault;
+mod meter;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use async_openai::config::OpenAIConfig;
+use async_openai::error::OpenAIError;
+use async_openai::middleware::HttpRequestFactory;
+use reqwest::header::{HeaderValue, RETRY_AFTER};
+use serde_json::Value;
+
+pub use self::chat::{Call, Chat, Completion, Reply};
+use self::fault::{Fault, Kind, Refusal};
+pub use self::meter::{Charge, Hold, Meter};
+use crate::config::ModelSettings;
+use crate::error::{Outage, Problem};
+use crate::money::Usage;
+use crate::text;
+
+const TRIES: u32 = 6;
+const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Room in a hold for the tokens that a chat template adds.
+const TEMPLATE_TOKENS: u32 = 1024;
+
+pub struct Client {
+    alias: String,
+    settings: ModelSettings,
+    key: String,
+    api: async_openai::Client<OpenAIConfig>,
+}
+
+impl Client {
+    pub fn new(alias: &str, settings: &ModelSettings, max_reply_bytes: usize) -> Result<Self> {
+        let key = settings.key_env.as_deref().map(|name| read_key(alias, name)).transpose()?.unwrap_or_default();
+        let mut http = reqwest::Client::builder()
+            .retry(reqwest::retry::never())
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(settings.request_timeout().0);
+        if is_loopback(&settings.url) {
+            http = http.no_proxy();
+        }
+        let http = http.build()?;
+        let service = tower::service_fn({
+            let http = http.clone();
+            move |request| send_once(http.clone(), request, max_reply_bytes)
+        });
+        // Each of these would otherwise be taken from the environment, and sent to whatever server this is.
+        let config = OpenAIConfig::new()
+            .with_api_base(settings.url.trim_end_matches('/'))
+            .with_api_key(&key)
+            .with_org_id("")
+            .with_project_id("");
+        let api = async_openai::Client::build(http, config).with_http_service(service);
+        Ok(Self { alias: alias.into(), settings: settings.clone(), key, api })
+    }
+
+    /// Finds an absent server or a refused key, at no cost. A server need not list its models.
+    pub async fn greet(&self) -> Result<(), Outage> {
+        match tokio::time::timeout(2 * CONNECT_TIMEOUT, self.api.models().list_byot::<Value>()).await {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(error)) => match Fault::from(error) {
+                // A key can be limited to completions.
+                fault if fault.detail.contains("api.model.read") => Ok(()),
+                fault @ Fault { kind: Kind::Unreachable | Kind::KeyRefused, .. } => Err(self.outage(&fault)),
+                _ => Ok(()),
+            },
+            Err(_) => Err(self.outage(&Fault::unavailable("it does not answer".into(), Charge::Nothing))),
+        }
+    }
+
+    /// Asks for one reply, paying for every try. An `Outage` comes back once the tries are used up.
+    pub async fn chat(&self, chat: &Chat<'_>, meter: &dyn Meter) -> Result<Completion> {
+        let body = chat.body(self.settings.max_output_field());
+        // A token is at least one byte long.
+        let input = u32::try_from(body.to_string().len())?.saturating_add(TEMPLATE_TOKENS);
+        let worst = Usage { input, output: chat.model.max_output, ..Usage::default() };
+        let mut tries = 0;
+        loop {
+            let hold = meter.hold(&self.alias, worst).await?;
+            let result = self.complete(&body).await;
+            let charge = result.as_ref().map_or_else(|fault| fault.charge, |reply| charge_for(reply.usage));
+            meter.settle(hold, charge).await?;
+            tries += 1;
+            let fault = match result {
+                Ok(reply) => return Ok(Completion::Reply(reply)),
+                Err(fault) => fault,
+            };
+            match fault.kind {
+                Kind::Overflow => return Ok(Completion::Overflow),
+                Kind::Garbled => return Ok(Completion::Garbled),
+                Kind::Unreachable | Kind::Unavailable if tries < TRIES => {}
+                _ => return Err(self.outage(&fault).into()),
+            }
+            let back_off = (FIRST_BACK_OFF * (1 << (tries - 1))).mul_f64(0.75 + fastrand::f64() / 2.0);
+            tokio::time::sleep(fault.retry_after.map_or(back_off, |asked| asked.min(LONGEST_RETRY_AFTER))).await;
+        }
+    }
+
+    async fn complete(&self, body: &Value) -> Result<Reply, Fault> {
+        let started = Instant::now();
+        let reply: Value = self.api.chat().create_byot(body).await?;
+        Reply::parse(&reply, started.elapsed())
+            .ok_or_else(|| Fault::unavailable(format!("its reply holds no message: {reply}"), charge_for(chat::usage(&reply))))
+    }
+
+    fn outage(&self, fault: &Fault) -> Outage {
+        // Servers quote a refused key back, and this text is stored.
+        let detail = if self.key.is_empty() { fault.detail.clone() } else { fault.detail.replace(&self.key, "[key]") };
+        let (model, detail) = (self.alias.clone(), text::headline(&detail, 400));
+        match fault.kind {
+            Kind::Unreachable => Outage::Unreachable { model, url: self.settings.url.clone(), detail },
+            Kind::KeyRefused => Outage::KeyRefused { model, key_env: self.settings.key_env.clone(), detail },
+            Kind::Unavailable => Outage::Unavailable { model, detail },
+            Kind::Rejected | Kind::Overflow | Kind::Garbled => Outage::Rejected { model, detail },
+        }
+    }
+}
+
+fn charge_for(usage: Option<Usage>) -> Charge {
+    usage.map_or(Charge::Unknown, Charge::Used)
+}
+
+fn read_key(alias: &str, variable: &str) -> Result<String, Problem> {
+    let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
+    if key.is_empty() || HeaderValue::from_str(&key).is_err() {
+        let what = format!("model `{alias}` needs a key, and the variable {variable} holds none");
+        return Err(Problem::bad_input(what, format!("export {variable}=YOUR_KEY")));
+    }
+    Ok(key)
+}
+
+fn is_loopback(url: &str) -> bool {
+    reqwest::Url::parse(url).is_ok_and(|url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")))
+}
+
+/// Stands in for the library's own transport, which retries unseen and reads replies of any size.
+async fn send_once(http: reqwest::Client, request: HttpRequestFactory, max_bytes: usize) -> Result<reqwest::Response, OpenAIError> {
+    let mut response = http.execute(request.build().await?).await?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend(chunk);
+        if body.len() > max_bytes {
+            return Err(OpenAIError::Boxed(format!("its reply passed {max_bytes} bytes (limits.reply_bytes)").into()));
+        }
+    }
+    // A reply cut in the middle of a character is still a reply.
+    let body = String::from_utf8_lossy(&body).into_owned();
+    if response.status().is_success() {
+        return Ok(http::Response::new(body).into());
+    }
+    let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
+    let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    Err(OpenAIError::Boxed(Box::new(Refusal { status: response.status(), retry_after, body })))
+}

@@ -1,0 +1,199 @@
+//! One unit's folder, and the running sandbox around it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+
+use super::protocol::{Grants, Launch, Output, Request, Status};
+use super::{KEEPER, Level, Sandbox, bubblewrap, readable};
+use crate::error::Outage;
+use crate::text;
+
+/// How much longer than the work itself the guest may take to answer.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A unit's private space on the host, removed when this is dropped.
+pub struct Folder {
+    root: PathBuf,
+    pub(super) read_only: Vec<String>,
+}
+
+impl Folder {
+    pub fn work(&self) -> PathBuf {
+        self.root.join("work")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.root.join("home")
+    }
+
+    pub(super) fn tmp(&self) -> PathBuf {
+        self.root.join("tmp")
+    }
+
+    pub(super) fn aside(&self, name: &str) -> PathBuf {
+        self.root.join("read-only").join(name)
+    }
+
+    /// Where to put the files that appear, read-only, as `name` in the work folder.
+    pub fn add_read_only(&mut self, name: &str) -> PathBuf {
+        self.read_only.push(name.into());
+        self.aside(name)
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if fs::remove_dir_all(&self.root).is_err() {
+            // Some build tools leave folders that even their owner cannot write to.
+            let mut locked = vec![self.root.clone()];
+            while let Some(folder) = locked.pop() {
+                let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+                let children = folder.read_dir().into_iter().flatten().flatten();
+                locked.extend(children.filter(|c| c.file_type().is_ok_and(|t| t.is_dir())).map(|c| c.path()));
+            }
+            let _ = fs::remove_dir_all(&self.root);
+        }
+    }
+}
+
+/// The guest no longer answers. It had started, so this is the doing of what ran inside.
+#[derive(Debug, thiserror::Error)]
+#[error("the run killed or froze its own sandbox")]
+pub struct Broken;
+
+/// Dropping a cell closes the keeper's pipe, which ends every process in it.
+pub struct Cell {
+    keeper: Child,
+    requests: ChildStdin,
+    replies: BufReader<ChildStdout>,
+    env: BTreeMap<String, String>,
+    /// The unit's own folders, as its processes see them.
+    pub work: String,
+    pub home: String,
+    pub tmp: String,
+}
+
+impl Sandbox {
+    pub fn folder(&self) -> Result<Folder> {
+        let made = tempfile::Builder::new().prefix("unit-").tempdir_in(&self.scratch);
+        let root = made.with_context(|| format!("cannot make a work folder in {}", self.scratch.display()))?.keep();
+        let folder = Folder { root, read_only: Vec::new() };
+        for path in [folder.work(), folder.home(), folder.tmp(), folder.aside("")] {
+            fs::create_dir(path)?;
+        }
+        Ok(folder)
+    }
+
+    /// Starts a sandbox around `folder`, in which the host's files `also_readable` can be read too.
+    pub async fn open(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Cell, Outage> {
+        self.start(folder, also_readable).await.map_err(|error| Outage::NoSandbox(format!("{error:#}")))
+    }
+
+    pub(super) async fn start(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Cell> {
+        let mut command = self.command(folder, also_readable)?;
+        command.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut keeper = command.spawn()?;
+        let [work, home, tmp] = match self.level {
+            Level::Bubblewrap => [bubblewrap::WORK, bubblewrap::HOME, bubblewrap::TMP].map(String::from),
+            _ => [folder.work(), folder.home(), folder.tmp()].map(|path| path.display().to_string()),
+        };
+        let defaults = [
+            ("PATH", "/usr/local/bin:/usr/bin:/bin"),
+            ("LANG", "C.UTF-8"),
+            ("HOME", &home),
+            ("TMPDIR", &tmp),
+            // Byte code would pass for part of the deliverable.
+            ("PYTHONDONTWRITEBYTECODE", "1"),
+        ];
+        let env = defaults.into_iter().map(|(name, value)| (name.into(), value.into())).chain(self.env.clone()).collect();
+        let (requests, replies) = (keeper.stdin.take().context("no stdin")?, keeper.stdout.take().context("no stdout")?);
+        let mut cell = Cell { keeper, requests, replies: BufReader::new(replies), env, work, home, tmp };
+        if let Ok(Ok(_)) = tokio::time::timeout(PATIENCE, cell.receive::<String>(100)).await {
+            return Ok(cell);
+        }
+        drop(cell.requests);
+        let ended = tokio::time::timeout(PATIENCE, cell.keeper.wait_with_output()).await.context("it does not answer")??;
+        anyhow::bail!("{} ({})", text::headline(&String::from_utf8_lossy(&ended.stderr), 300), ended.status)
+    }
+
+    fn command(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Command> {
+        let extra = also_readable.iter().filter(|path| !readable::is_private(path, &self.private));
+        let extra = extra.filter(|path| !self.readable.iter().any(|readable| path.starts_with(readable)));
+        let mut read: Vec<PathBuf> = self.readable.iter().chain(extra).cloned().collect();
+        if self.level == Level::Bubblewrap {
+            let mut command = bubblewrap::command(&self.executable, folder, &read)?;
+            // Keeps a Ctrl-C at the terminal from reaching bwrap itself.
+            command.arg(KEEPER).process_group(0);
+            return Ok(command);
+        }
+        // Landlock cannot make part of a writable folder read-only, so those parts are links to a sibling.
+        for name in &folder.read_only {
+            symlink(Path::new("../read-only").join(name), folder.work().join(name))?;
+        }
+        let mut command = Command::new(&self.executable);
+        command.arg(KEEPER).current_dir(folder.work());
+        if self.level == Level::Landlock {
+            read.push(folder.aside(""));
+            command.arg(serde_json::to_string(&Grants { read, write: vec![folder.work(), folder.home(), folder.tmp()] })?);
+        }
+        Ok(command)
+    }
+}
+
+/// What the guest answered: the value, or why it could not do what was asked.
+pub type Answer<T> = Result<T, String>;
+
+impl Cell {
+    pub async fn run(&mut self, mut launch: Launch) -> Result<Answer<Output>, Broken> {
+        launch.env = self.env.clone().into_iter().chain(launch.env).collect();
+        let (timeout, size) = (launch.timeout, launch.keep_bytes.saturating_mul(2));
+        self.ask(&Request::Run(launch), timeout, size).await
+    }
+
+    /// Whether a command of this name could be started.
+    pub async fn finds(&mut self, program: &str) -> Result<bool, Broken> {
+        let test = r#"found=$(command -v -- "$1") && case $found in */*) test -x "$found"; esac"#;
+        let launch = Launch::new(["/bin/sh", "-c", test, "sh", program].map(String::from).into(), PATIENCE, 0);
+        Ok(self.run(launch).await?.is_ok_and(|output| output.status == Status::SUCCESS))
+    }
+
+    pub async fn read(&mut self, path: &str, max_bytes: usize) -> Result<Answer<String>, Broken> {
+        self.ask(&Request::Read { path: path.into(), max_bytes }, Duration::ZERO, max_bytes).await
+    }
+
+    pub async fn write(&mut self, path: &str, text: &str) -> Result<Answer<()>, Broken> {
+        self.ask(&Request::Write { path: path.into(), text: text.into() }, Duration::ZERO, 0).await
+    }
+
+    /// Returns once no process of the unit is left, so that its folder can be read safely.
+    pub async fn close(mut self) -> Result<()> {
+        drop(self.requests);
+        tokio::time::timeout(PATIENCE, self.keeper.wait()).await.context("a sandbox's processes did not end")??;
+        Ok(())
+    }
+
+    async fn ask<T: DeserializeOwned>(&mut self, request: &Request, time: Duration, size: usize) -> Result<Answer<T>, Broken> {
+        let exchange = async {
+            self.requests.write_all((serde_json::to_string(request)? + "\n").as_bytes()).await?;
+            self.receive(size).await
+        };
+        tokio::time::timeout(time + PATIENCE, exchange).await.map_err(|_| Broken)?.map_err(|_| Broken)
+    }
+
+    async fn receive<T: DeserializeOwned>(&mut self, size: usize) -> Result<Answer<T>> {
+        // JSON spends at most six bytes on one.
+        let limit = (size as u64).saturating_mul(6).saturating_add(1 << 16);
+        let mut line = String::new();
+        (&mut self.replies).take(limit).read_line(&mut line).await?;
+        Ok(serde_json::from_str(&line)?)
+    }
+}

@@ -1,0 +1,148 @@
+//! Serves requests from inside the sandbox, so that a path or link which an agent supplies reaches nothing outside.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::pin::pin;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde::Serialize;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+
+use super::protocol::{Launch, Output, READY, Request, Status};
+
+/// How long to wait for more output from a command that has ended but left a process holding its pipes.
+const GRACE: Duration = Duration::from_millis(50);
+
+pub fn run(grants: Option<OsString>) -> Result<()> {
+    confine(grants)?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve())
+}
+
+#[cfg(target_os = "linux")]
+fn confine(grants: Option<OsString>) -> Result<()> {
+    // Keeps the agent's processes from opening our pipes through /proc.
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    grants.map_or(Ok(()), |grants| super::landlock::confine(&serde_json::from_slice(grants.as_encoded_bytes())?))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn confine(grants: Option<OsString>) -> Result<()> {
+    ensure!(grants.is_none(), "Landlock exists on Linux only");
+    Ok(())
+}
+
+async fn serve() -> Result<()> {
+    reply(Ok(READY))?;
+    // Read without blocking, so that background processes' output keeps draining between requests.
+    let mut requests = BufReader::new(tokio::io::stdin()).lines();
+    while let Some(line) = requests.next_line().await? {
+        match serde_json::from_str(&line)? {
+            Request::Run(launch) => reply(launch_and_wait(launch).await)?,
+            Request::Read { path, max_bytes } => reply(read(Path::new(&path), max_bytes))?,
+            Request::Write { path, text } => reply(write(Path::new(&path), &text))?,
+        }
+    }
+    Ok(())
+}
+
+fn reply(result: Result<impl Serialize>) -> Result<()> {
+    let line = serde_json::to_string(&result.map_err(|error| format!("{error:#}")))?;
+    Ok(writeln!(std::io::stdout(), "{line}")?)
+}
+
+fn read(path: &Path, max_bytes: usize) -> Result<String> {
+    let metadata = path.metadata()?;
+    ensure!(metadata.is_file(), "it is not a plain file");
+    ensure!(metadata.len() <= max_bytes as u64, "it is too large to read whole ({} bytes)", metadata.len());
+    String::from_utf8(std::fs::read(path)?).ok().with_context(|| format!("it is not UTF-8 text ({} bytes)", metadata.len()))
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    ensure!(!path.exists() || path.is_file(), "it is not a plain file");
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    Ok(std::fs::write(path, text)?)
+}
+
+async fn launch_and_wait(launch: Launch) -> Result<Output> {
+    let (program, arguments) = launch.argv.split_first().context("the command is empty")?;
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().envs(&launch.env).process_group(0);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (mut stdin, mut stdout, mut stderr) = (
+        child.stdin.take().context("no stdin")?,
+        child.stdout.take().context("no stdout")?,
+        child.stderr.take().context("no stderr")?,
+    );
+    tokio::spawn(async move { stdin.write_all(launch.stdin.as_bytes()).await });
+    let (mut out, mut err) = (Capture::new(launch.keep_bytes), Capture::new(launch.keep_bytes));
+    let status = {
+        let mut reading = pin!(async { tokio::join!(out.fill(&mut stdout), err.fill(&mut stderr)) });
+        let mut waiting = pin!(wait(&mut child, launch.timeout));
+        tokio::select! {
+            biased;
+            status = &mut waiting => {
+                let _ = timeout(GRACE, reading).await;
+                status?
+            }
+            _ = &mut reading => waiting.await?,
+        }
+    };
+    // A server started in the background must neither block on these pipes nor be killed by their closing.
+    tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
+    tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await });
+    Ok(Output { status, stdout: out.text(), stderr: err.text() })
+}
+
+async fn wait(child: &mut Child, limit: Duration) -> Result<Status> {
+    let Ok(status) = timeout(limit, child.wait()).await else {
+        if let Some(group) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+        child.kill().await?;
+        return Ok(Status::TimedOut);
+    };
+    let status = status?;
+    Ok(status.code().map_or_else(|| Status::Signalled(status.signal().unwrap_or(0)), Status::Exited))
+}
+
+/// The start and the end of a stream of any length.
+struct Capture {
+    half: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    dropped: usize,
+}
+
+impl Capture {
+    fn new(keep_bytes: usize) -> Self {
+        Self { half: keep_bytes.div_ceil(2), head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
+    }
+
+    async fn fill(&mut self, pipe: &mut (impl AsyncRead + Unpin)) {
+        let mut buffer = vec![0; 1 << 16];
+        while let Ok(read @ 1..) = pipe.read(&mut buffer).await {
+            let (head, tail) = buffer[..read].split_at(read.min(self.half - self.head.len()));
+            self.head.extend(head);
+            self.tail.extend(tail);
+            let excess = self.tail.len().saturating_sub(self.half);
+            self.tail.drain(..excess);
+            self.dropped += excess;
+        }
+    }
+
+    fn text(mut self) -> String {
+        if self.dropped > 0 {
+            self.head.extend(format!("\n[... {} bytes cut ...]\n", self.dropped).bytes());
+        }
+        self.head.extend(self.tail);
+        String::from_utf8_lossy(&self.head).into_owned()
+    }
+}

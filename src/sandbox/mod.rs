@@ -1,0 +1,112 @@
+//! Confines a unit's processes. Every process that hone starts is started here.
+//!
+//! One sandbox lasts for a whole unit. hone runs itself inside it twice: as the keeper, which ends the process tree
+//! when hone lets go of it or dies, and as the guest, which runs commands and touches files on request.
+//!
+//! Invariant: inside there is no network, no variable of the host's, and no file but the system's and the unit's own.
+#![expect(clippy::disallowed_methods, reason = "this is where processes start")]
+
+mod bubblewrap;
+mod cell;
+mod guest;
+mod keeper;
+#[cfg(target_os = "linux")]
+mod landlock;
+mod protocol;
+mod readable;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub use self::cell::{Broken, Cell, Folder};
+pub use self::protocol::{Launch, Output, Status};
+use crate::config::{SandboxKind, SandboxSettings};
+use crate::error::Problem;
+
+const KEEPER: &str = "--sandbox-keeper";
+const GUEST: &str = "--sandbox-guest";
+
+/// How strongly a result was confined.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Bubblewrap,
+    Landlock,
+    None,
+}
+
+impl std::fmt::Display for Level {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Bubblewrap => "bubblewrap",
+            Self::Landlock => "landlock",
+            Self::None => "none",
+        })
+    }
+}
+
+pub struct Sandbox {
+    level: Level,
+    executable: PathBuf,
+    scratch: PathBuf,
+    readable: Vec<PathBuf>,
+    private: Vec<PathBuf>,
+    env: BTreeMap<String, String>,
+}
+
+impl Sandbox {
+    /// Takes the strongest level that really starts here. Work folders are made in `scratch`, and nothing in
+    /// `private` can be seen, even below a readable folder.
+    pub async fn choose(settings: &SandboxSettings, scratch: &Path, private: &[PathBuf]) -> Result<Self> {
+        let private: Vec<PathBuf> = private.iter().map(PathBuf::as_path).chain([scratch]).flat_map(Path::canonicalize).collect();
+        let mut sandbox = Self {
+            level: Level::None,
+            executable: std::env::current_exe()?,
+            scratch: scratch.canonicalize()?,
+            readable: readable::paths(&settings.read, &private)?,
+            private,
+            env: settings.env.clone(),
+        };
+        let levels: &[Level] = match settings.kind {
+            SandboxKind::Auto => &[Level::Bubblewrap, Level::Landlock],
+            SandboxKind::Bubblewrap => &[Level::Bubblewrap],
+            SandboxKind::Landlock => &[Level::Landlock],
+            SandboxKind::None => &[Level::None],
+        };
+        let mut failures = Vec::new();
+        for &level in levels {
+            sandbox.level = level;
+            match sandbox.start(&sandbox.folder()?, &[]).await {
+                Ok(cell) => return cell.close().await.map(|()| sandbox),
+                Err(error) => failures.push(format!("{level}: {error:#}")),
+            }
+        }
+        let hint = "install bubblewrap; or, to let agents run with all your rights, put `sandbox: {kind: none}` in hone.yaml";
+        Err(Problem::new("no sandbox works on this machine", hint).because(failures.join("; ")).into())
+    }
+
+    pub fn level(&self) -> Level {
+        self.level
+    }
+}
+
+/// Plays the keeper or the guest, if this process was started as one.
+pub fn run_as_helper() -> Option<ExitCode> {
+    let mut arguments = std::env::args_os().skip(1);
+    let result = match arguments.next()?.to_str()? {
+        KEEPER => keeper::run(arguments),
+        GUEST => guest::run(arguments.next()),
+        _ => return None,
+    };
+    Some(result.map_or_else(
+        |error| {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    ))
+}

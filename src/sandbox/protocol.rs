@@ -1,0 +1,82 @@
+//! What hone and the guest say to each other, as one JSON value a line.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub const READY: &str = "ready";
+
+/// The paths that a guest confines itself to, where Landlock is the level.
+#[derive(Serialize, Deserialize)]
+pub struct Grants {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
+/// Each is answered by a `Result` whose error is a message for the agent.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Run(Launch),
+    Read { path: String, max_bytes: usize },
+    Write { path: String, text: String },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub argv: Vec<String>,
+    pub stdin: String,
+    pub env: BTreeMap<String, String>,
+    pub timeout: Duration,
+    /// Of each output stream. The middle of a longer one is dropped as it arrives.
+    pub keep_bytes: usize,
+}
+
+impl Launch {
+    pub fn new(argv: Vec<String>, timeout: Duration, keep_bytes: usize) -> Self {
+        Self { argv, stdin: String::new(), env: BTreeMap::new(), timeout, keep_bytes }
+    }
+
+    pub fn shell(command: &str, timeout: Duration, keep_bytes: usize) -> Self {
+        let shell = if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+        Self::new([shell, "-c", command].map(String::from).into(), timeout, keep_bytes)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Output {
+    pub status: Status,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Status {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+}
+
+impl Status {
+    pub const SUCCESS: Self = Self::Exited(0);
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exit code {code}"),
+            Self::Signalled(signal) => write!(f, "killed by signal {signal}"),
+            Self::TimedOut => write!(f, "stopped at its time limit"),
+        }
+    }
+}
+
+impl Output {
+    /// Both streams, then how the command ended unless it succeeded.
+    pub fn transcript(&self) -> String {
+        let ending = if self.status == Status::SUCCESS { String::new() } else { format!("[{}]", self.status) };
+        let parts = [&self.stdout, &self.stderr, &ending].map(|part| part.trim_end());
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,227 @@
+//! Files by hash.
+//!
+//! Invariant: content is whole and on disk before its hash is returned, and is checked whenever it is read.
+
+mod snapshot;
+mod tree;
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::snapshot::{Listing, Quota, Skipped};
+pub use self::tree::{Blob, Tree, TreePath};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Hash(blake3::Hash);
+
+impl Hash {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(blake3::hash(bytes))
+    }
+
+    pub fn of_value(value: &impl Serialize) -> Result<Self> {
+        Ok(Self::of(&serde_json::to_vec(value)?))
+    }
+}
+
+impl fmt::Display for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.0.to_hex())
+    }
+}
+
+impl fmt::Debug for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self:.12}")
+    }
+}
+
+impl From<Hash> for String {
+    fn from(hash: Hash) -> Self {
+        hash.to_string()
+    }
+}
+
+impl TryFrom<String> for Hash {
+    type Error = blake3::HexError;
+
+    fn try_from(hex: String) -> Result<Self, Self::Error> {
+        blake3::Hash::from_hex(hex).map(Self)
+    }
+}
+
+/// The hash of a value that the store holds as JSON.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Stored<T> {
+    pub hash: Hash,
+    #[serde(skip)]
+    kind: PhantomData<fn() -> T>,
+}
+
+impl<T> Clone for Stored<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Stored<T> {}
+
+impl<T> PartialEq for Stored<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash == other.hash
+    }
+}
+
+impl<T> fmt::Debug for Stored<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.hash.fmt(f)
+    }
+}
+
+impl<T> From<Hash> for Stored<T> {
+    fn from(hash: Hash) -> Self {
+        Self { hash, kind: PhantomData }
+    }
+}
+
+#[derive(Clone)]
+pub struct Store {
+    root: PathBuf,
+    /// Set in a draft: the lasting store that it reads through to.
+    under: Option<Box<Store>>,
+}
+
+impl Store {
+    pub fn at(root: PathBuf) -> Self {
+        Self { root, under: None }
+    }
+
+    /// A passing layer in `folder`, for content that may be refused or is needed only once.
+    pub fn draft(&self, folder: PathBuf) -> Self {
+        Self { root: folder, under: Some(Box::new(self.clone())) }
+    }
+
+    /// Makes a draft's content last.
+    pub fn take_from(&self, draft: &Self, hashes: impl IntoIterator<Item = Hash>) -> Result<()> {
+        for hash in hashes {
+            let file = File::open(draft.find(hash))?;
+            self.keep(Blob { hash, size: file.metadata()?.len(), executable: false }, file)?;
+        }
+        Ok(())
+    }
+
+    /// Everything in this layer.
+    pub fn hashes(&self) -> impl Iterator<Item = Hash> + use<> {
+        let files = walkdir::WalkDir::new(&self.root).min_depth(2).into_iter().flatten();
+        files.filter_map(|file| file.relative_path().to_str()?.replace('/', "").try_into().ok())
+    }
+
+    pub fn put<T: Serialize>(&self, value: &T) -> Result<Stored<T>> {
+        Ok(self.put_bytes(&serde_json::to_vec(value)?)?.hash.into())
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, stored: Stored<T>) -> Result<T> {
+        serde_json::from_slice(&self.bytes(stored.hash)?).with_context(|| format!("stored value {stored:?} is not readable"))
+    }
+
+    pub fn put_bytes(&self, bytes: &[u8]) -> Result<Blob> {
+        let blob = Blob { hash: Hash::of(bytes), size: bytes.len() as u64, executable: false };
+        self.keep(blob, bytes)?;
+        Ok(blob)
+    }
+
+    pub fn bytes(&self, hash: Hash) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy(hash, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Streams content out. It is known to be whole only when this returns.
+    pub fn copy(&self, hash: Hash, to: &mut impl Write) -> Result<()> {
+        let path = self.find(hash);
+        let file = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+        ensure!(copy_hashing(file, to)? == hash, "{} is damaged: it no longer matches its hash", path.display());
+        Ok(())
+    }
+
+    fn path(&self, hash: Hash) -> PathBuf {
+        let hex = hash.to_string();
+        self.root.join(&hex[..2]).join(&hex[2..])
+    }
+
+    fn find(&self, hash: Hash) -> PathBuf {
+        let path = self.path(hash);
+        self.under.as_ref().filter(|_| !path.exists()).map_or(path, |under| under.find(hash))
+    }
+
+    fn keep(&self, blob: Blob, content: impl Read) -> Result<()> {
+        let path = self.path(blob.hash);
+        if self.find(blob.hash).metadata().is_ok_and(|held| held.len() == blob.size) {
+            return Ok(());
+        }
+        let write = |shard: &Path| -> Result<()> {
+            let new_shard = !shard.exists();
+            fs::create_dir_all(shard)?;
+            let mut file = tempfile::NamedTempFile::new_in(shard)?;
+            ensure!(copy_hashing(content, &mut file)? == blob.hash, "a file changed while it was being read");
+            if self.under.is_some() {
+                return Ok(file.persist(&path).map(drop)?);
+            }
+            file.as_file().sync_all()?;
+            file.persist(&path)?;
+            File::open(shard)?.sync_all()?;
+            if new_shard {
+                File::open(&self.root)?.sync_all()?;
+            }
+            Ok(())
+        };
+        write(path.parent().unwrap_or(&self.root)).with_context(|| format!("cannot write to {}", self.root.display()))
+    }
+}
+
+fn copy_hashing(mut from: impl Read, to: &mut impl Write) -> io::Result<Hash> {
+    let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; 1 << 16]);
+    loop {
+        match from.read(&mut buffer)? {
+            0 => return Ok(Hash(hasher.finalize())),
+            read => {
+                hasher.update(&buffer[..read]);
+                to.write_all(&buffer[..read])?;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn scratch() -> (tempfile::TempDir, Store) {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::at(folder.path().join("store"));
+        (folder, store)
+    }
+
+    pub fn tree_of(store: &Store, files: &[(&str, &str)]) -> Tree {
+        files.iter().map(|(path, text)| (path.parse().unwrap(), store.put_bytes(text.as_bytes()).unwrap())).collect()
+    }
+
+    #[test]
+    fn a_torn_file_is_never_served_and_is_mended_by_the_next_write() {
+        let (_folder, store) = scratch();
+        let hash = store.put_bytes(b"whole").unwrap().hash;
+        fs::write(store.path(hash), "who").unwrap();
+        assert!(store.bytes(hash).unwrap_err().to_string().contains("is damaged"));
+        store.put_bytes(b"whole").unwrap();
+        assert_eq!(store.bytes(hash).unwrap(), b"whole");
+    }
+}

@@ -1,0 +1,227 @@
+//! A folder as a value: paths, each with the hash of its content.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::ops::{Deref, DerefMut};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::str::FromStr;
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Hash, Store};
+use crate::text;
+
+/// A relative path known to stay inside its tree, and short enough to be written below any work folder.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct TreePath(String);
+
+impl TreePath {
+    /// This path inside `folder`, which hone itself names.
+    pub fn under(&self, folder: &str) -> Self {
+        Self(format!("{folder}/{self}"))
+    }
+}
+
+impl FromStr for TreePath {
+    type Err = anyhow::Error;
+
+    fn from_str(path: &str) -> Result<Self> {
+        let names: Vec<&str> = path.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+        let shown = text::headline(path, 100);
+        ensure!(!path.starts_with('/') && !names.contains(&".."), "the path `{shown}` leads outside its folder");
+        ensure!(!names.is_empty(), "the path `{shown}` names no file");
+        ensure!(!path.contains(char::is_control), "the path `{shown}` holds a control character");
+        ensure!(path.len() <= 2048 && names.iter().all(|name| name.len() <= 255), "the path `{shown}` is too long");
+        Ok(Self(names.join("/")))
+    }
+}
+
+impl TryFrom<String> for TreePath {
+    type Error = anyhow::Error;
+
+    fn try_from(path: String) -> Result<Self> {
+        path.parse()
+    }
+}
+
+impl Deref for TreePath {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for TreePath {
+    fn borrow(&self) -> &str {
+        self
+    }
+}
+
+impl fmt::Display for TreePath {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Blob {
+    pub hash: Hash,
+    pub size: u64,
+    pub executable: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tree(BTreeMap<TreePath, Blob>);
+
+impl Tree {
+    pub fn size(&self) -> u64 {
+        self.values().map(|blob| blob.size).sum()
+    }
+
+    /// Adds every file of `other` below `folder`.
+    pub fn graft(&mut self, folder: &str, other: &Self) {
+        self.extend(other.iter().map(|(path, blob)| (path.under(folder), *blob)));
+    }
+
+    /// The files below `folder`, as a tree of their own.
+    pub fn subtree(&self, folder: &str) -> Self {
+        let inside = |path: &TreePath| Some(TreePath(path.strip_prefix(folder)?.strip_prefix('/')?.to_owned()));
+        self.iter().filter_map(|(path, blob)| Some((inside(path)?, *blob))).collect()
+    }
+
+    /// The paths that were added, changed or removed between the two trees.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a TreePath> {
+        self.keys().chain(other.keys()).filter(|path| self.get(*path) != other.get(*path)).collect()
+    }
+
+    /// A file that is in the way of `path`: one of its folders, or something below it.
+    pub fn obstacle(&self, path: &TreePath) -> Option<&TreePath> {
+        let folder = format!("{path}/");
+        let below = self.range(TreePath(folder.clone())..).next().filter(|(other, _)| other.starts_with(&folder));
+        let above = path.match_indices('/').find_map(|(end, _)| self.get_key_value(&path[..end]));
+        below.or(above).map(|(path, _)| path)
+    }
+
+    /// Makes the changes that lead from `before` to `after`. They win over whatever is in their way.
+    pub fn replay(&mut self, before: &Self, after: &Self) {
+        for path in before.differences(after) {
+            self.remove(path);
+            if let Some(blob) = after.get(path) {
+                while let Some(obstacle) = self.obstacle(path).cloned() {
+                    self.remove(&obstacle);
+                }
+                self.insert(path.clone(), *blob);
+            }
+        }
+    }
+}
+
+impl Deref for Tree {
+    type Target = BTreeMap<TreePath, Blob>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Tree {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+impl FromIterator<(TreePath, Blob)> for Tree {
+    fn from_iter<I: IntoIterator<Item = (TreePath, Blob)>>(files: I) -> Self {
+        Self(files.into_iter().collect())
+    }
+}
+
+impl Store {
+    /// Writes a tree into a folder. It never replaces a file.
+    pub fn check_out(&self, tree: &Tree, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        for (path, blob) in tree.iter() {
+            let path = folder.join(&**path);
+            let write = || {
+                fs::create_dir_all(path.parent().unwrap_or(folder))?;
+                let mode = if blob.executable { 0o755 } else { 0o644 };
+                self.copy(blob.hash, &mut OpenOptions::new().write(true).create_new(true).mode(mode).open(&path)?)
+            };
+            write().with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// A file as text for a reader. One that is binary or very large is described instead.
+    pub fn text(&self, blob: Blob) -> Result<String> {
+        const MAX_BYTES: u64 = 4 << 20;
+        if blob.size > MAX_BYTES {
+            return Ok(format!("[a large file: {} bytes, hash {:?}]\n", blob.size, blob.hash));
+        }
+        let described = || format!("[not UTF-8 text: {} bytes, hash {:?}]\n", blob.size, blob.hash);
+        Ok(text::decode(&self.bytes(blob.hash)?).map_or_else(described, Into::into))
+    }
+
+    /// Passes a file to `look` in overlapping pieces, so that no short pattern is split and memory stays flat.
+    pub fn scan(&self, blob: Blob, look: impl FnMut(&[u8])) -> Result<()> {
+        struct Window<F>(Vec<u8>, F);
+        impl<F: FnMut(&[u8])> Write for Window<F> {
+            fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+                self.0.drain(..self.0.len().saturating_sub(512));
+                self.0.extend(piece);
+                (self.1)(&self.0);
+                Ok(piece.len())
+            }
+
+            fn flush(&mut self) -> io::Result<()> {
+                Ok(())
+            }
+        }
+        self.copy(blob.hash, &mut Window(Vec::new(), look))
+    }
+
+    /// A unified diff of one file, which is absent on a side where it is `None`.
+    pub fn diff_file(&self, path: &str, old: Option<&Blob>, new: Option<&Blob>) -> Result<String> {
+        let side = |blob: Option<&Blob>, prefix| -> Result<(String, String)> {
+            Ok(match blob {
+                Some(blob) => (format!("{prefix}/{path}"), self.text(*blob)?),
+                None => ("/dev/null".into(), String::new()),
+            })
+        };
+        let ((old_name, old_text), (new_name, new_text)) = (side(old, "a")?, side(new, "b")?);
+        Ok(format!("--- {old_name}\n+++ {new_name}\n{}", text::diff(&old_text, &new_text)))
+    }
+
+    pub fn diff(&self, old: &Tree, new: &Tree) -> Result<String> {
+        old.differences(new).into_iter().map(|path| self.diff_file(path, old.get(path), new.get(path))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::{scratch, tree_of};
+    use super::*;
+
+    #[test]
+    fn no_path_leads_outside_its_tree() {
+        for path in ["/etc/passwd", "../x", "a/../../x", "", ".", "a\nb"] {
+            assert!(path.parse::<TreePath>().is_err(), "{path}");
+        }
+        assert_eq!(&*"./a//b/".parse::<TreePath>().unwrap(), "a/b");
+    }
+
+    #[test]
+    fn replayed_changes_win_over_a_file_in_their_way() {
+        let (_folder, store) = scratch();
+        let mut tree = tree_of(&store, &[("a", "file"), ("b", "kept"), ("c", "old")]);
+        tree.replay(&tree_of(&store, &[("c", "old")]), &tree_of(&store, &[("a/x", "new")]));
+        assert_eq!(tree, tree_of(&store, &[("a/x", "new"), ("b", "kept")]));
+    }
+}

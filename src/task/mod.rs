@@ -1,0 +1,145 @@
+//! Tasks, read from folders or JSONL and split into a visible part and a hidden part.
+//!
+//! Invariant: the visible part is built from named fields only, and no answer key is among its files.
+
+mod fields;
+mod folder;
+mod jsonl;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use self::fields::Fields;
+use crate::config::{Settings, Timeout};
+use crate::error::Problem;
+use crate::store::{Listing, Quota, Store, Stored, Tree, TreePath};
+use crate::text;
+use crate::tripwire::{Markers, Tripwire};
+use crate::unit::HARNESS_FOLDER;
+
+/// All that the loop may know about a task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub domain: String,
+    pub id: String,
+    pub prompt: String,
+    pub files: Stored<Tree>,
+    pub outputs: Vec<TreePath>,
+    pub check: Option<String>,
+    pub timeout: Option<Timeout>,
+    pub own_markers: Markers,
+}
+
+impl Task {
+    /// `DOMAIN/TASK`, safe as a path and as a ref.
+    pub fn slug(&self) -> String {
+        format!("{}/{}", text::slug(&self.domain), text::slug(&self.id))
+    }
+}
+
+/// What is kept for grading. No rollout or session is given any of it.
+#[derive(Serialize, Deserialize)]
+pub struct Hidden {
+    fields: Map<String, Value>,
+    files: Tree,
+}
+
+type Files = BTreeMap<TreePath, PathBuf>;
+
+/// A task that has been checked, and whose files have been found but not yet read.
+pub struct Draft {
+    pub domain: String,
+    pub id: String,
+    /// Where it was written, for messages.
+    origin: String,
+    prompt: String,
+    fields: Fields,
+    files: Files,
+    hidden_files: Files,
+}
+
+#[derive(Default)]
+pub struct Intake {
+    pub drafts: Vec<Draft>,
+    /// What was withheld or passed over, which the user should hear of.
+    pub notices: Vec<String>,
+}
+
+const HINT: &str = "a task is a folder DOMAIN/TASK/ with a task.md, or a JSONL line with a `prompt`; see docs/tasks.md";
+
+impl Intake {
+    pub fn read(source: &Path, settings: &Settings) -> Result<Self, Problem> {
+        let problem = |what: &str| Problem::bad_input(format!("{} {what}", source.display()), HINT);
+        let metadata = source.metadata().map_err(|error| problem("cannot be opened").because(error))?;
+        let mut intake = Self::default();
+        let read = if metadata.is_dir() { folder::read } else { jsonl::read };
+        read(source, settings, &mut intake).map_err(|error| problem("holds a task that is not valid").because(error))?;
+        if intake.drafts.is_empty() {
+            let problem = problem("holds no task");
+            return Err(if let Some(notice) = intake.notices.first() { problem.because(notice) } else { problem });
+        }
+        let mut seen = HashMap::new();
+        for Draft { domain, id, origin, .. } in &intake.drafts {
+            if let Some(first) = seen.insert((domain, id), origin) {
+                let what = format!("the task id `{}` is repeated in its domain", text::headline(id, 80));
+                return Err(Problem::bad_input(what, "give each task an id of its own").because(format!("{first} and {origin}")));
+            }
+        }
+        Ok(intake)
+    }
+
+    fn add(&mut self, mut draft: Draft, settings: &Settings) -> Result<()> {
+        let limits = &settings.limits;
+        ensure!(self.drafts.len() < limits.stream_tasks, "a stream holds at most {} tasks (limits.stream_tasks)", limits.stream_tasks);
+        ensure!(!draft.prompt.trim().is_empty(), "its prompt is empty");
+        ensure!(draft.prompt.len() as u64 <= limits.prompt_bytes, "its prompt has more than {} bytes (limits.prompt_bytes)", limits.prompt_bytes);
+        let reserved = draft.files.keys().any(|path| path.split('/').next() == Some(HARNESS_FOLDER));
+        ensure!(!reserved, "its files hold `{}`, which is where the harness goes", HARNESS_FOLDER);
+        let (keys, files): (Files, Files) = draft.files.into_iter().partition(|(path, _)| settings.answer_keys.covers_anywhere(path));
+        if let Some(first) = keys.keys().next() {
+            let withheld = text::count(keys.len(), "input file");
+            self.notices.push(format!("{}: {withheld} withheld by answer_keys, such as {first}", draft.origin));
+        }
+        draft.files = files;
+        draft.hidden_files.extend(keys.into_iter().map(|(name, path)| (name.under("files"), path)));
+        self.drafts.push(draft);
+        Ok(())
+    }
+}
+
+impl Draft {
+    pub fn store(self, store: &Store, tripwire: &Tripwire) -> Result<(Task, Hidden)> {
+        let Self { domain, id, prompt, fields, .. } = self;
+        let files = store.put_files(&self.files)?;
+        let asked = format!("{prompt}\n{}", fields.outputs.iter().map(|path| format!("./{path} ")).collect::<String>());
+        let own_markers = tripwire.markers(store, &asked, &files)?;
+        let Fields { outputs, check, timeout, hidden } = fields;
+        let task = Task { domain, id, prompt, files: store.put(&files)?, outputs, check, timeout, own_markers };
+        Ok((task, Hidden { fields: hidden, files: store.put_files(&self.hidden_files)? }))
+    }
+}
+
+fn quota(settings: &Settings) -> Quota {
+    Quota { bytes: settings.limits.task_bytes, files: settings.limits.task_files, setting: "task" }
+}
+
+/// Lists a folder of inputs. Whatever cannot be copied is refused, since the task would silently lack it.
+fn list(folder: &Path, settings: &Settings) -> Result<Files> {
+    ensure!(!folder.is_symlink(), "it is a link, and links are not followed");
+    ensure!(folder.is_dir(), "it is not a folder");
+    let listing = Listing::of(folder, quota(settings), is_litter)?;
+    listing.skipped.first().map_or(Ok(listing.files), |skipped| Err(anyhow::anyhow!("{skipped}")))
+}
+
+/// What file managers and archivers leave behind.
+fn is_litter(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    matches!(&*name, ".DS_Store" | "Thumbs.db" | "desktop.ini" | "__MACOSX") || name.starts_with("._")
+}
+
+#[cfg(test)]
+mod tests;

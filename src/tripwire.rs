@@ -1,0 +1,132 @@
+//! Recognises a grader's verdict, by a file's name or by a JSON key with a score after it.
+//!
+//! Invariant: nothing here returns the text that it matched, so no message can quote a verdict.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use regex::bytes::Regex;
+
+use crate::config::{Globs, Verdicts};
+use crate::store::{Blob, Store, Tree};
+
+pub const MASK: &str = "[withheld: this looks like a grader's verdict]";
+
+/// The verdict keys and file names that something holds.
+pub type Markers = BTreeSet<String>;
+
+pub struct Tripwire {
+    files: Globs,
+    keys: Option<Regex>,
+    excused: Markers,
+}
+
+impl Tripwire {
+    pub fn new(verdicts: &Verdicts) -> Result<Self> {
+        let keys: Vec<String> = verdicts.keys.iter().map(|key| regex::escape(key)).collect();
+        // The quotes may be escaped, as they are where JSON is printed inside JSON.
+        let pattern = format!(r#"(?i-u)["']({})\\*["']\s*:\s*(?:\\*["'])?(?:-?\.?\d|true|false)"#, keys.join("|"));
+        let keys = (!keys.is_empty()).then(|| Regex::new(&pattern)).transpose()?;
+        Ok(Self { files: verdicts.files.clone(), keys, excused: Markers::new() })
+    }
+
+    /// A marker that a task's own material holds is no leak in the work done on that task.
+    pub fn excusing(self, own: &Markers) -> Self {
+        Self { excused: own.clone(), ..self }
+    }
+
+    pub fn markers(&self, store: &Store, prompt: &str, files: &Tree) -> Result<Markers> {
+        let mut markers: Markers = self.keys_in(prompt.as_bytes()).chain(self.names_in(prompt)).collect();
+        // A task may ask for a key by name, with no score after it.
+        let quoted = prompt.split(|c: char| !c.is_alphanumeric() && c != '_');
+        markers.extend(quoted.flat_map(|word| self.keys_in(format!("\"{word}\":1").as_bytes()).collect::<Vec<_>>()));
+        for (path, blob) in files.iter() {
+            markers.extend(self.name_of(path));
+            store.scan(*blob, |piece| markers.extend(self.keys_in(piece)))?;
+        }
+        Ok(markers)
+    }
+
+    pub fn finds_in_text(&self, text: &str) -> bool {
+        self.any_foreign(self.keys_in(text.as_bytes()))
+    }
+
+    /// Withholds the whole text if it holds a verdict, and says whether it did.
+    pub fn mask(&self, text: &mut String) -> bool {
+        let found = self.finds_in_text(text);
+        if found {
+            *text = MASK.into();
+        }
+        found
+    }
+
+    /// Whether a command names a verdict's file, whose content may be a bare number.
+    pub fn finds_named(&self, command: &str) -> bool {
+        self.any_foreign(self.names_in(command))
+    }
+
+    pub fn finds_in_file(&self, store: &Store, path: &str, blob: Blob) -> Result<bool> {
+        let mut found = self.any_foreign(self.name_of(path).into_iter());
+        store.scan(blob, |piece| found = found || self.any_foreign(self.keys_in(piece)))?;
+        Ok(found)
+    }
+
+    fn any_foreign(&self, mut markers: impl Iterator<Item = String>) -> bool {
+        markers.any(|marker| !self.excused.contains(&marker))
+    }
+
+    fn keys_in<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = String> + 'a {
+        let found = self.keys.iter().flat_map(move |keys| keys.captures_iter(bytes));
+        found.map(|key| String::from_utf8_lossy(&key[1]).to_lowercase())
+    }
+
+    fn names_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = String> + 'a {
+        let words = text.split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c));
+        let paths = words.filter(|word| word.len() <= 512 && word.contains(['.', '/']));
+        paths.filter_map(|path| self.name_of(path.trim_end_matches('.')))
+    }
+
+    fn name_of(&self, path: &str) -> Option<String> {
+        self.files.covers_anywhere(path).then(|| path.rsplit('/').next().unwrap_or(path).to_lowercase())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::tests::{scratch, tree_of};
+
+    fn tripwire() -> Tripwire {
+        Tripwire::new(&Verdicts::default()).unwrap()
+    }
+
+    #[test]
+    fn a_key_counts_only_with_a_score() {
+        for text in [r#"{"pass_rate": 0.5}"#, r#"{\"passed_count\":3}"#, "{'all_pass': True}", r#""Reward" : "1""#] {
+            assert!(tripwire().finds_in_text(text), "{text}");
+        }
+        for text in ["the pass_rate is high", r#"report["pass_rate"]"#, r#"{"pass_rate": rate}"#] {
+            assert!(!tripwire().finds_in_text(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_verdict_is_found_by_name_and_deep_inside_a_large_file() {
+        let (_folder, store) = scratch();
+        let large = " ".repeat((1 << 16) - 5) + r#""pass_rate": 1"#;
+        let tree = tree_of(&store, &[("a/.logs/Reward.txt", "1"), ("large", &large), ("rewards.md", "1")]);
+        let found = tree.iter().map(|(path, blob)| tripwire().finds_in_file(&store, path, *blob).unwrap());
+        assert_eq!(found.collect::<Vec<_>>(), [true, true, false]);
+    }
+
+    #[test]
+    fn a_tasks_own_markers_excuse_no_others() {
+        let (_folder, store) = scratch();
+        let files = tree_of(&store, &[("runs.json", r#"{"reward": 2}"#)]);
+        let own = tripwire().markers(&store, "Write all_pass to verdict.json.", &files).unwrap();
+        let excused = tripwire().excusing(&own);
+        assert!(!excused.finds_in_text(r#"{"reward": 7, "all_pass": true}"#));
+        assert!(!excused.finds_named("cat out/verdict.json"));
+        assert!(excused.finds_in_text(r#"{"pass_rate": 7}"#) && excused.finds_named("cat /logs/reward.txt"));
+    }
+}
