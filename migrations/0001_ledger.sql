@@ -1,0 +1,181 @@
+-- Money is in micro-dollars, and NULL where a model has no price. Times are Unix seconds.
+
+CREATE TABLE streams (
+    id            INTEGER PRIMARY KEY,
+    goal          TEXT NOT NULL CHECK (goal IN ('refine', 'solve')),
+    k             INTEGER NOT NULL CHECK (k >= 1),
+    recipe        TEXT NOT NULL,
+    sandbox       TEXT NOT NULL,
+    -- The folders that its tasks came from, as a JSON list. No sandbox may show them.
+    sources       TEXT NOT NULL,
+    out           TEXT NOT NULL,
+    -- The library branch that it reads and writes, and what that held when it began.
+    branch        TEXT,
+    library_start TEXT,
+    entry_mark    INTEGER NOT NULL,
+    same_base     INTEGER REFERENCES streams,
+    max_usd       INTEGER CHECK (max_usd >= 0),
+    max_tokens    INTEGER CHECK (max_tokens >= 0),
+    state         TEXT NOT NULL DEFAULT 'running' CHECK (state IN ('running', 'paused', 'done', 'failed', 'cancelled')),
+    -- Set as soon as a pause is decided. The state follows when the last unit has landed.
+    paused_by     TEXT CHECK (paused_by IN ('user', 'outage', 'cap', 'daily_cap', 'interruption')),
+    cause         TEXT,
+    hint          TEXT,
+    collected     INTEGER NOT NULL DEFAULT FALSE,
+    created_at    INTEGER NOT NULL DEFAULT (unixepoch()),
+    ended_at      INTEGER
+) STRICT;
+
+CREATE TABLE tasks (
+    id             INTEGER PRIMARY KEY,
+    stream         INTEGER NOT NULL REFERENCES streams,
+    domain         TEXT NOT NULL,
+    name           TEXT NOT NULL,
+    -- Its place among the stream's tasks of this domain, from 1.
+    turn           INTEGER NOT NULL,
+    hash           TEXT NOT NULL,
+    key            TEXT,
+    key_place      INTEGER,
+    state          TEXT NOT NULL DEFAULT 'queued' CHECK (state IN ('queued', 'running', 'done', 'failed', 'cancelled')),
+    cause          TEXT,
+    library_commit TEXT,
+    served         TEXT,
+    visible        TEXT NOT NULL,
+    hidden         TEXT NOT NULL,
+    UNIQUE (stream, domain, name),
+    UNIQUE (stream, domain, turn),
+    UNIQUE (key, key_place)
+) STRICT;
+CREATE INDEX tasks_by_state ON tasks (stream, state);
+
+-- One unit of each kind for each number from 1 to k: four rollouts and three editing sessions.
+CREATE TABLE kinds (
+    kind  TEXT PRIMARY KEY,
+    class TEXT NOT NULL
+) STRICT;
+INSERT INTO kinds VALUES
+    ('base', 'rollout'), ('inv', 'rollout'), ('dom', 'rollout'), ('final', 'rollout'),
+    ('propose-inv', 'session'), ('propose-dom', 'session'), ('compose', 'session'),
+    ('select', 'selection'), ('reflect', 'reflection');
+
+-- How many units of each kind a task's plan calls for.
+CREATE VIEW budget (task, kind, allowed) AS
+SELECT tasks.id, kind,
+       CASE WHEN goal = 'refine' AND class IN ('rollout', 'session') THEN k
+            WHEN goal = 'refine' THEN 1
+            WHEN kind = 'base' THEN k
+            ELSE kind = 'select' AND k > 1 END
+FROM tasks JOIN streams ON streams.id = tasks.stream CROSS JOIN kinds;
+
+CREATE TABLE units (
+    id          INTEGER PRIMARY KEY,
+    task        INTEGER NOT NULL REFERENCES tasks,
+    kind        TEXT NOT NULL REFERENCES kinds,
+    number      INTEGER NOT NULL,
+    reused      INTEGER NOT NULL DEFAULT FALSE,
+    fell_back   INTEGER NOT NULL DEFAULT FALSE,
+    recorded_at INTEGER,
+    stamp       TEXT,
+    outcome     TEXT,
+    UNIQUE (task, kind, number),
+    CHECK ((outcome IS NULL) = (recorded_at IS NULL))
+) STRICT;
+
+CREATE TABLE attempts (
+    id         INTEGER PRIMARY KEY,
+    unit       INTEGER NOT NULL REFERENCES units,
+    ending     TEXT CHECK (ending IN ('recorded', 'cut', 'outage', 'error')),
+    cause      TEXT,
+    started_at INTEGER NOT NULL DEFAULT (unixepoch()),
+    ended_at   INTEGER
+) STRICT;
+CREATE INDEX attempts_by_unit ON attempts (unit);
+CREATE INDEX attempts_in_flight ON attempts (unit) WHERE ending IS NULL;
+
+-- `usd` and `tokens` start as the worst case, and stay so unless the request is settled.
+CREATE TABLE requests (
+    id           INTEGER PRIMARY KEY,
+    stream       INTEGER REFERENCES streams,
+    attempt      INTEGER REFERENCES attempts,
+    model        TEXT NOT NULL,
+    day          INTEGER NOT NULL,
+    state        TEXT NOT NULL DEFAULT 'held' CHECK (state IN ('held', 'settled', 'uncertain')),
+    usd          INTEGER CHECK (usd >= 0),
+    tokens       INTEGER NOT NULL CHECK (tokens >= 0),
+    input        INTEGER,
+    cached_input INTEGER,
+    cache_write  INTEGER,
+    output       INTEGER
+) STRICT;
+CREATE INDEX requests_by_stream ON requests (stream);
+CREATE INDEX requests_by_attempt ON requests (attempt);
+CREATE INDEX requests_by_day ON requests (day);
+
+-- An entry's name is recorded before git gets it, and its commit after.
+CREATE TABLE entries (
+    id        INTEGER PRIMARY KEY,
+    task      INTEGER NOT NULL UNIQUE REFERENCES tasks,
+    branch    TEXT NOT NULL,
+    domain    TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    commit_id TEXT,
+    UNIQUE (branch, domain, name)
+) STRICT;
+
+CREATE TABLE events (
+    id     INTEGER PRIMARY KEY,
+    stream INTEGER NOT NULL REFERENCES streams,
+    task   INTEGER REFERENCES tasks,
+    unit   TEXT,
+    kind   TEXT NOT NULL,
+    text   TEXT NOT NULL,
+    at     INTEGER NOT NULL DEFAULT (unixepoch())
+) STRICT;
+CREATE INDEX events_by_stream ON events (stream);
+
+-- The identity. These are triggers, since CHECK sees one row and foreign keys can be switched off.
+-- REPLACE deletes without firing a trigger, so each insert also refuses a row that is there already.
+
+CREATE TRIGGER unit_within_budget BEFORE INSERT ON units
+WHEN NOT EXISTS (SELECT 1 FROM budget WHERE task = NEW.task AND kind = NEW.kind AND NEW.number BETWEEN 1 AND allowed)
+  OR EXISTS (SELECT 1 FROM units WHERE id = NEW.id OR (task = NEW.task AND kind = NEW.kind AND number = NEW.number))
+BEGIN SELECT RAISE(ABORT, 'this unit is beyond the budget of its task'); END;
+
+CREATE TRIGGER done_only_with_whole_budget BEFORE UPDATE OF state ON tasks
+WHEN NEW.state = 'done' AND (SELECT count(*) FROM units WHERE task = NEW.id AND recorded_at IS NOT NULL)
+                         <> (SELECT sum(allowed) FROM budget WHERE task = NEW.id)
+BEGIN SELECT RAISE(ABORT, 'this task is short of its budget'); END;
+
+CREATE TRIGGER task_starts_queued BEFORE INSERT ON tasks
+WHEN NEW.state <> 'queued' OR EXISTS (SELECT 1 FROM tasks WHERE id = NEW.id)
+  OR EXISTS (SELECT 1 FROM tasks WHERE stream = NEW.stream AND domain = NEW.domain AND name = NEW.name)
+BEGIN SELECT RAISE(ABORT, 'a task is added once, as queued'); END;
+
+CREATE TRIGGER stream_is_added_once BEFORE INSERT ON streams WHEN EXISTS (SELECT 1 FROM streams WHERE id = NEW.id)
+BEGIN SELECT RAISE(ABORT, 'the plan of a stream is frozen'); END;
+
+CREATE TRIGGER plan_is_frozen BEFORE UPDATE OF id, goal, k, recipe ON streams
+BEGIN SELECT RAISE(ABORT, 'the plan of a stream is frozen'); END;
+
+CREATE TRIGGER task_keeps_its_stream BEFORE UPDATE OF id, stream ON tasks
+BEGIN SELECT RAISE(ABORT, 'a task stays in its stream'); END;
+
+CREATE TRIGGER unit_is_recorded_once BEFORE UPDATE ON units
+WHEN OLD.recorded_at IS NOT NULL OR (NEW.id, NEW.task, NEW.kind, NEW.number) <> (OLD.id, OLD.task, OLD.kind, OLD.number)
+BEGIN SELECT RAISE(ABORT, 'a unit keeps its place, and is recorded once'); END;
+
+CREATE TRIGGER recorded_work_is_not_bought_again BEFORE INSERT ON attempts
+WHEN (SELECT recorded_at FROM units WHERE id = NEW.unit) IS NOT NULL
+BEGIN SELECT RAISE(ABORT, 'this unit is recorded already'); END;
+
+CREATE TRIGGER request_is_settled_once BEFORE UPDATE ON requests WHEN OLD.state <> 'held'
+BEGIN SELECT RAISE(ABORT, 'this request is settled already'); END;
+
+CREATE TRIGGER kinds_are_not_added BEFORE INSERT ON kinds BEGIN SELECT RAISE(ABORT, 'the kinds are fixed'); END;
+CREATE TRIGGER kinds_are_not_changed BEFORE UPDATE ON kinds BEGIN SELECT RAISE(ABORT, 'the kinds are fixed'); END;
+CREATE TRIGGER kinds_stay BEFORE DELETE ON kinds BEGIN SELECT RAISE(ABORT, 'the kinds are fixed'); END;
+CREATE TRIGGER streams_stay BEFORE DELETE ON streams BEGIN SELECT RAISE(ABORT, 'the ledger forgets nothing'); END;
+CREATE TRIGGER tasks_stay BEFORE DELETE ON tasks BEGIN SELECT RAISE(ABORT, 'the ledger forgets nothing'); END;
+CREATE TRIGGER units_stay BEFORE DELETE ON units BEGIN SELECT RAISE(ABORT, 'the ledger forgets nothing'); END;
+CREATE TRIGGER attempts_stay BEFORE DELETE ON attempts BEGIN SELECT RAISE(ABORT, 'the ledger forgets nothing'); END;
+CREATE TRIGGER requests_stay BEFORE DELETE ON requests BEGIN SELECT RAISE(ABORT, 'the ledger forgets nothing'); END;

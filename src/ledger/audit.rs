@@ -1,0 +1,39 @@
+//! Checks the ledger against itself, without trusting its triggers.
+
+use anyhow::Result;
+use sqlx::query_scalar;
+
+use super::Ledger;
+
+/// Each gives one line for each breach.
+const CHECKS: [&str; 8] = [
+    "SELECT 'SQLite reports: ' || integrity_check FROM pragma_integrity_check WHERE integrity_check <> 'ok'",
+    "SELECT 'a row of ' || \"table\" || ' points to a missing row of ' || parent FROM pragma_foreign_key_check",
+    "SELECT format('task %d/%s/%s has %d units of kind %s, and its budget is %d', stream, domain, name, made, kind, allowed)
+     FROM (SELECT *, (SELECT count(*) FROM units WHERE units.task = budget.task AND units.kind = budget.kind
+                      AND (state <> 'done' OR recorded_at IS NOT NULL)) made FROM budget JOIN tasks ON tasks.id = budget.task)
+     WHERE (served IS NOT NULL OR state = 'done') AND made <> allowed",
+    "SELECT format('unit %s%d of task %d/%s/%s is not the result of its last attempt alone', kind, number, stream, domain, name)
+     FROM units JOIN tasks ON tasks.id = units.task
+     WHERE (SELECT count(*) FROM attempts WHERE unit = units.id AND ending = 'recorded') <> (recorded_at IS NOT NULL AND NOT reused)
+        OR (recorded_at IS NOT NULL AND (SELECT ending FROM attempts WHERE unit = units.id ORDER BY id DESC) <> 'recorded')",
+    "SELECT format('request %d is still held, although its attempt has ended', requests.id)
+     FROM requests JOIN attempts ON attempts.id = attempt WHERE state = 'held' AND ending IS NOT NULL",
+    "SELECT format('stream %d is %s, but has tasks that have not ended', id, state) FROM streams
+     WHERE state NOT IN ('running', 'paused') AND EXISTS (SELECT 1 FROM tasks WHERE stream = streams.id AND state IN ('queued', 'running'))",
+    "SELECT format('task %d/%s/%s is done, but has no entry', stream, domain, name) FROM tasks JOIN streams ON streams.id = stream
+     WHERE tasks.state = 'done' AND branch IS NOT NULL AND NOT EXISTS (SELECT 1 FROM entries WHERE task = tasks.id AND commit_id IS NOT NULL)",
+    "SELECT format('request %d was billed to another stream than that of its unit', requests.id)
+     FROM requests JOIN attempts ON attempts.id = attempt JOIN units ON units.id = unit JOIN tasks ON tasks.id = task
+     WHERE requests.stream IS NOT tasks.stream",
+];
+
+impl Ledger {
+    pub async fn breaches(&self) -> Result<Vec<String>> {
+        let mut breaches = Vec::new();
+        for check in CHECKS {
+            breaches.extend(query_scalar::<_, String>(check).fetch_all(&self.readers).await?);
+        }
+        Ok(breaches)
+    }
+}

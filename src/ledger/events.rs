@@ -1,0 +1,80 @@
+//! What happened, in words. An event is committed together with the change that it tells of.
+
+use anyhow::Result;
+use serde::Serialize;
+use sqlx::{FromRow, query, query_as};
+
+use super::{Ledger, Statement, StreamId, TaskId};
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(rename_all = "snake_case")]
+pub enum Kind {
+    Stream,
+    Task,
+    /// A unit was recorded.
+    Unit,
+    /// An attempt ended without a result.
+    Attempt,
+    Warning,
+}
+
+pub struct Note {
+    pub stream: StreamId,
+    pub task: Option<TaskId>,
+    pub unit: Option<String>,
+    pub kind: Kind,
+    pub text: String,
+}
+
+#[derive(Serialize, FromRow)]
+pub struct Event {
+    pub id: i64,
+    pub at: i64,
+    pub stream: StreamId,
+    /// `DOMAIN/TASK`.
+    pub task: Option<String>,
+    pub unit: Option<String>,
+    pub kind: Kind,
+    pub text: String,
+}
+
+impl Note {
+    pub fn on_stream(stream: StreamId, kind: Kind, text: impl Into<String>) -> Self {
+        Self { stream, task: None, unit: None, kind, text: text.into() }
+    }
+
+    pub(super) fn statement(self) -> Statement {
+        self.bound(query("INSERT INTO events (stream, task, unit, kind, text) VALUES (?, ?, ?, ?, ?)"))
+    }
+
+    /// Told only if the statement before it changed a row.
+    pub(super) fn if_changed(self) -> Statement {
+        self.bound(query("INSERT INTO events (stream, task, unit, kind, text) SELECT ?, ?, ?, ?, ? WHERE changes()"))
+    }
+
+    fn bound(self, insert: Statement) -> Statement {
+        insert.bind(self.stream).bind(self.task).bind(self.unit).bind(self.kind).bind(text::headline(&self.text, 600))
+    }
+}
+
+impl Ledger {
+    pub async fn note(&self, note: Note) -> Result<()> {
+        self.write([note.statement()]).await.map(drop)
+    }
+
+    /// The next page of events, of one stream or of all.
+    pub async fn events(&self, stream: Option<StreamId>, after: i64) -> Result<Vec<Event>> {
+        let select = query_as(
+            "SELECT events.id, at, events.stream, domain || '/' || name task, unit, kind, text
+             FROM events LEFT JOIN tasks ON tasks.id = events.task
+             WHERE events.id > ?1 AND (?2 IS NULL OR events.stream = ?2) ORDER BY events.id LIMIT 1000",
+        );
+        Ok(select.bind(after).bind(stream).fetch_all(&self.readers).await?)
+    }
+
+    pub async fn latest_event(&self) -> Result<i64> {
+        Ok(sqlx::query_scalar("SELECT coalesce(max(id), 0) FROM events").fetch_one(&self.readers).await?)
+    }
+}

@@ -1,0 +1,196 @@
+//! Streams, and the changes of their state.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use sqlx::types::Json;
+use sqlx::{FromRow, query, query_as, query_scalar};
+
+use super::{EventKind, Ledger, NewTask, Note, Statement, StreamId};
+use crate::error::Problem;
+use crate::money::MicroUsd;
+use crate::sandbox::Level;
+use crate::store::Hash;
+use crate::text;
+use crate::unit::Goal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, sqlx::Type, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum StreamState {
+    Running,
+    Paused,
+    Done,
+    /// Every task has ended, and at least one failed.
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(rename_all = "snake_case")]
+pub enum PausedBy {
+    User,
+    Outage,
+    Cap,
+    DailyCap,
+    Interruption,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Pause {
+    pub by: PausedBy,
+    pub cause: String,
+    /// What to do before resuming.
+    pub hint: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, FromRow)]
+pub struct Caps {
+    pub max_usd: Option<MicroUsd>,
+    pub max_tokens: Option<i64>,
+}
+
+#[derive(Clone, FromRow)]
+pub struct Stream {
+    pub id: StreamId,
+    #[sqlx(try_from = "String")]
+    pub recipe: Hash,
+    #[sqlx(try_from = "String")]
+    pub sandbox: Level,
+    #[sqlx(json)]
+    pub sources: BTreeSet<PathBuf>,
+    /// From the project's folder, so that the project can move.
+    pub out: String,
+    pub branch: Option<String>,
+    pub library_start: Option<String>,
+    pub same_base: Option<StreamId>,
+    #[sqlx(flatten)]
+    pub caps: Caps,
+    pub state: StreamState,
+    pub paused_by: Option<PausedBy>,
+    pub cause: Option<String>,
+    pub hint: Option<String>,
+    /// Whether `gc` has freed its work.
+    pub collected: bool,
+    pub created_at: i64,
+    pub ended_at: Option<i64>,
+}
+
+pub struct NewStream {
+    pub goal: Goal,
+    pub k: u32,
+    pub recipe: Hash,
+    pub sandbox: Level,
+    pub out: String,
+    pub branch: Option<String>,
+    pub library_start: Option<String>,
+    pub same_base: Option<StreamId>,
+    pub caps: Caps,
+}
+
+impl Ledger {
+    pub async fn streams(&self) -> Result<Vec<Stream>> {
+        Ok(query_as("SELECT * FROM streams ORDER BY id").fetch_all(&self.readers).await?)
+    }
+
+    pub async fn stream(&self, id: StreamId) -> Result<Stream> {
+        let stream = query_as("SELECT * FROM streams WHERE id = ?").bind(id).fetch_optional(&self.readers).await?;
+        Ok(stream.ok_or_else(|| Problem::bad_input(format!("there is no stream {id}"), "`hone status` lists the streams"))?)
+    }
+
+    pub async fn latest_stream(&self) -> Result<Option<StreamId>> {
+        Ok(query_scalar("SELECT max(id) FROM streams").fetch_one(&self.readers).await?)
+    }
+
+    /// Adds tasks to a stream, which is made first if it is `new`. One that had run out of tasks runs again.
+    pub async fn admit(&self, id: StreamId, new: Option<NewStream>, sources: &BTreeSet<PathBuf>, tasks: Vec<NewTask>) -> Result<()> {
+        let create = new.map(|new| {
+            query(
+                "INSERT INTO streams (id, goal, k, recipe, sandbox, out, branch, library_start, same_base, max_usd, max_tokens, sources, entry_mark)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '[]', (SELECT coalesce(max(id), 0) FROM entries))",
+            )
+            .bind(id)
+            .bind(new.goal.to_string())
+            .bind(new.k)
+            .bind(new.recipe.to_string())
+            .bind(new.sandbox.to_string())
+            .bind(new.out)
+            .bind(new.branch)
+            .bind(new.library_start)
+            .bind(new.same_base)
+            .bind(new.caps.max_usd)
+            .bind(new.caps.max_tokens)
+        });
+        let rest = [
+            query("UPDATE streams SET sources = ? WHERE id = ?").bind(Json(sources.clone())).bind(id),
+            query("UPDATE streams SET state = 'running', ended_at = NULL WHERE id = ? AND state IN ('done', 'failed')").bind(id),
+            Note::on_stream(id, EventKind::Stream, format!("{} added", text::count(tasks.len(), "task"))).statement(),
+        ];
+        self.write(create.into_iter().chain(rest).chain(tasks.into_iter().map(|task| task.statement(id)))).await.map(drop)
+    }
+
+    /// The first reason stands, except against the user's own, which nothing may lift by itself.
+    pub async fn pause(&self, id: StreamId, pause: &Pause) -> Result<()> {
+        let update = query(
+            "UPDATE streams SET paused_by = ?1, cause = ?2, hint = ?3
+             WHERE id = ?4 AND state IN ('running', 'paused') AND (paused_by IS NULL OR ?1 = 'user')",
+        );
+        let update = update.bind(pause.by).bind(pause.cause.clone()).bind(pause.hint.clone()).bind(id);
+        self.write([update, Note::on_stream(id, EventKind::Stream, format!("pausing: {pause}")).if_changed()]).await.map(drop)
+    }
+
+    /// Caps that are given replace the stream's own.
+    pub async fn resume(&self, id: StreamId, caps: Caps) -> Result<()> {
+        let update = query(
+            "UPDATE streams SET state = 'running', paused_by = NULL, cause = NULL, hint = NULL, ended_at = NULL,
+                    max_usd = coalesce(?, max_usd), max_tokens = coalesce(?, max_tokens) WHERE id = ?",
+        );
+        let update = update.bind(caps.max_usd).bind(caps.max_tokens).bind(id);
+        self.write([update, Note::on_stream(id, EventKind::Stream, "resumed").statement()]).await.map(drop)
+    }
+
+    pub async fn cancel(&self, id: StreamId) -> Result<()> {
+        let statements = [
+            query("UPDATE tasks SET state = 'cancelled' WHERE stream = ? AND state IN ('queued', 'running')").bind(id),
+            query("UPDATE streams SET state = 'cancelled', paused_by = NULL, cause = NULL, hint = NULL, ended_at = unixepoch() WHERE id = ?").bind(id),
+            Note::on_stream(id, EventKind::Stream, "cancelled").statement(),
+        ];
+        self.write(statements).await.map(drop)
+    }
+
+    /// Names the state of a stream that has nothing in flight. It stays running if tasks came in meanwhile.
+    pub async fn come_to_rest(&self, id: StreamId) -> Result<()> {
+        let end = query(
+            "UPDATE streams SET paused_by = NULL, cause = NULL, hint = NULL, ended_at = unixepoch(),
+                    state = iif(EXISTS (SELECT 1 FROM tasks WHERE stream = ?1 AND state = 'failed'), 'failed', 'done')
+             WHERE id = ?1 AND state IN ('running', 'paused')
+               AND NOT EXISTS (SELECT 1 FROM tasks WHERE stream = ?1 AND state IN ('queued', 'running'))",
+        );
+        let pause = query("UPDATE streams SET state = 'paused' WHERE id = ? AND state = 'running' AND paused_by IS NOT NULL");
+        let tell = || query("INSERT INTO events (stream, kind, text) SELECT id, 'stream', state FROM streams WHERE id = ? AND changes()").bind(id);
+        self.write([end.bind(id), tell(), pause.bind(id), tell()]).await.map(drop)
+    }
+
+    /// Closes whatever an owner that is gone left open. A request that it may have sent stays charged.
+    pub async fn recover(&self) -> Result<()> {
+        let statements: [Statement; 4] = [
+            query("UPDATE requests SET state = 'uncertain' WHERE state = 'held'"),
+            query("UPDATE attempts SET ending = 'cut', cause = 'hone was stopped', ended_at = unixepoch() WHERE ending IS NULL"),
+            query("INSERT INTO events (stream, kind, text) SELECT id, 'stream', 'found interrupted' FROM streams WHERE state = 'running'"),
+            query(
+                "UPDATE streams SET state = 'paused', paused_by = coalesce(paused_by, 'interruption'),
+                        cause = coalesce(cause, 'hone was stopped') WHERE state = 'running'",
+            ),
+        ];
+        self.write(statements).await.map(drop)
+    }
+
+    pub async fn mark_collected(&self, id: StreamId) -> Result<()> {
+        self.write([query("UPDATE streams SET collected = TRUE WHERE id = ?").bind(id)]).await.map(drop)
+    }
+}

@@ -1,0 +1,136 @@
+//! Units and the attempts at them. Retries are attempts: outside the identity, inside the bill.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use sqlx::{FromRow, query, query_as};
+
+use super::{Ledger, Note, Statement, StreamId, TaskId};
+use crate::unit::Unit;
+
+#[derive(FromRow)]
+pub struct UnitRow {
+    pub id: i64,
+    #[sqlx(try_from = "String")]
+    pub unit: Unit,
+    pub reused: bool,
+    pub in_flight: bool,
+    #[sqlx(json(nullable))]
+    pub stamp: Option<Value>,
+    outcome: Option<String>,
+}
+
+impl UnitRow {
+    pub fn is_recorded(&self) -> bool {
+        self.outcome.is_some()
+    }
+
+    pub fn outcome<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        Ok(self.outcome.as_deref().map(serde_json::from_str).transpose()?)
+    }
+}
+
+pub struct Recorded<'a, T> {
+    pub outcome: &'a T,
+    pub fell_back: bool,
+    /// The hashes of what the result rests on.
+    pub stamp: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AttemptEnding {
+    Recorded,
+    /// By a cap, a pause, a cancel or a kill.
+    Cut,
+    Outage,
+    Error,
+}
+
+#[derive(Serialize, FromRow)]
+pub struct Attempt {
+    pub ending: Option<AttemptEnding>,
+    pub cause: Option<String>,
+    pub started_at: i64,
+    pub ended_at: Option<i64>,
+}
+
+/// Recorded units by class.
+#[derive(Clone, Copy, Debug, Default, Serialize, FromRow)]
+pub struct Tally {
+    pub rollouts: i64,
+    pub rollouts_reused: i64,
+    /// The 3k editing ones.
+    pub sessions: i64,
+    pub selections: i64,
+    pub reflections: i64,
+    pub fallbacks: i64,
+}
+
+impl Tally {
+    pub fn units(self) -> i64 {
+        self.rollouts + self.sessions + self.selections + self.reflections
+    }
+}
+
+impl Ledger {
+    /// In the plan's order.
+    pub async fn units(&self, task: TaskId) -> Result<Vec<UnitRow>> {
+        let select = query_as(
+            "SELECT id, iif(kind IN ('select', 'reflect'), kind, kind || number) unit, reused, stamp, outcome,
+                    EXISTS (SELECT 1 FROM attempts WHERE attempts.unit = units.id AND ending IS NULL) in_flight
+             FROM units WHERE task = ? ORDER BY id",
+        );
+        Ok(select.bind(task).fetch_all(&self.readers).await?)
+    }
+
+    pub async fn attempts(&self, unit: i64) -> Result<Vec<Attempt>> {
+        Ok(query_as("SELECT * FROM attempts WHERE unit = ? ORDER BY id").bind(unit).fetch_all(&self.readers).await?)
+    }
+
+    pub async fn tally(&self, stream: StreamId) -> Result<Tally> {
+        let select = query_as(
+            "SELECT count(*) FILTER (WHERE class = 'rollout') rollouts, count(*) FILTER (WHERE reused) rollouts_reused,
+                    count(*) FILTER (WHERE class = 'session') sessions, count(*) FILTER (WHERE class = 'selection') selections,
+                    count(*) FILTER (WHERE class = 'reflection') reflections, count(*) FILTER (WHERE fell_back) fallbacks
+             FROM tasks JOIN units ON units.task = tasks.id JOIN kinds USING (kind) WHERE stream = ? AND recorded_at IS NOT NULL",
+        );
+        Ok(select.bind(stream).fetch_one(&self.readers).await?)
+    }
+
+    /// Each as `DOMAIN/TASK/UNIT`.
+    pub async fn units_in_flight(&self, stream: StreamId) -> Result<Vec<String>> {
+        let select = sqlx::query_scalar(
+            "SELECT domain || '/' || name || '/' || iif(kind IN ('select', 'reflect'), kind, kind || number)
+             FROM attempts CROSS JOIN units ON units.id = attempts.unit CROSS JOIN tasks ON tasks.id = units.task
+             WHERE ending IS NULL AND stream = ? ORDER BY attempts.unit",
+        );
+        Ok(select.bind(stream).fetch_all(&self.readers).await?)
+    }
+
+    pub async fn begin_attempt(&self, unit: i64) -> Result<i64> {
+        self.write([query("INSERT INTO attempts (unit) VALUES (?)").bind(unit)]).await
+    }
+
+    pub async fn record<T: Serialize>(&self, attempt: i64, recorded: Recorded<'_, T>, note: Note) -> Result<()> {
+        let update = query(
+            "UPDATE units SET outcome = ?, fell_back = ?, stamp = ?, recorded_at = unixepoch() WHERE id = (SELECT unit FROM attempts WHERE id = ?)",
+        );
+        let update = update.bind(serde_json::to_string(recorded.outcome)?).bind(recorded.fell_back).bind(recorded.stamp.to_string());
+        self.write(closing(attempt, AttemptEnding::Recorded, None).into_iter().chain([update.bind(attempt), note.statement()])).await.map(drop)
+    }
+
+    pub async fn give_up_attempt(&self, attempt: i64, ending: AttemptEnding, cause: String, note: Note) -> Result<()> {
+        self.write(closing(attempt, ending, Some(cause)).into_iter().chain([note.statement()])).await.map(drop)
+    }
+}
+
+fn closing(attempt: i64, ending: AttemptEnding, cause: Option<String>) -> [Statement; 2] {
+    [
+        query("UPDATE attempts SET ending = ?, cause = ?, ended_at = unixepoch() WHERE id = ?").bind(ending).bind(cause).bind(attempt),
+        query("UPDATE requests SET state = 'uncertain' WHERE attempt = ? AND state = 'held'").bind(attempt),
+    ]
+}

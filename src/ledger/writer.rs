@@ -1,0 +1,100 @@
+//! The one connection that writes. Whatever queued up during one synced commit shares the next.
+
+use anyhow::{Result, anyhow};
+use sqlx::query::Query;
+use sqlx::sqlite::SqliteArguments;
+use sqlx::{Connection, Sqlite, SqliteConnection};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::crash;
+
+pub type Statement = Query<'static, Sqlite, SqliteArguments>;
+
+const LARGEST_GROUP: usize = 512;
+
+/// An empty write closes the connection.
+struct Write {
+    statements: Vec<Statement>,
+    done: oneshot::Sender<Result<i64>>,
+}
+
+#[derive(Clone)]
+pub struct Writer {
+    queue: mpsc::UnboundedSender<Write>,
+    pub commits: watch::Receiver<u64>,
+}
+
+impl Writer {
+    pub fn start(mut connection: SqliteConnection) -> Self {
+        let (queue, mut writes) = mpsc::unbounded_channel::<Write>();
+        let (committed, commits) = watch::channel(0);
+        tokio::spawn(async move {
+            let (mut group, mut closing) = (Vec::new(), false);
+            while !closing && writes.recv_many(&mut group, LARGEST_GROUP).await > 0 {
+                let (batches, waiters): (Vec<_>, Vec<_>) = group.drain(..).map(|write| (write.statements, write.done)).unzip();
+                closing = batches.iter().any(Vec::is_empty);
+                let results = commit(&mut connection, batches).await.unwrap_or_else(|error| {
+                    waiters.iter().map(|_| Err(anyhow!("the ledger cannot be written: {error}"))).collect()
+                });
+                committed.send_modify(|count| *count += 1);
+                for (waiter, result) in waiters.into_iter().zip(results) {
+                    let _ = waiter.send(result);
+                }
+            }
+            let _ = connection.close().await;
+        });
+        Self { queue, commits }
+    }
+
+    /// Once this has been polled, the write happens even if the caller stops waiting.
+    pub async fn write(&self, statements: Vec<Statement>) -> Result<i64> {
+        let (done, result) = oneshot::channel();
+        let _ = self.queue.send(Write { statements, done });
+        result.await.map_err(|_| anyhow!("the ledger is closed"))?
+    }
+
+    pub async fn close(&self) {
+        let _ = self.write(Vec::new()).await;
+        self.queue.closed().await;
+    }
+}
+
+async fn commit(connection: &mut SqliteConnection, batches: Vec<Vec<Statement>>) -> sqlx::Result<Vec<Result<i64>>> {
+    run(connection, "BEGIN IMMEDIATE").await?;
+    let results = async {
+        let mut results = Vec::new();
+        for statements in batches {
+            results.push(apply(connection, statements).await?);
+        }
+        run(connection, "COMMIT").await.map(|()| results)
+    };
+    let results = results.await;
+    if results.is_err() {
+        // After some errors, such as a full disk, SQLite has rolled back already.
+        let _ = run(connection, "ROLLBACK").await;
+    }
+    crash::boundary("ledger commit");
+    results
+}
+
+/// A write that the schema refuses fails alone. Any other error fails its whole group.
+async fn apply(connection: &mut SqliteConnection, statements: Vec<Statement>) -> sqlx::Result<Result<i64>> {
+    const SQLITE_CONSTRAINT: i32 = 19;
+    run(connection, "SAVEPOINT write").await?;
+    let mut first_row = None;
+    for statement in statements {
+        match statement.execute(&mut *connection).await {
+            Ok(done) => first_row = first_row.or(Some(done.last_insert_rowid())),
+            Err(sqlx::Error::Database(error)) if error.code().and_then(|code| code.parse::<i32>().ok()).is_some_and(|code| code & 0xff == SQLITE_CONSTRAINT) => {
+                run(connection, "ROLLBACK TO write; RELEASE write").await?;
+                return Ok(Err(anyhow!("the ledger refused a write: {}", error.message())));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    run(connection, "RELEASE write").await.map(|()| Ok(first_row.unwrap_or_default()))
+}
+
+async fn run(connection: &mut SqliteConnection, sql: &'static str) -> sqlx::Result<()> {
+    sqlx::query(sql).execute(connection).await.map(drop)
+}
