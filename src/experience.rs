@@ -1,9 +1,10 @@
-//! The front matter of an entry's `EXPERIENCE.md`: the part that hone reads back.
+//! What the method and the library both know of an entry: the front matter of its `EXPERIENCE.md`, and its files.
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::config::yaml;
+use crate::store::{Stored, Tree};
 
 pub const FILE: &str = "EXPERIENCE.md";
 
@@ -26,6 +27,14 @@ pub struct Lesson {
     pub lesson: String,
     pub evidence: String,
     pub confidence: String,
+}
+
+/// A library entry that a task's editors are given.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Served {
+    pub id: String,
+    pub cue: String,
+    pub files: Stored<Tree>,
 }
 
 impl Experience {

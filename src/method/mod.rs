@@ -24,6 +24,7 @@ pub use self::plan::Plan;
 pub use self::recipe::{Domain, Recipe};
 pub use self::session::rehearse;
 use crate::executor::Host;
+use crate::experience::Served;
 use crate::store::{Stored, Tree};
 use crate::task::Task;
 use crate::template::Templates;
@@ -37,14 +38,6 @@ pub struct Job {
     pub unit: Unit,
     pub history: History,
     pub library: Vec<Served>,
-}
-
-/// A library entry that a task's editors are given.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Served {
-    pub id: String,
-    pub cue: String,
-    pub files: Stored<Tree>,
 }
 
 /// The outcomes of a task's finished units.

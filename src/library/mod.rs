@@ -1,0 +1,147 @@
+//! The git repository of entries and adopted harnesses. Only this module writes refs.
+//!
+//! Invariant: git is the truth. Every read starts from a commit, so a user's own commits count as hone's do.
+
+mod checkout;
+mod objects;
+mod read;
+mod relevance;
+mod write;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use git2::{ConfigLevel, ErrorCode, IndexAddOption, Oid, Repository, RepositoryInitOptions};
+
+pub use self::read::{Adoption, Entry, Request, Shelf};
+use self::read::Lesson;
+pub use self::write::NewEntry;
+use crate::error::Problem;
+use crate::text;
+
+const README: &str = include_str!("../../library/README.md");
+/// Apart from the repository's own, where the `git` program would warn of libgit2's setting.
+const OWN_CONFIG: &str = "hone.config";
+
+/// `main`, or an experiment's `exp/NAME/main`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Branch(pub String);
+
+impl Branch {
+    pub fn of(experiment: Option<&str>) -> Self {
+        Self(experiment.map_or("main".into(), |name| format!("exp/{}/main", text::slug(name))))
+    }
+
+    pub fn experiment(&self) -> Option<&str> {
+        self.0.strip_prefix("exp/")?.strip_suffix("/main")
+    }
+
+    /// The branch that holds an entry's adopted tree.
+    pub fn adopted(&self, entry: &str) -> String {
+        format!("{}adopted/{entry}", self.0.strip_suffix("main").unwrap_or_default())
+    }
+}
+
+pub struct Library {
+    folder: PathBuf,
+    /// By the id of their entry's tree, so that a large library is parsed once.
+    lessons: Mutex<HashMap<Oid, Arc<Lesson>>>,
+}
+
+impl Library {
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder, lessons: Mutex::default() }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.folder.join(".git").exists()
+    }
+
+    /// Makes the repository if there is none. Files that the folder already holds become its first commit.
+    pub fn create(&self) -> Result<()> {
+        if Repository::open(&self.folder).is_err() {
+            Repository::init_opts(&self.folder, RepositoryInitOptions::new().initial_head("main").external_template(false))?;
+        }
+        // The ledger will say that an entry is in git, so git must not lose it to a power cut.
+        std::fs::write(self.git_file(OWN_CONFIG)?, "[core]\nfsyncObjectFiles = true\n")?;
+        let repository = self.open()?;
+        if repository.references()?.next().is_some() {
+            return Ok(());
+        }
+        let readme = self.folder.join("README.md");
+        if !readme.exists() {
+            std::fs::write(readme, README)?;
+        }
+        let mut index = repository.index()?;
+        index.add_all(["*"], IndexAddOption::DEFAULT, None)?;
+        index.write()?;
+        let first = objects::commit(&repository, index.write_tree()?, None, "Start the library\n")?;
+        repository.reference(&full("main"), first, false, "start")?;
+        Ok(repository.set_head(&full("main"))?)
+    }
+
+    /// The commit that a branch is at, if there is such a branch.
+    pub fn tip(&self, branch: &Branch) -> Result<Option<String>> {
+        let tip = if self.exists() { tip(&self.open()?, &branch.0)? } else { None };
+        Ok(tip.map(|commit| commit.to_string()))
+    }
+
+    /// The tip of a stream's branch. An experiment's is made from `start` on first use.
+    pub fn enter(&self, branch: &Branch, start: Option<&str>) -> Result<String> {
+        let repository = self.open()?;
+        if let (Some(_), None, Some(start)) = (branch.experiment(), tip(&repository, &branch.0)?, start) {
+            repository.reference(&full(&branch.0), start.parse()?, false, "fork")?;
+        }
+        Ok(existing_tip(&repository, branch)?.to_string())
+    }
+
+    /// `main` first, then the experiments.
+    pub fn branches(&self) -> Result<Vec<Branch>> {
+        let mut branches = vec![Branch::of(None)];
+        if self.exists() {
+            for reference in self.open()?.references_glob("refs/heads/exp/*/main")? {
+                let branch = Branch(reference?.shorthand()?.into());
+                branches.extend(branch.experiment().is_some_and(|name| !name.contains('/')).then_some(branch));
+            }
+        }
+        Ok(branches)
+    }
+
+    pub fn holds_commit(&self, commit: &str) -> bool {
+        self.open().is_ok_and(|repository| commit.parse().is_ok_and(|id| repository.find_commit(id).is_ok()))
+    }
+
+    fn open(&self) -> Result<Repository> {
+        let repository = Repository::open(&self.folder).map_err(|error| {
+            let hint = "restore it from a backup, or run with --no-library";
+            Problem::new(format!("{} cannot be opened as a git repository", self.folder.display()), hint).because(error.message())
+        })?;
+        repository.config()?.add_file(&repository.path().join(OWN_CONFIG), ConfigLevel::App, false)?;
+        Ok(repository)
+    }
+
+    fn git_file(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        Ok(self.open()?.path().join(name))
+    }
+}
+
+fn full(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}
+
+fn tip(repository: &Repository, branch: &str) -> Result<Option<Oid>> {
+    match repository.refname_to_id(&full(branch)) {
+        Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+        other => Ok(Some(other.with_context(|| format!("the library's branch {branch} cannot be read"))?)),
+    }
+}
+
+fn existing_tip(repository: &Repository, branch: &Branch) -> Result<Oid> {
+    let hint = format!("restore it: git -C library branch {} COMMIT", branch.0);
+    Ok(tip(repository, &branch.0)?.ok_or_else(|| Problem::new(format!("the library has no branch {}", branch.0), hint))?)
+}
+
+#[cfg(test)]
+mod tests;

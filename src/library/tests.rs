@@ -1,0 +1,100 @@
+use std::collections::HashSet;
+use std::fs;
+
+use super::*;
+use crate::config::{Limits, Verdicts};
+use crate::experience::{Experience, Lesson};
+use crate::store::Store;
+use crate::store::tests::{scratch, tree_of};
+use crate::tripwire::Tripwire;
+
+struct Fixture {
+    _folder: tempfile::TempDir,
+    store: Store,
+    library: Library,
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let (folder, store) = scratch();
+        let library = Library::at(folder.path().join("library"));
+        library.create().unwrap();
+        Self { _folder: folder, store, library }
+    }
+
+    fn add(&self, name: &str, cue: &str, extra: &[(&str, &str)]) -> String {
+        let lesson = Lesson { cue: cue.into(), lesson: "Mind it.".into(), ..Lesson::default() };
+        let experience = Experience { task: String::new(), adopted: true, lesson };
+        let document = experience.document("").unwrap();
+        let mut files = tree_of(&self.store, &[("EXPERIENCE.md", &document), ("harness/system.md", name)]);
+        files.extend(tree_of(&self.store, extra).iter().map(|(path, blob)| (path.clone(), *blob)));
+        let base = tree_of(&self.store, &[("system.md", "")]);
+        let (branch, recent) = (Branch::of(None), vec![name.into()]);
+        let entry = NewEntry { branch: &branch, domain: "d", name, files, experience: &experience, base_name: "harness".into(), base, recent };
+        self.library.commit(&entry, &self.store).unwrap()
+    }
+
+    fn serve(&self, prompt: &str, most: usize) -> (Vec<String>, Vec<String>) {
+        let commit = self.library.tip(&Branch::of(None)).unwrap().unwrap();
+        let (limits, tripwire) = (Limits { library_entries: most, ..Limits::default() }, Tripwire::new(&Verdicts::default()).unwrap());
+        let request = Request { commit: &commit, domain: "d", prompt, withheld: HashSet::new(), limits: &limits, tripwire: &tripwire };
+        let shelf = self.library.serve(&request, &self.store).unwrap();
+        (shelf.entries.into_iter().map(|entry| entry.id).collect(), shelf.skipped)
+    }
+}
+
+#[test]
+fn the_most_relevant_entries_are_served_out_of_all() {
+    let fixture = Fixture::new();
+    for (name, cue) in [("a", "the ledger has credits"), ("b", "the contract has a lien"), ("c", "the 請求書 has dates"), ("e", "the ledger is long")] {
+        fixture.add(name, cue, &[]);
+    }
+    assert_eq!(fixture.serve("Total the credits in the ledger", 2).0, ["d/a", "d/e"]);
+    assert_eq!(fixture.serve("この請求書を合計する", 1).0, ["d/c"]);
+}
+
+#[test]
+fn a_malformed_entry_or_one_with_a_verdict_is_skipped_and_named() {
+    let fixture = Fixture::new();
+    fixture.add("broken", "", &[("EXPERIENCE.md", "no front matter")]);
+    fixture.add("graded", "", &[("harness/memory.md", r#"{"pass_rate": 0.75}"#)]);
+    fixture.add("sound", "", &[]);
+    let (served, skipped) = fixture.serve("", 8);
+    assert_eq!(served, ["d/sound"]);
+    assert!(skipped[0].starts_with("d/broken: EXPERIENCE.md: it does not start"), "{skipped:?}");
+    assert_eq!(skipped[1], "d/graded: harness/memory.md looks like a grader's verdict, or holds one");
+}
+
+#[test]
+fn the_files_follow_main_but_an_uncommitted_change_stays() {
+    let fixture = Fixture::new();
+    fixture.add("a", "one", &[]);
+    let repository = fixture.library.open().unwrap();
+    assert!(repository.statuses(None).unwrap().is_empty());
+    let index = fixture.library.folder.join("d/INDEX.md");
+    fs::write(&index, "mine").unwrap();
+    fixture.add("b", "two", &[]);
+    assert_eq!(fs::read_to_string(index).unwrap(), "mine");
+    assert_eq!(fs::read_to_string(fixture.library.folder.join("d/b/harness/system.md")).unwrap(), "b");
+}
+
+#[test]
+fn a_lock_left_by_a_killed_writer_is_cleared_and_its_commit_is_found() {
+    let fixture = Fixture::new();
+    let commit = fixture.add("a", "one", &[]);
+    fixture.library.begin_writing(&fixture.library.open().unwrap()).unwrap();
+    fs::write(fixture.library.git_file("refs/heads/main.lock").unwrap(), "").unwrap();
+    fixture.library.recover().unwrap();
+    fixture.add("aa", "two", &[]);
+    assert_eq!(fixture.library.find_commit(&Branch::of(None), "d/a", None).unwrap(), Some(commit.clone()));
+    assert_eq!(fixture.library.find_commit(&Branch::of(None), "d/a", Some(&commit)).unwrap(), None);
+}
+
+#[test]
+fn packing_loses_nothing() {
+    let fixture = Fixture::new();
+    let commit = fixture.add("a", "one", &[]);
+    objects::pack_loose(&fixture.library.open().unwrap()).unwrap();
+    assert!(!fixture.library.git_file(format!("objects/{}/{}", &commit[..2], &commit[2..])).unwrap().exists());
+    assert_eq!(fixture.serve("", 8).0, ["d/a"]);
+}

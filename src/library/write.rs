@@ -1,0 +1,145 @@
+//! Commits an entry: its objects, then its adopted branch, and last its library branch, by compare-and-swap.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Write;
+
+use anyhow::Result;
+use git2::build::TreeUpdateBuilder;
+use git2::{ErrorCode, FileMode, Oid, Repository};
+
+use super::{Branch, Entry, Library, existing_tip, full, objects, tip};
+use crate::experience::{Experience, Lesson};
+use crate::store::{Store, Tree};
+use crate::{crash, text};
+
+const TRAILER: &str = "Hone-Entry: ";
+
+pub struct NewEntry<'a> {
+    pub branch: &'a Branch,
+    pub domain: &'a str,
+    pub name: &'a str,
+    pub files: Tree,
+    pub experience: &'a Experience,
+    pub base_name: String,
+    pub base: Tree,
+    /// The names of the domain's latest entries, the latest first.
+    pub recent: Vec<String>,
+}
+
+impl NewEntry<'_> {
+    /// How many entries `INDEX.md` lists.
+    pub const INDEXED: u32 = 200;
+
+    fn id(&self) -> String {
+        format!("{}/{}", self.domain, self.name)
+    }
+
+    fn message(&self, subject: &str) -> String {
+        let Lesson { cue, lesson, evidence, confidence } = &self.experience.lesson;
+        let fields = [("Lesson", lesson), ("When", cue), ("Evidence", evidence), ("Confidence", confidence)];
+        let body: String = fields.iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| format!("{name}: {text}\n")).collect();
+        let paragraphs = [subject, body.trim_end(), &format!("{TRAILER}{}", self.id())].map(text::printable);
+        paragraphs.into_iter().filter(|paragraph| !paragraph.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
+    }
+}
+
+impl Library {
+    /// The caller lets one commit run at a time. Returns the commit on the entry's library branch.
+    pub fn commit(&self, entry: &NewEntry<'_>, store: &Store) -> Result<String> {
+        let repository = self.open()?;
+        self.begin_writing(&repository)?;
+        if entry.experience.adopted {
+            adopt(&repository, entry, store)?;
+            crash::boundary("adopted branch");
+        }
+        let files = objects::write_tree(&repository, store, &entry.files)?;
+        let verb = if entry.experience.adopted { "adopt a harness" } else { "keep the base" };
+        let commit = loop {
+            let parent = existing_tip(&repository, entry.branch)?;
+            let tree = self.with_entry(&repository, parent, entry, files)?;
+            let commit = objects::commit(&repository, tree, Some(parent), &entry.message(&format!("{}: {verb}", entry.id())))?;
+            match repository.reference_matching(&full(&entry.branch.0), commit, true, parent, "entry") {
+                // The user committed meanwhile.
+                Err(error) if error.code() == ErrorCode::Modified => {}
+                moved => break moved.map(|_| commit)?,
+            }
+        };
+        crash::boundary("library branch");
+        self.tidy(&repository);
+        Ok(commit.to_string())
+    }
+
+    /// The commit after `since` that wrote an entry, even if the user has reverted it.
+    pub fn find_commit(&self, branch: &Branch, entry: &str, since: Option<&str>) -> Result<Option<String>> {
+        let repository = self.open()?;
+        let mut history = repository.revwalk()?;
+        history.push(existing_tip(&repository, branch)?)?;
+        if let Some(since) = since.filter(|since| self.holds_commit(since)) {
+            history.hide(since.parse()?)?;
+        }
+        let trailer = format!("\n{TRAILER}{entry}\n");
+        for commit in history {
+            let commit = repository.find_commit(commit?)?;
+            if commit.message_bytes().ends_with(trailer.as_bytes()) {
+                return Ok(Some(commit.id().to_string()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The entry is safe by now, and what fails here is tried again with the next one.
+    fn tidy(&self, repository: &Repository) {
+        let packed = if objects::has_many_loose(repository) { objects::pack_loose(repository) } else { Ok(()) };
+        if let Err(error) = packed.and(self.catch_up(repository)) {
+            tracing::warn!(error = format!("{error:#}"), "the library was not tidied");
+        }
+    }
+
+    fn with_entry(&self, repository: &Repository, parent: Oid, entry: &NewEntry<'_>, files: Oid) -> Result<Oid> {
+        let root = repository.find_commit(parent)?.tree()?;
+        let others = self.shelf(repository, &root, entry.domain)?.entries;
+        let mut update = TreeUpdateBuilder::new();
+        update.upsert(entry.id(), files, FileMode::Tree);
+        update.upsert(format!("{}/INDEX.md", entry.domain), repository.blob(index(entry, &others)?.as_bytes())?, FileMode::Blob);
+        Ok(update.create_updated(repository, &root)?)
+    }
+}
+
+fn adopt(repository: &Repository, entry: &NewEntry<'_>, store: &Store) -> Result<()> {
+    let base = snapshot(repository, &entry.base_name, objects::write_tree(repository, store, &entry.base)?)?;
+    let tree = objects::write_tree(repository, store, &entry.files.subtree("harness"))?;
+    let lesson = text::headline(&entry.experience.lesson.lesson, 69);
+    let subject = if lesson.is_empty() { format!("Adopt the harness of {}", entry.id()) } else { lesson };
+    let commit = objects::commit(repository, tree, Some(base), &entry.message(&subject))?;
+    Ok(repository.reference(&full(&entry.branch.adopted(&entry.id())), commit, true, "adopt").map(drop)?)
+}
+
+/// The commit of `base/NAME` that holds this tree. Streams with an older base may still be running.
+fn snapshot(repository: &Repository, name: &str, tree: Oid) -> Result<Oid> {
+    let branch = format!("base/{name}");
+    let latest = tip(repository, &branch)?;
+    let mut history = std::iter::successors(latest.map(|id| repository.find_commit(id)).transpose()?, |commit| commit.parent(0).ok());
+    if let Some(known) = history.find(|commit| commit.tree_id() == tree) {
+        return Ok(known.id());
+    }
+    let commit = objects::commit(repository, tree, latest, "Snapshot the base harness\n")?;
+    repository.reference(&full(&branch), commit, true, "snapshot")?;
+    Ok(commit)
+}
+
+/// Sorted by cue and name, so that the order in which tasks finished leaves no trace.
+fn index(new: &NewEntry<'_>, others: &[Entry]) -> Result<String> {
+    let age: HashMap<&str, usize> = new.recent.iter().map(String::as_str).zip(0..).collect();
+    let others = others.iter().filter(|entry| entry.name() != new.name).map(|entry| (entry.name(), &entry.lesson.experience));
+    let mut entries: Vec<(&str, &Experience)> = others.chain([(new.name, new.experience)]).collect();
+    entries.sort_by_key(|(name, _)| age.get(name).copied().unwrap_or(usize::MAX));
+    entries.truncate(NewEntry::INDEXED as usize);
+    entries.sort_by(|a, b| natord::compare(a.0, b.0));
+    let mut by_cue = BTreeMap::<String, String>::new();
+    for (name, Experience { adopted, lesson, .. }) in entries {
+        let cue = if lesson.cue.is_empty() { "No lesson".into() } else { text::headline(&lesson.cue, 200) };
+        let line = format!("- [{name}]({name}/EXPERIENCE.md), {}. {}", if *adopted { "adopted" } else { "kept" }, text::headline(&lesson.lesson, 200));
+        writeln!(by_cue.entry(cue).or_default(), "{}", line.trim_end())?;
+    }
+    Ok(by_cue.into_iter().fold(format!("# {}\n", new.domain), |page, (cue, lines)| format!("{page}\n## {cue}\n\n{lines}")))
+}
