@@ -1,7 +1,13 @@
 //! The two errors that a user can act on. Everything else travels as a plain `anyhow` chain.
 
+use std::io::ErrorKind;
+
+use serde::{Deserialize, Serialize};
+
+const FREE_SPACE: &str = "free some space on the disk; `hone gc` frees old work";
+
 /// An error that says what failed, why, and what to type next.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{what}")]
 pub struct Problem {
     pub what: String,
@@ -10,11 +16,14 @@ pub struct Problem {
     pub exit: Exit,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Exit {
     Error = 1,
     BadInput = 2,
+    NoDaemon = 3,
     Unfinished = 4,
+    Capped = 5,
 }
 
 impl Problem {
@@ -33,6 +42,25 @@ impl Problem {
     pub fn exiting(self, exit: Exit) -> Self {
         Self { exit, ..self }
     }
+
+    /// What failed and why, as one sentence.
+    pub fn story(&self) -> String {
+        self.cause.as_ref().map_or(self.what.clone(), |cause| format!("{}: {cause}", self.what))
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        let error = match error.downcast::<Self>().or_else(|error| error.downcast::<Outage>().map(Self::from)) {
+            Ok(problem) => return problem,
+            Err(error) => error,
+        };
+        let mut system = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+        let full = system.any(|cause| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded));
+        let hint = if full { FREE_SPACE } else { "`hone doctor` checks the set-up and the project's records" };
+        let causes: Vec<String> = error.chain().skip(1).map(ToString::to_string).collect();
+        Self { cause: (!causes.is_empty()).then(|| causes.join(": ")), ..Self::new(error.to_string(), hint) }
+    }
 }
 
 /// A failure of the world around the agent. It is never evidence, a fallback or a lesson.
@@ -46,6 +74,12 @@ pub enum Outage {
     Rejected { model: String, detail: String },
     #[error("the server of model `{model}` keeps failing: {detail}")]
     Unavailable { model: String, detail: String },
+    #[error("the server of model `{model}` cuts prompts in silence: it read {read} tokens of a prompt of {words} words")]
+    CutsPrompts { model: String, read: u32, words: usize },
+    #[error("the server of model `{model}` did not come up: {detail}")]
+    NotServed { model: String, detail: String },
+    #[error("the disk of {folder} is nearly full: {free} bytes are free, which is less than limits.min_free_bytes")]
+    DiskFull { folder: String, free: u64 },
     #[error("the sandbox did not start: {0}")]
     NoSandbox(String),
     #[error("`{program}` cannot be started inside the sandbox: {detail}")]
@@ -63,7 +97,7 @@ impl Outage {
     pub fn hint(&self) -> String {
         match self {
             Self::Unreachable { model, .. } => format!("start the server, or correct models.{model}.url in hone.yaml"),
-            Self::KeyRefused { key_env: Some(name), .. } => format!("export a valid key as {name}"),
+            Self::KeyRefused { key_env: Some(name), .. } => format!("export a valid key as {name}, where hone or its daemon starts"),
             Self::KeyRefused { model, .. } => {
                 format!("set models.{model}.key_env in hone.yaml to the name of the variable that holds the key")
             }
@@ -71,6 +105,11 @@ impl Outage {
                 format!("check models.{model} in hone.yaml: its `name`, and its `url`, which usually ends in /v1")
             }
             Self::Unavailable { .. } => "check the server's log or its status page".into(),
+            Self::CutsPrompts { model, .. } => {
+                format!("give the server a context as large as models.{model}.context; for Ollama, set OLLAMA_CONTEXT_LENGTH")
+            }
+            Self::NotServed { model, .. } => format!("check models.{model}.serve in hone.yaml, and the log in .hone/servers/"),
+            Self::DiskFull { .. } => FREE_SPACE.into(),
             Self::NoSandbox(_) => "check the `sandbox` settings in hone.yaml".into(),
             Self::NoProgram { .. } => {
                 "install it under /usr, or add its folder to sandbox.read and sandbox.env.PATH in hone.yaml".into()

@@ -5,13 +5,18 @@
 #![allow(dead_code,unreachable_pub,unused_imports)]
 mod config;
 mod contrast;
+mod crash;
+mod engine;
 mod error;
 mod executor;
 mod experience;
 mod harness;
+mod ledger;
+mod library;
 mod method;
 mod model;
 mod money;
+mod project;
 mod sandbox;
 mod store;
 mod task;

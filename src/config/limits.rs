@@ -21,6 +21,8 @@ pub struct Limits {
     pub library_entries: usize,
     /// How much evidence a session's prompt inlines, however large the model's context.
     pub evidence_chars: usize,
+    /// Spending stops when a disk has less room than this, so that what is paid for can still be recorded.
+    pub min_free_bytes: u64,
 }
 
 impl Default for Limits {
@@ -40,6 +42,7 @@ impl Default for Limits {
             reply_bytes: 32 << 20,
             library_entries: 8,
             evidence_chars: 120_000,
+            min_free_bytes: 256 << 20,
         }
     }
 }

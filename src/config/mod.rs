@@ -16,6 +16,7 @@ pub use self::limits::Limits;
 pub use self::model::{Model, ModelSettings};
 pub use self::values::{Globs, Timeout};
 use crate::error::Problem;
+use crate::money::MicroUsd;
 use crate::text;
 use crate::unit::Mode;
 
@@ -34,6 +35,8 @@ pub struct Settings {
     pub selection: Selection,
     pub jobs: NonZeroUsize,
     pub window: NonZeroU32,
+    /// Over all streams, by the day in UTC.
+    pub max_usd_per_day: Option<MicroUsd>,
     pub pinned: Globs,
     pub sandbox: SandboxSettings,
     pub domains: BTreeMap<String, DomainSettings>,
@@ -137,6 +140,7 @@ impl Default for Settings {
             selection: Selection::default(),
             jobs: const { NonZeroUsize::new(16).unwrap() },
             window: NonZeroU32::MIN,
+            max_usd_per_day: None,
             pinned: Globs::default(),
             sandbox: SandboxSettings::default(),
             domains: BTreeMap::new(),

@@ -20,6 +20,10 @@ pub struct ModelSettings {
     concurrency: Option<NonZeroU32>,
     /// Left out, the model is unpriced, which is not the same as free.
     pub usd_per_million: Option<Price>,
+    /// The command that starts its server.
+    #[serde(default)]
+    pub serve: Vec<String>,
+    serve_timeout: Option<Timeout>,
     request_timeout: Option<Timeout>,
     max_output_field: Option<String>,
     /// Added to every request; `null` removes a field that the server rejects.
@@ -53,6 +57,10 @@ impl ModelSettings {
 
     pub fn request_timeout(&self) -> Timeout {
         self.request_timeout.unwrap_or(Timeout::minutes(10))
+    }
+
+    pub fn serve_timeout(&self) -> Timeout {
+        self.serve_timeout.unwrap_or(Timeout::minutes(20))
     }
 
     /// OpenAI's own models refuse `max_tokens`, and several other servers ignore its successor.

@@ -49,6 +49,12 @@ pub struct Pause {
     pub hint: Option<String>,
 }
 
+impl Pause {
+    pub fn for_problem(problem: &Problem) -> Self {
+        Self { by: PausedBy::Outage, cause: problem.story(), hint: Some(problem.hint.clone()) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, FromRow)]
 pub struct Caps {
     pub max_usd: Option<MicroUsd>,
@@ -60,7 +66,6 @@ pub struct Stream {
     pub id: StreamId,
     #[sqlx(try_from = "String")]
     pub recipe: Hash,
-    #[sqlx(try_from = "String")]
     pub sandbox: Level,
     #[sqlx(json)]
     pub sources: BTreeSet<PathBuf>,
@@ -118,7 +123,7 @@ impl Ledger {
             .bind(new.goal.to_string())
             .bind(new.k)
             .bind(new.recipe.to_string())
-            .bind(new.sandbox.to_string())
+            .bind(new.sandbox)
             .bind(new.out)
             .bind(new.branch)
             .bind(new.library_start)

@@ -7,6 +7,7 @@ use sqlx::{Connection, Sqlite, SqliteConnection};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::crash;
+use crate::error::Problem;
 
 pub type Statement = Query<'static, Sqlite, SqliteArguments>;
 
@@ -34,7 +35,7 @@ impl Writer {
                 let (batches, waiters): (Vec<_>, Vec<_>) = group.drain(..).map(|write| (write.statements, write.done)).unzip();
                 closing = batches.iter().any(Vec::is_empty);
                 let results = commit(&mut connection, batches).await.unwrap_or_else(|error| {
-                    waiters.iter().map(|_| Err(anyhow!("the ledger cannot be written: {error}"))).collect()
+                    waiters.iter().map(|_| Err(Problem::new("the ledger cannot be written", "check that its disk has room, then run `hone resume`").because(&error).into())).collect()
                 });
                 committed.send_modify(|count| *count += 1);
                 for (waiter, result) in waiters.into_iter().zip(results) {

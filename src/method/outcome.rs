@@ -32,6 +32,28 @@ impl Outcome {
             }
         }
     }
+
+    /// One line for a log.
+    pub fn summary(&self, store: &Store) -> Result<String> {
+        if let Some(why) = self.fallback() {
+            return Ok(format!("fell back: {why}"));
+        }
+        Ok(match self {
+            Self::Rollout(rollout) => {
+                let flag = rollout.flagged.then(|| "it showed a grader's verdict, which was masked".to_owned());
+                let parts = [rollout.ending.to_string()].into_iter().chain(rollout.shortfalls.clone()).chain(flag);
+                parts.collect::<Vec<_>>().join("; ")
+            }
+            Self::Edit(edit) => {
+                let (start, harness) = (store.get(edit.start)?, store.get(edit.harness)?);
+                let paths: Vec<&str> = start.differences(&harness).into_iter().map(|path| &**path).collect();
+                format!("changed {}", if paths.is_empty() { "nothing".into() } else { paths.join(", ") })
+            }
+            Self::Choice(choice) => format!("chose {}", choice.winner),
+            Self::Reflection(reflection) if reflection.experience.lesson.lesson.is_empty() => "drew no lesson".into(),
+            Self::Reflection(_) => "wrote the lesson".into(),
+        })
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

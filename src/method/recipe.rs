@@ -10,10 +10,11 @@ use super::Plan;
 use crate::config::{ExecutorSettings, Globs, Limits, SandboxSettings, Selection, Settings, Verdicts};
 use crate::error::Problem;
 use crate::executor::Executor;
+use crate::money::Price;
 use crate::sandbox::Level;
 use crate::store::{Hash, Store, Stored, Tree};
 use crate::template::{self, Sources};
-use crate::unit::Goal;
+use crate::unit::{Role, Unit};
 use crate::{harness, text};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ pub struct Recipe {
     pub limits: Limits,
     pub templates: Stored<Sources>,
     pub sandbox: SandboxSettings,
+    /// Used only once the settings give a model's alias to another model.
+    pub prices: BTreeMap<String, Option<Price>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -71,6 +74,7 @@ impl Recipe {
             limits: settings.limits,
             templates: store.put(&template::sources(&project.join("templates"))?)?,
             sandbox: settings.sandbox.clone(),
+            prices: settings.models.iter().map(|(alias, model)| (alias.clone(), model.usd_per_million)).collect(),
         })
     }
 
@@ -78,15 +82,19 @@ impl Recipe {
         self.domains.get(name).unwrap_or(&self.default)
     }
 
+    pub fn executor_of(&self, unit: Unit, domain: &str) -> &Executor {
+        match unit.role() {
+            Role::Rollout => &self.domain(domain).executor,
+            Role::Invariant | Role::Domain | Role::Compose => &self.editor,
+            Role::Select => &self.selector,
+            Role::Reflect => &self.reflector,
+        }
+    }
+
     /// Those that tasks of these domains can call on.
     pub fn executors(&self, domains: &BTreeSet<String>) -> Vec<&Executor> {
-        let sessions = match self.plan {
-            Plan { goal: Goal::Refine, .. } => vec![&self.editor, &self.selector, &self.reflector],
-            Plan { k: 2.., .. } => vec![&self.selector],
-            _ => Vec::new(),
-        };
-        let mut all = Vec::new();
-        for executor in domains.iter().map(|name| &self.domain(name).executor).chain(sessions) {
+        let (mut all, units) = (Vec::new(), self.plan.units());
+        for executor in domains.iter().flat_map(|domain| units.iter().map(|&unit| self.executor_of(unit, domain))) {
             all.extend((!all.contains(&executor)).then_some(executor));
         }
         all

@@ -35,6 +35,7 @@ pub struct Client {
     alias: String,
     settings: ModelSettings,
     key: String,
+    http: reqwest::Client,
     api: async_openai::Client<OpenAIConfig>,
 }
 
@@ -60,8 +61,8 @@ impl Client {
             .with_api_key(&key)
             .with_org_id("")
             .with_project_id("");
-        let api = async_openai::Client::build(http, config).with_http_service(service);
-        Ok(Self { alias: alias.into(), settings: settings.clone(), key, api })
+        let api = async_openai::Client::build(http.clone(), config).with_http_service(service);
+        Ok(Self { alias: alias.into(), settings: settings.clone(), key, http, api })
     }
 
     /// Finds an absent server or a refused key, at no cost. A server need not list its models.
@@ -78,6 +79,16 @@ impl Client {
         }
     }
 
+    /// Whether the server has finished starting. llama.cpp lists its model while it is still loading it.
+    pub async fn is_ready(&self) -> bool {
+        let loading = async {
+            let health = reqwest::Url::parse(&self.settings.url).ok()?.join("/health").ok()?;
+            Some(self.http.get(health).send().await.ok()?.status().is_server_error())
+        };
+        let ready = async { self.api.models().list_byot::<Value>().await.is_ok() && loading.await != Some(true) };
+        tokio::time::timeout(CONNECT_TIMEOUT, ready).await.unwrap_or(false)
+    }
+
     /// Asks for one reply, paying for every try. An `Outage` comes back once the tries are used up.
     pub async fn chat(&self, chat: &Chat<'_>, meter: &dyn Meter) -> Result<Completion> {
         let body = chat.body(self.settings.max_output_field());
@@ -92,7 +103,7 @@ impl Client {
             meter.settle(hold, charge).await?;
             tries += 1;
             let fault = match result {
-                Ok(reply) => return Ok(Completion::Reply(reply)),
+                Ok(reply) => return Ok(self.check_read_whole(chat, &reply).map(|()| Completion::Reply(reply))?),
                 Err(fault) => fault,
             };
             match fault.kind {
@@ -111,6 +122,16 @@ impl Client {
         let reply: Value = self.api.chat().create_byot(body).await?;
         Reply::parse(&reply, started.elapsed())
             .ok_or_else(|| Fault::unavailable(format!("its reply holds no message: {reply}"), charge_for(chat::usage(&reply))))
+    }
+
+    /// No tokenizer makes far fewer tokens than there are words, so a server that counts so few has dropped some.
+    fn check_read_whole(&self, chat: &Chat<'_>, reply: &Reply) -> Result<(), Outage> {
+        let texts = chat.messages.iter().filter_map(|message| message["content"].as_str());
+        let words = texts.flat_map(str::split_whitespace).filter(|word| word.contains(char::is_alphanumeric)).count();
+        match reply.usage.map(|usage| usage.input) {
+            Some(read @ 1..) if words > 200 && (read as usize) < words * 4 / 5 => Err(Outage::CutsPrompts { model: self.alias.clone(), read, words }),
+            _ => Ok(()),
+        }
     }
 
     fn outage(&self, fault: &Fault) -> Outage {
@@ -134,7 +155,7 @@ fn read_key(alias: &str, variable: &str) -> Result<String, Problem> {
     let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
     if key.is_empty() || HeaderValue::from_str(&key).is_err() {
         let what = format!("model `{alias}` needs a key, and the variable {variable} holds none");
-        return Err(Problem::bad_input(what, format!("export {variable}=YOUR_KEY")));
+        return Err(Problem::bad_input(what, format!("export {variable}=YOUR_KEY, where hone or its daemon starts")));
     }
     Ok(key)
 }

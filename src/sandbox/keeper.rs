@@ -1,28 +1,50 @@
-//! Ends a unit's whole process tree when the guest ends, or when hone closes the pipe or dies.
+//! Ends a whole process tree when its first process ends, or when hone closes the pipe or dies.
 
 use std::ffi::OsString;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, wait};
 
-pub fn run(arguments: impl Iterator<Item = OsString>) -> Result<()> {
-    // A session of its own keeps the user's terminal, and its Ctrl-C, away from the unit.
+/// How long a model server gets to free its GPU.
+const SERVER_GRACE: Duration = Duration::from_secs(10);
+
+pub fn keep_unit(arguments: impl Iterator<Item = OsString>) -> Result<()> {
+    keep(Command::new(std::env::current_exe()?).arg(super::GUEST).args(arguments), Duration::ZERO).map(drop)
+}
+
+pub fn keep_server(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
+    let program = arguments.next().context("the command is empty")?;
+    let status = keep(Command::new(&program).args(arguments).stdin(Stdio::null()), SERVER_GRACE).with_context(|| format!("cannot start {}", program.display()))?;
+    match status.exit_status() {
+        Some(code) => bail!("the server ended with status {code}"),
+        None => bail!("the server was ended by a signal"),
+    }
+}
+
+fn keep(command: &mut Command, grace: Duration) -> Result<WaitStatus> {
+    // A session of its own keeps the user's terminal, and its Ctrl-C, away from the tree.
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let guest = Pid::from_child(&Command::new(std::env::current_exe()?).arg(super::GUEST).args(arguments).spawn()?);
+    let first = Pid::from_child(&command.spawn()?);
     std::thread::spawn(move || {
         // Asking for no event leaves the requests to the guest, and still reports a closed pipe.
         let stdin = std::io::stdin();
         while poll(&mut [PollFd::new(&stdin, PollFlags::empty())], None) == Err(Errno::INTR) {}
-        let _ = kill_process(guest, Signal::KILL);
+        let _ = kill_process(first, Signal::TERM);
+        std::thread::sleep(grace);
+        let _ = kill_process(first, Signal::KILL);
     });
-    while wait(WaitOptions::empty())?.is_none_or(|(ended, _)| ended != guest) {}
-    end_orphans();
-    Ok(())
+    loop {
+        if let Some((_, status)) = wait(WaitOptions::empty())?.filter(|(ended, _)| *ended == first) {
+            end_orphans();
+            return Ok(status);
+        }
+    }
 }
 
 /// Each orphan becomes our child, so killing children until there are none leaves no descendant.

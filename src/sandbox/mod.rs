@@ -14,6 +14,7 @@ mod keeper;
 mod landlock;
 mod protocol;
 mod readable;
+mod server;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -24,29 +25,23 @@ use serde::{Deserialize, Serialize};
 
 pub use self::cell::{Broken, Cell, Folder};
 pub use self::protocol::{Launch, Output, Status};
+pub use self::server::Server;
 use crate::config::{SandboxKind, SandboxSettings};
 use crate::error::Problem;
 
 const KEEPER: &str = "--sandbox-keeper";
+const SERVER_KEEPER: &str = "--server-keeper";
 const GUEST: &str = "--sandbox-guest";
 
 /// How strongly a result was confined.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, sqlx::Type, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[sqlx(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Level {
     Bubblewrap,
     Landlock,
     None,
-}
-
-impl std::fmt::Display for Level {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.pad(match self {
-            Self::Bubblewrap => "bubblewrap",
-            Self::Landlock => "landlock",
-            Self::None => "none",
-        })
-    }
 }
 
 pub struct Sandbox {
@@ -98,7 +93,8 @@ impl Sandbox {
 pub fn run_as_helper() -> Option<ExitCode> {
     let mut arguments = std::env::args_os().skip(1);
     let result = match arguments.next()?.to_str()? {
-        KEEPER => keeper::run(arguments),
+        KEEPER => keeper::keep_unit(arguments),
+        SERVER_KEEPER => keeper::keep_server(arguments),
         GUEST => guest::run(arguments.next()),
         _ => return None,
     };

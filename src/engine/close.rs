@@ -1,0 +1,99 @@
+//! Ends a task whose budget is spent: delivers, commits the entry, and only then marks it done.
+//!
+//! Invariant: closing again after a crash writes nothing twice.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tokio::task::block_in_place;
+
+use super::worker::Worker;
+use super::{Site, load_history};
+use crate::crash;
+use crate::ledger::TaskRow;
+use crate::library::{Branch, NewEntry};
+use crate::method::{Deliverable, Reflection};
+use crate::store::{Store, TreePath};
+
+impl Worker {
+    pub(super) async fn close(&self, task: &TaskRow) -> Result<()> {
+        let Site { project, ledger, store, .. } = &*self.site;
+        let history = load_history(&ledger.units(task.id).await?)?;
+        let folder = project.root.join(&self.stream.out).join(&task.domain).join(&task.name);
+        let deliverable = history.rollout(history.winner())?.deliverable;
+        block_in_place(|| deliver(store, deliverable, &folder)).with_context(|| format!("cannot deliver to {}", folder.display()))?;
+        crash::boundary("delivery");
+        let commit = match (&self.stream.branch, history.reflection()) {
+            (Some(branch), Some(reflection)) => Some(self.commit_entry(task, &Branch(branch.clone()), reflection).await?),
+            _ => None,
+        };
+        let verdict = match history.reflection() {
+            Some(reflection) if reflection.experience.adopted => ", and adopted its harness",
+            Some(_) => ", and kept the base",
+            None => "",
+        };
+        ledger.finish_task(task, commit, format!("done: delivered {}{verdict}", history.winner())).await
+    }
+
+    async fn commit_entry(&self, task: &TaskRow, branch: &Branch, reflection: &Reflection) -> Result<String> {
+        let Site { ledger, library, store, library_turn, .. } = &*self.site;
+        let _turn = library_turn.lock().await;
+        let name = match ledger.entry_of(task.id).await? {
+            Some(entry) => {
+                let id = format!("{}/{}", task.domain, entry.name);
+                if let Some(commit) = block_in_place(|| library.find_commit(branch, &id, task.library_commit.as_deref()))? {
+                    return Ok(commit);
+                }
+                entry.name
+            }
+            None => self.name_entry(task, branch).await?,
+        };
+        let domain = self.recipe.domain(&task.visible.domain);
+        let entry = NewEntry {
+            branch,
+            domain: &task.domain,
+            name: &name,
+            files: store.get(reflection.entry)?,
+            experience: &reflection.experience,
+            base_name: domain.base_name(),
+            base: store.get(domain.harness)?,
+            recent: ledger.recent_entries(&branch.0, &task.domain, NewEntry::INDEXED).await?,
+        };
+        block_in_place(|| library.commit(&entry, store)).context("the entry cannot be committed to the library")
+    }
+
+    /// A task that is run again gets `--2`, and so on.
+    async fn name_entry(&self, task: &TaskRow, branch: &Branch) -> Result<String> {
+        let Site { ledger, library, .. } = &*self.site;
+        let (mut name, mut run) = (task.name.clone(), 1);
+        while ledger.author_of(&branch.0, &task.domain, &name).await?.is_some() || library.has(branch, &format!("{}/{name}", task.domain))? {
+            run += 1;
+            name = format!("{}--{run}", task.name);
+        }
+        ledger.name_entry(task, &branch.0, &name).await?;
+        Ok(name)
+    }
+}
+
+/// The folder appears whole or not at all.
+fn deliver(store: &Store, deliverable: Deliverable, folder: &Path) -> Result<()> {
+    if folder.exists() {
+        return Ok(());
+    }
+    let mut files = store.get(deliverable.files)?;
+    let names = ["answer.md".to_owned(), "final-message.md".into()].into_iter().chain((2..).map(|n| format!("final-message-{n}.md")));
+    let free = names.flat_map(|name| name.parse::<TreePath>()).find(|name| !files.contains_key(name) && files.obstacle(name).is_none());
+    files.extend(free.map(|name| (name, deliverable.message)));
+
+    let draft = folder.with_extension("part");
+    if draft.exists() {
+        fs::remove_dir_all(&draft)?;
+    }
+    store.check_out(&files, &draft)?;
+    for written in walkdir::WalkDir::new(&draft) {
+        File::open(written?.path())?.sync_all()?;
+    }
+    fs::rename(draft, folder)?;
+    Ok(File::open(folder.join(".."))?.sync_all()?)
+}

@@ -1,0 +1,171 @@
+//! Decides which step starts next.
+//!
+//! Invariant: no I/O and no clock, so a seed replays any schedule.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::ledger::{Place, StreamId, TaskId};
+use crate::method::Plan;
+use crate::unit::{Goal, Unit};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Step {
+    /// Serves the task from the library, and makes its budget into rows.
+    Open,
+    Run(Unit),
+    /// Delivers, and commits the entry.
+    Close,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    pub stream: StreamId,
+    pub task: TaskId,
+    pub step: Step,
+}
+
+pub enum Progress {
+    /// With the units that are recorded already.
+    Opened(BTreeSet<Unit>),
+    Recorded(Unit),
+    Ended,
+    /// The step is offered again.
+    None,
+}
+
+#[derive(Default)]
+pub struct Dispatcher {
+    lanes: BTreeMap<StreamId, Lane>,
+    served_last: StreamId,
+}
+
+struct Lane {
+    plan: Plan,
+    window: u32,
+    tasks: HashMap<TaskId, (Place, Stage)>,
+    domains: HashMap<String, Line>,
+    /// In this order, older tasks get slots first.
+    ready: BTreeSet<(TaskId, Step)>,
+    running: BTreeSet<(TaskId, Step)>,
+}
+
+enum Stage {
+    Waiting,
+    Admitted,
+    Open(BTreeSet<Unit>),
+}
+
+/// A domain's tasks, by their turns.
+#[derive(Default)]
+struct Line {
+    unended: BTreeSet<u32>,
+    waiting: BTreeMap<u32, TaskId>,
+}
+
+impl Dispatcher {
+    /// Tasks that it has already are passed over.
+    pub fn add(&mut self, stream: StreamId, plan: Plan, window: u32, places: Vec<Place>) {
+        // The window orders what tasks learn from each other, and a solve learns nothing.
+        let window = if plan.goal == Goal::Solve { u32::MAX } else { window };
+        let new = || Lane { plan, window, tasks: HashMap::new(), domains: HashMap::new(), ready: BTreeSet::new(), running: BTreeSet::new() };
+        let lane = self.lanes.entry(stream).or_insert_with(new);
+        for place in places {
+            if !lane.tasks.contains_key(&place.id) {
+                let (domain, line) = (place.domain.clone(), lane.domains.entry(place.domain.clone()).or_default());
+                line.unended.insert(place.turn);
+                line.waiting.insert(place.turn, place.id);
+                lane.tasks.insert(place.id, (place, Stage::Waiting));
+                lane.admit(&domain);
+            }
+        }
+    }
+
+    /// The stream with the fewest steps in flight goes first, and equals take turns.
+    pub fn next(&mut self, jobs: usize, may_start: impl Fn(StreamId) -> bool) -> Option<Ticket> {
+        if self.lanes.values().map(|lane| lane.running.len()).sum::<usize>() >= jobs {
+            return None;
+        }
+        let wanting = self.lanes.iter_mut().filter(|(stream, lane)| !lane.ready.is_empty() && may_start(**stream));
+        let (&stream, lane) = wanting.min_by_key(|(stream, lane)| (lane.running.len(), **stream <= self.served_last))?;
+        let (task, step) = lane.ready.pop_first()?;
+        lane.running.insert((task, step));
+        self.served_last = stream;
+        Some(Ticket { stream, task, step })
+    }
+
+    pub fn land(&mut self, Ticket { stream, task, step }: Ticket, progress: Progress) {
+        let Some(lane) = self.lanes.get_mut(&stream) else { return };
+        lane.running.remove(&(task, step));
+        match (progress, lane.tasks.get_mut(&task)) {
+            (Progress::Ended, _) => lane.end(task),
+            (Progress::Opened(done), Some((_, stage @ Stage::Admitted))) => *stage = Stage::Open(done),
+            (Progress::Recorded(unit), Some((_, Stage::Open(done)))) => drop(done.insert(unit)),
+            _ => {}
+        }
+        lane.offer(task);
+    }
+
+    /// Ends one task short, or all of a stream's. Their steps in flight still land.
+    pub fn abandon(&mut self, stream: StreamId, only: Option<TaskId>) {
+        let Some(lane) = self.lanes.get_mut(&stream) else { return };
+        match only {
+            Some(task) => lane.end(task),
+            None => (lane.tasks, lane.domains, lane.ready) = Default::default(),
+        }
+    }
+
+    pub fn is_flying(&self, stream: StreamId) -> bool {
+        self.lanes.get(&stream).is_some_and(|lane| !lane.running.is_empty())
+    }
+
+    pub fn has_tasks(&self, stream: StreamId) -> bool {
+        self.lanes.get(&stream).is_some_and(|lane| !lane.tasks.is_empty())
+    }
+
+    /// For a stream with nothing in flight.
+    pub fn forget(&mut self, stream: StreamId) {
+        self.lanes.remove(&stream);
+    }
+}
+
+impl Lane {
+    /// Task n starts once all up to n - window have ended.
+    fn admit(&mut self, domain: &str) {
+        let Some(line) = self.domains.get_mut(domain) else { return };
+        let limit = line.unended.first().map_or(0, |oldest| oldest.saturating_add(self.window));
+        let admitted: Vec<TaskId> = line.waiting.extract_if(..limit, |_, _| true).map(|(_, task)| task).collect();
+        for task in admitted {
+            self.tasks.entry(task).and_modify(|(_, stage)| *stage = Stage::Admitted);
+            self.offer(task);
+        }
+    }
+
+    fn offer(&mut self, task: TaskId) {
+        let quiet = self.running.range(steps_of(task)).next().is_none();
+        let steps = match self.tasks.get(&task) {
+            // A task that is retried may still have steps in flight from before.
+            Some((_, Stage::Admitted)) if quiet => vec![Step::Open],
+            Some((_, Stage::Open(done))) if done.len() == self.plan.units().len() => vec![Step::Close],
+            Some((_, Stage::Open(done))) => self.plan.ready(done).map(Step::Run).collect(),
+            _ => Vec::new(),
+        };
+        self.ready.extend(steps.into_iter().map(|step| (task, step)).filter(|step| !self.running.contains(step)));
+    }
+
+    fn end(&mut self, task: TaskId) {
+        let Some((place, _)) = self.tasks.remove(&task) else { return };
+        self.ready.extract_if(steps_of(task), |_| true).for_each(drop);
+        if let Some(line) = self.domains.get_mut(&place.domain) {
+            line.unended.remove(&place.turn);
+            line.waiting.remove(&place.turn);
+        }
+        self.admit(&place.domain);
+    }
+}
+
+fn steps_of(task: TaskId) -> std::ops::RangeInclusive<(TaskId, Step)> {
+    (task, Step::Open)..=(task, Step::Close)
+}
+
+#[cfg(test)]
+mod simulation;

@@ -1,0 +1,66 @@
+//! Pays for one attempt's requests: money first, then a slot, then the durable hold.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::machine::{Live, unpriced};
+use super::Site;
+use crate::ledger::{Payer, TaskId};
+use crate::model::{Charge, Hold, Meter};
+use crate::money::{Cost, Price, Usage};
+
+pub struct Till<'a> {
+    site: &'a Site,
+    live: &'a Live,
+    payer: Payer,
+    task: TaskId,
+    prices: HashMap<String, Option<Price>>,
+    /// The worst case of each request that is not settled yet, and the day that it counts on.
+    open: Mutex<HashMap<i64, (Cost, i64)>>,
+}
+
+impl<'a> Till<'a> {
+    pub fn new(site: &'a Site, live: &'a Live, payer: Payer, task: TaskId, prices: HashMap<String, Option<Price>>) -> Self {
+        Self { site, live, payer, task, prices, open: Mutex::default() }
+    }
+
+    fn price(&self, model: &str) -> Option<Price> {
+        self.prices.get(model).copied().flatten()
+    }
+}
+
+#[async_trait]
+impl Meter for Till<'_> {
+    async fn hold(&self, model: &str, worst: Usage) -> Result<Hold> {
+        let Site { purse, ledger, machine, .. } = self.site;
+        let usd = self.price(model).map(|price| price.ceiling(worst));
+        if usd.is_none() && purse.counts_dollars(self.payer.stream) {
+            return Err(unpriced(model).into());
+        }
+        machine.check_room(self.live)?;
+        machine.servers.ensure(model, self.live).await?;
+        let cost = Cost { usd: usd.unwrap_or_default(), tokens: worst.tokens() };
+        let mut reservation = purse.reserve(self.payer.stream, self.task, cost).await?;
+        let slot = self.live.slot(model).await?;
+        reservation.committed = true;
+        let id = ledger.hold(self.payer, model, reservation.day, usd, cost.tokens).await?;
+        self.open.lock().unwrap_or_else(PoisonError::into_inner).insert(id, (cost, reservation.day));
+        Ok(Hold { id, model: model.into(), _slot: Box::new((slot, reservation)) })
+    }
+
+    async fn settle(&self, hold: Hold, charge: Charge) -> Result<()> {
+        let Some((worst, day)) = self.open.lock().unwrap_or_else(PoisonError::into_inner).remove(&hold.id) else { return Ok(()) };
+        let usage = match charge {
+            Charge::Unknown => return self.site.ledger.leave_uncertain(hold.id).await,
+            Charge::Nothing => Usage::default(),
+            Charge::Used(usage) => usage,
+        };
+        let usd = self.price(&hold.model).map(|price| price.of(usage));
+        self.site.ledger.settle(hold.id, usd, usage).await?;
+        self.site.purse.correct(self.payer.stream, day, Cost { usd: usd.unwrap_or_default(), tokens: usage.tokens() } - worst);
+        Ok(())
+    }
+}

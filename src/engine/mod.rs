@@ -1,0 +1,111 @@
+//! Runs streams. One owner decides and records before it acts; workers only report.
+
+mod close;
+mod dispatch;
+mod foreman;
+mod machine;
+mod meter;
+mod purse;
+mod servers;
+mod worker;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::{Mutex, RwLock, mpsc, oneshot};
+use tokio::task::JoinHandle;
+
+use self::foreman::Foreman;
+use self::machine::Machine;
+pub use self::machine::{Live, unpriced};
+pub use self::meter::Till;
+use self::purse::Purse;
+pub use self::purse::today;
+use crate::config::{SandboxKind, SandboxSettings};
+use crate::error::{Exit, Problem};
+use crate::ledger::{BillScope, Caps, Ledger, NewStream, NewTask, Pause, StreamId, TaskId, UnitRow};
+use crate::library::Library;
+use crate::method::History;
+use crate::project::Project;
+use crate::sandbox::{Level, Sandbox};
+use crate::store::Store;
+
+/// A project as its owner holds it.
+pub struct Site {
+    pub project: Project,
+    pub ledger: Ledger,
+    pub store: Store,
+    pub library: Library,
+    pub machine: Machine,
+    purse: Purse,
+    /// Held for writing only by `gc`, since work in flight has content that the ledger does not name yet.
+    pub store_in_use: RwLock<()>,
+    pub library_turn: Mutex<()>,
+}
+
+pub enum Order {
+    Admit { stream: StreamId, new: Option<NewStream>, sources: BTreeSet<PathBuf>, tasks: Vec<NewTask> },
+    /// Units in flight finish, unless `now`.
+    Pause { stream: StreamId, pause: Pause, now: bool },
+    Resume { stream: StreamId, caps: Caps },
+    Cancel { stream: StreamId, only: Option<TaskId> },
+    Retry { stream: StreamId, only: Option<TaskId> },
+    /// Pauses every stream as interrupted, and ends the engine.
+    Stop { now: bool },
+}
+
+type Reply = oneshot::Sender<Result<()>>;
+
+#[derive(Clone)]
+pub struct Engine {
+    pub site: Arc<Site>,
+    orders: mpsc::UnboundedSender<(Order, Reply)>,
+}
+
+impl Engine {
+    /// For whoever holds the project's lock. The handle ends after `Order::Stop`, or when the ledger fails.
+    pub async fn start(project: &Project, scratch: &Path) -> Result<(Self, JoinHandle<Result<()>>)> {
+        let machine = Machine::new(project, scratch)?;
+        let (ledger, library) = (Ledger::own(&project.ledger()).await?, Library::at(project.library()));
+        ledger.recover().await?;
+        library.recover()?;
+        let day = today();
+        let purse = Purse::new(day, ledger.bill(BillScope::Day(day)).await?.at_most().usd);
+        purse.set_daily_cap(machine.live().settings.max_usd_per_day);
+        let store = Store::at(project.store());
+        let site = Site { project: project.clone(), ledger, store, library, machine, purse, store_in_use: RwLock::default(), library_turn: Mutex::default() };
+        let (site, (orders, inbox)) = (Arc::new(site), mpsc::unbounded_channel());
+        Ok((Self { site: site.clone(), orders }, tokio::spawn(Foreman::new(site).run(inbox))))
+    }
+
+    /// Returns once the order is recorded, and any unit that it cuts has landed.
+    pub async fn order(&self, order: Order) -> Result<()> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.orders.send((order, reply));
+        answer.await.map_err(|_| stopping())?
+    }
+}
+
+impl Site {
+    /// A stream keeps the `level` that it began with, so that no resumed result is confined less.
+    pub async fn sandbox(&self, settings: &SandboxSettings, level: Option<Level>, sources: &BTreeSet<PathBuf>) -> Result<Sandbox> {
+        let kind = level.map_or(settings.kind, |level| match level {
+            Level::Bubblewrap => SandboxKind::Bubblewrap,
+            Level::Landlock => SandboxKind::Landlock,
+            Level::None => SandboxKind::None,
+        });
+        let private: Vec<PathBuf> = sources.iter().chain([&self.project.root]).cloned().collect();
+        Sandbox::choose(&SandboxSettings { kind, ..settings.clone() }, &self.machine.scratch, &private).await
+    }
+}
+
+pub fn load_history<'a>(rows: impl IntoIterator<Item = &'a UnitRow>) -> Result<History> {
+    let outcomes = rows.into_iter().filter_map(|row| Some(row.outcome().transpose()?.map(|outcome| (row.unit, outcome))));
+    Ok(History(outcomes.collect::<Result<_>>()?))
+}
+
+fn stopping() -> Problem {
+    Problem::new("the project's owner is stopping", "try again when it has stopped").exiting(Exit::NoDaemon)
+}

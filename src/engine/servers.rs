@@ -1,0 +1,89 @@
+//! Starts a model's server on first need, restarts it when it has died, and stops it on exit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::sync::Mutex;
+
+use super::machine::Live;
+use crate::config::ModelSettings;
+use crate::error::Outage;
+use crate::model::Client;
+use crate::project::Project;
+use crate::sandbox::Server;
+use crate::text;
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+pub struct Servers {
+    project: Project,
+    /// By command, since several aliases may share one server.
+    posts: Mutex<BTreeMap<Vec<String>, Arc<Mutex<Post>>>>,
+}
+
+#[derive(Default)]
+struct Post {
+    server: Option<Server>,
+    ready: bool,
+    failure: Option<(Instant, String)>,
+}
+
+impl Servers {
+    pub fn new(project: &Project) -> Self {
+        Self { project: project.clone(), posts: Mutex::default() }
+    }
+
+    /// Returns once the model's server answers, if it is hone's to start.
+    pub async fn ensure(&self, alias: &str, live: &Live) -> Result<()> {
+        let (settings, client) = live.model(alias)?;
+        if settings.serve.is_empty() {
+            return Ok(());
+        }
+        let (asked, post) = (Instant::now(), self.posts.lock().await.entry(settings.serve.clone()).or_default().clone());
+        let mut post = post.lock().await;
+        // Those who waited behind a start that failed do not each try again.
+        if post.failure.as_ref().is_none_or(|(at, _)| *at < asked) {
+            let result = self.bring_up(&mut post, alias, settings, client).await;
+            post.failure = result.err().map(|error| (Instant::now(), format!("{error:#}")));
+        }
+        post.failure.clone().map_or(Ok(()), |(_, detail)| Err(Outage::NotServed { model: alias.into(), detail }.into()))
+    }
+
+    pub async fn stop(&self) {
+        for post in std::mem::take(&mut *self.posts.lock().await).into_values() {
+            if let Some(server) = post.lock().await.server.take() {
+                server.stop().await;
+            }
+        }
+    }
+
+    async fn bring_up(&self, post: &mut Post, alias: &str, settings: &ModelSettings, client: &Client) -> Result<()> {
+        let log = self.project.state().join(format!("servers/{}.log", text::slug(alias)));
+        if !post.server.as_mut().is_some_and(Server::is_running) {
+            // The user may have started it by hand.
+            if client.is_ready().await {
+                return Ok(());
+            }
+            tracing::info!(model = alias, "starting the server");
+            (post.server, post.ready) = (Some(Server::start(&settings.serve, &self.project.root, &log)?), false);
+        }
+        let deadline = Instant::now() + settings.serve_timeout().0;
+        while !post.ready && !client.is_ready().await {
+            if !post.server.as_mut().is_some_and(Server::is_running) {
+                let log = String::from_utf8_lossy(&std::fs::read(&log)?).into_owned();
+                let mut last: Vec<String> = log.lines().rev().take(3).map(|line| text::headline(line, 160)).collect();
+                last.reverse();
+                anyhow::bail!("{}", last.join("; "));
+            }
+            if Instant::now() > deadline {
+                post.server = None;
+                anyhow::bail!("it did not answer at {} within models.{alias}.serve_timeout", settings.url);
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+        post.ready = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! Takes one step of one task, and reports how it landed. Workers decide nothing.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tokio::sync::oneshot;
+use tokio::task::block_in_place;
+
+use super::dispatch::{Progress, Step, Ticket};
+use super::meter::Till;
+use super::{Site, load_history};
+use crate::error::{Outage, Problem};
+use crate::executor::Host;
+use crate::experience::Served;
+use crate::ledger::{AttemptEnding, EventKind, Note, Pause, PausedBy, Payer, Recorded, Stream, TaskRow};
+use crate::library::{Branch, Request};
+use crate::method::{Job, Outcome, Recipe};
+use crate::sandbox::Sandbox;
+use crate::tripwire::Tripwire;
+use crate::unit::{Role, Unit};
+
+/// All that a stream's steps share.
+pub struct Worker {
+    pub site: Arc<Site>,
+    pub stream: Stream,
+    pub recipe: Recipe,
+    pub sandbox: Sandbox,
+}
+
+/// Why a step gave no result.
+pub enum Setback {
+    /// By a pause or a cancel.
+    Cut,
+    /// An outage that another attempt may not meet.
+    Passing(Pause),
+    Pause(Pause),
+    /// Something about this task that hone cannot handle.
+    Fault(String),
+}
+
+impl Setback {
+    fn of(error: anyhow::Error, step: Step) -> Self {
+        if let Some(pause) = error.downcast_ref::<Pause>() {
+            return Self::Pause(pause.clone());
+        }
+        let passing = error.downcast_ref::<Outage>().is_some_and(Outage::may_pass);
+        let of_the_world = error.is::<Outage>() || error.is::<Problem>() || error.chain().any(|cause| cause.is::<std::io::Error>());
+        let pause = Pause::for_problem(&error.into());
+        match step {
+            _ if passing => Self::Passing(pause),
+            Step::Run(_) if !of_the_world => Self::Fault(pause.cause),
+            _ => Self::Pause(pause),
+        }
+    }
+
+    fn ending(&self) -> (AttemptEnding, String) {
+        match self {
+            Self::Cut => (AttemptEnding::Cut, "it was stopped".into()),
+            Self::Passing(pause) | Self::Pause(pause @ Pause { by: PausedBy::Outage, .. }) => (AttemptEnding::Outage, pause.cause.clone()),
+            Self::Pause(pause) => (AttemptEnding::Cut, pause.cause.clone()),
+            Self::Fault(cause) => (AttemptEnding::Error, cause.clone()),
+        }
+    }
+}
+
+impl Worker {
+    pub async fn new(site: Arc<Site>, stream: Stream) -> Result<Self> {
+        let recipe: Recipe = site.store.get(stream.recipe.into())?;
+        let sandbox = site.sandbox(&recipe.sandbox, Some(stream.sandbox), &stream.sources).await?;
+        Ok(Self { site, stream, recipe, sandbox })
+    }
+
+    /// A unit is cut when the other end of `cut` is dropped.
+    pub async fn take(&self, Ticket { task, step, .. }: Ticket, cut: oneshot::Receiver<()>) -> Result<Progress, Setback> {
+        let _in_use = self.site.store_in_use.read().await;
+        let result = async {
+            let task = self.site.ledger.task(task).await?;
+            Ok(match step {
+                Step::Open => Ok(Progress::Opened(self.open(&task).await?)),
+                Step::Run(unit) => self.attempt(&task, unit, cut).await?.map(|()| Progress::Recorded(unit)),
+                Step::Close => Ok(self.close(&task).await.map(|()| Progress::Ended)?),
+            })
+        };
+        result.await.unwrap_or_else(|error| Err(Setback::of(error, step)))
+    }
+
+    /// Returns the units that are recorded already.
+    async fn open(&self, task: &TaskRow) -> Result<BTreeSet<Unit>> {
+        let ledger = &self.site.ledger;
+        if task.served.is_none() {
+            let (commit, served) = match &self.stream.branch {
+                Some(branch) => self.serve(task, &Branch(branch.clone())).await.map(|(commit, served)| (Some(commit), served))?,
+                None => (None, Vec::new()),
+            };
+            let twin = match self.stream.same_base {
+                Some(stream) => ledger.task_named(stream, &task.domain, &task.name).await?,
+                None => None,
+            };
+            ledger.open_task(task, &self.recipe.plan.units(), commit, served, twin.map(|twin| twin.id)).await?;
+        }
+        Ok(ledger.units(task.id).await?.into_iter().filter(|row| row.is_recorded()).map(|row| row.unit).collect())
+    }
+
+    async fn serve(&self, task: &TaskRow, branch: &Branch) -> Result<(String, Vec<Served>)> {
+        let Site { ledger, library, store, library_turn, .. } = &*self.site;
+        let turn = library_turn.lock().await;
+        let commit = block_in_place(|| library.enter(branch, self.stream.library_start.as_deref()))?;
+        let withheld = ledger.entries_too_new_for(task, self.recipe.window).await?.into_iter().collect();
+        let tripwire = Tripwire::new(&self.recipe.verdicts)?;
+        let request = Request { commit: &commit, domain: &task.domain, prompt: &task.visible.prompt, withheld, limits: &self.recipe.limits, tripwire: &tripwire };
+        let shelf = block_in_place(|| library.serve(&request, store))?;
+        drop(turn);
+        for skipped in shelf.skipped.iter().take(10) {
+            ledger.note(task.note(EventKind::Warning, format!("skipped the library entry {skipped}"))).await?;
+        }
+        Ok((commit, shelf.entries))
+    }
+
+    async fn attempt(&self, task: &TaskRow, unit: Unit, cut: oneshot::Receiver<()>) -> Result<Result<(), Setback>> {
+        let Site { ledger, store, machine, .. } = &*self.site;
+        let live = machine.live();
+        machine.check_room(&live)?;
+        let mut prices = HashMap::new();
+        if let Some(model) = self.recipe.executor_of(unit, &task.visible.domain).model() {
+            live.model(&model.alias)?;
+            prices.insert(model.alias.clone(), live.price(model, &self.recipe));
+        }
+        let (rows, seen) = (ledger.units(task.id).await?, self.recipe.plan.history(unit));
+        let history = load_history(rows.iter().filter(|row| seen.contains(&row.unit)))?;
+        let library = task.served.clone().unwrap_or_default();
+        let job = Job { recipe: self.stream.recipe.into(), task: task.visible.clone(), unit, history, library };
+
+        let attempt = ledger.begin_attempt(rows.iter().find(|row| row.unit == unit).context("the unit has no row")?.id).await?;
+        let meter = Till::new(&self.site, &live, Payer { stream: Some(task.stream), attempt: Some(attempt) }, task.id, prices);
+        let host = Host { store, sandbox: &self.sandbox, clients: &live.clients, meter: &meter };
+        let result = tokio::select! {
+            biased;
+            _ = cut => Err(Setback::Cut),
+            outcome = Box::pin(job.perform(host)) => outcome.map_err(|error| Setback::of(error, Step::Run(unit))),
+        };
+        let note = |kind, text| Note { unit: Some(unit.to_string()), ..task.note(kind, text) };
+        match result {
+            Ok(outcome) => {
+                let recorded = Recorded { outcome: &outcome, fell_back: outcome.fallback().is_some(), stamp: self.stamp(task, unit, &outcome) };
+                ledger.record(attempt, recorded, note(EventKind::Unit, outcome.summary(store)?)).await.map(Ok)
+            }
+            Err(setback) => {
+                let (ending, cause) = setback.ending();
+                let note = note(EventKind::Attempt, format!("{ending}: {cause}"));
+                ledger.give_up_attempt(attempt, ending, cause, note).await.map(|()| Err(setback))
+            }
+        }
+    }
+
+    fn stamp(&self, task: &TaskRow, unit: Unit, outcome: &Outcome) -> serde_json::Value {
+        let harness = match outcome {
+            Outcome::Rollout(rollout) => rollout.harness,
+            Outcome::Edit(edit) => edit.start,
+            _ => self.recipe.domain(&task.visible.domain).harness,
+        };
+        let library = task.library_commit.as_ref().filter(|_| unit.role() != Role::Select && !matches!(unit, Unit::Reference(_)));
+        json!({
+            "task": task.hash, "harness": harness, "settings": self.stream.recipe, "templates": self.recipe.templates,
+            "library": library, "sandbox": self.sandbox.level(),
+        })
+    }
+}
