@@ -3,6 +3,7 @@
 //! The command line is the interface. `docs/architecture.md` maps the modules, and `method/plan.rs` holds the loop.
 
 #![allow(dead_code,unreachable_pub,unused_imports)]
+mod cli;
 mod config;
 mod contrast;
 mod crash;
@@ -16,6 +17,7 @@ mod library;
 mod method;
 mod model;
 mod money;
+mod ops;
 mod project;
 mod sandbox;
 mod store;
@@ -25,8 +27,9 @@ mod text;
 mod trajectory;
 mod tripwire;
 mod unit;
+mod web;
 
 /// Runs the command line of this process.
 pub fn main() -> std::process::ExitCode {
-    sandbox::run_as_helper().unwrap_or_default()
+    sandbox::run_as_helper().unwrap_or_else(cli::main)
 }

@@ -10,7 +10,7 @@ use tokio::task::block_in_place;
 
 use super::worker::Worker;
 use super::{Site, load_history};
-use crate::crash;
+use crate::{crash, text};
 use crate::ledger::TaskRow;
 use crate::library::{Branch, NewEntry};
 use crate::method::{Deliverable, Reflection};
@@ -69,7 +69,7 @@ impl Worker {
         let (mut name, mut run) = (task.name.clone(), 1);
         while ledger.author_of(&branch.0, &task.domain, &name).await?.is_some() || library.has(branch, &format!("{}/{name}", task.domain))? {
             run += 1;
-            name = format!("{}--{run}", task.name);
+            name = text::slug(&format!("{}--{run}", task.name));
         }
         ledger.name_entry(task, &branch.0, &name).await?;
         Ok(name)

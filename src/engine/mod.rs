@@ -23,13 +23,11 @@ pub use self::machine::{Live, unpriced};
 pub use self::meter::Till;
 use self::purse::Purse;
 pub use self::purse::today;
-use crate::config::{SandboxKind, SandboxSettings};
 use crate::error::{Exit, Problem};
 use crate::ledger::{BillScope, Caps, Ledger, NewStream, NewTask, Pause, StreamId, TaskId, UnitRow};
 use crate::library::Library;
 use crate::method::History;
 use crate::project::Project;
-use crate::sandbox::{Level, Sandbox};
 use crate::store::Store;
 
 /// A project as its owner holds it.
@@ -37,7 +35,7 @@ pub struct Site {
     pub project: Project,
     pub ledger: Ledger,
     pub store: Store,
-    pub library: Library,
+    pub library: Arc<Library>,
     pub machine: Machine,
     purse: Purse,
     /// Held for writing only by `gc`, since work in flight has content that the ledger does not name yet.
@@ -68,7 +66,7 @@ impl Engine {
     /// For whoever holds the project's lock. The handle ends after `Order::Stop`, or when the ledger fails.
     pub async fn start(project: &Project, scratch: &Path) -> Result<(Self, JoinHandle<Result<()>>)> {
         let machine = Machine::new(project, scratch)?;
-        let (ledger, library) = (Ledger::own(&project.ledger()).await?, Library::at(project.library()));
+        let (ledger, library) = (Ledger::own(&project.ledger()).await?, Arc::new(Library::at(project.library())));
         ledger.recover().await?;
         library.recover()?;
         let day = today();
@@ -85,19 +83,6 @@ impl Engine {
         let (reply, answer) = oneshot::channel();
         let _ = self.orders.send((order, reply));
         answer.await.map_err(|_| stopping())?
-    }
-}
-
-impl Site {
-    /// A stream keeps the `level` that it began with, so that no resumed result is confined less.
-    pub async fn sandbox(&self, settings: &SandboxSettings, level: Option<Level>, sources: &BTreeSet<PathBuf>) -> Result<Sandbox> {
-        let kind = level.map_or(settings.kind, |level| match level {
-            Level::Bubblewrap => SandboxKind::Bubblewrap,
-            Level::Landlock => SandboxKind::Landlock,
-            Level::None => SandboxKind::None,
-        });
-        let private: Vec<PathBuf> = sources.iter().chain([&self.project.root]).cloned().collect();
-        Sandbox::choose(&SandboxSettings { kind, ..settings.clone() }, &self.machine.scratch, &private).await
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::task::block_in_place;
 use super::dispatch::{Progress, Step, Ticket};
 use super::meter::Till;
 use super::{Site, load_history};
+use crate::config::SandboxSettings;
 use crate::error::{Outage, Problem};
 use crate::executor::Host;
 use crate::experience::Served;
@@ -68,7 +69,10 @@ impl Setback {
 impl Worker {
     pub async fn new(site: Arc<Site>, stream: Stream) -> Result<Self> {
         let recipe: Recipe = site.store.get(stream.recipe.into())?;
-        let sandbox = site.sandbox(&recipe.sandbox, Some(stream.sandbox), &stream.sources).await?;
+        let private: Vec<_> = stream.sources.iter().chain([&site.project.root]).cloned().collect();
+        // A stream keeps the level that it began with, so that no resumed result is confined less.
+        let settings = SandboxSettings { kind: stream.sandbox.into(), ..recipe.sandbox.clone() };
+        let sandbox = Sandbox::choose(&settings, &site.machine.scratch, &private).await?;
         Ok(Self { site, stream, recipe, sandbox })
     }
 

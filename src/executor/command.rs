@@ -22,7 +22,7 @@ const PROGRAMS: &str = ".programs";
 pub struct Spec {
     run: Vec<Word>,
     /// The project's files that `run` names. They are copied, since the project itself stays out of sight.
-    home: Tree,
+    pub home: Tree,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

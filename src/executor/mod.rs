@@ -20,7 +20,7 @@ use crate::config::{ExecutorKind, ExecutorSettings, Limits, Model, Settings, Tim
 use crate::harness::Harness;
 use crate::model::{Client, Meter};
 use crate::sandbox::Sandbox;
-use crate::store::Store;
+use crate::store::{Store, Tree};
 use crate::template::Templates;
 use crate::trajectory::Trajectory;
 use crate::unit::Role;
@@ -122,6 +122,14 @@ impl Executor {
         match &self.kind {
             Kind::Agent(spec) => Some(&spec.model),
             Kind::Command(_) => None,
+        }
+    }
+
+    /// What it keeps in the store.
+    pub fn files(&self) -> Option<&Tree> {
+        match &self.kind {
+            Kind::Agent(_) => None,
+            Kind::Command(spec) => Some(&spec.home),
         }
     }
 

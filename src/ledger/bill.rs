@@ -37,6 +37,13 @@ pub struct Bill {
     pub tokens_unpriced: i64,
 }
 
+#[derive(FromRow)]
+pub struct MeanCost {
+    pub class: String,
+    pub micro_usd: Option<f64>,
+    pub tokens: f64,
+}
+
 impl Bill {
     /// What counts against a cap.
     pub fn at_most(self) -> Cost {
@@ -78,6 +85,18 @@ impl Ledger {
 
     pub async fn leave_uncertain(&self, request: i64) -> Result<()> {
         self.write([query("UPDATE requests SET state = 'uncertain' WHERE id = ? AND state = 'held'").bind(request)]).await.map(drop)
+    }
+
+    /// What a unit of each class has cost in a stream, retries included.
+    pub async fn mean_costs(&self, stream: StreamId) -> Result<Vec<MeanCost>> {
+        let select = query_as(
+            "SELECT class, iif(total(requests.id IS NOT NULL AND usd IS NULL), NULL, total(usd) / count(DISTINCT units.id)) micro_usd,
+                    total(tokens) / count(DISTINCT units.id) tokens
+             FROM tasks JOIN units ON task = tasks.id JOIN kinds USING (kind) JOIN attempts ON unit = units.id
+                  LEFT JOIN requests ON attempt = attempts.id AND requests.state = 'settled'
+             WHERE tasks.stream = ? AND recorded_at IS NOT NULL GROUP BY class",
+        );
+        Ok(select.bind(stream).fetch_all(&self.readers).await?)
     }
 
     pub async fn bill(&self, scope: Scope) -> Result<Bill> {

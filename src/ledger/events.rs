@@ -64,6 +64,13 @@ impl Ledger {
         self.write([note.statement()]).await.map(drop)
     }
 
+    pub async fn warn(&self, stream: StreamId, warnings: &[String]) -> Result<()> {
+        if warnings.is_empty() {
+            return Ok(());
+        }
+        self.write(warnings.iter().map(|text| Note::on_stream(stream, Kind::Warning, text).statement())).await.map(drop)
+    }
+
     /// The next page of events, of one stream or of all.
     pub async fn events(&self, stream: Option<StreamId>, after: i64) -> Result<Vec<Event>> {
         let select = query_as(

@@ -112,12 +112,12 @@ impl Ledger {
         Ok(query_as("SELECT * FROM tasks WHERE key = ? AND key_place = ?").bind(key).bind(place).fetch_optional(&self.readers).await?)
     }
 
-    pub async fn task_ids(&self, stream: StreamId) -> Result<Vec<TaskId>> {
-        Ok(query_scalar("SELECT id FROM tasks WHERE stream = ? ORDER BY id").bind(stream).fetch_all(&self.readers).await?)
+    pub async fn stream_keyed(&self, key: &str) -> Result<Option<StreamId>> {
+        Ok(query_scalar("SELECT stream FROM tasks WHERE key = ? LIMIT 1").bind(key).fetch_optional(&self.readers).await?)
     }
 
-    pub async fn latest_task(&self) -> Result<TaskId> {
-        Ok(query_scalar("SELECT coalesce(max(id), 0) FROM tasks").fetch_one(&self.readers).await?)
+    pub async fn task_ids(&self, stream: StreamId) -> Result<Vec<TaskId>> {
+        Ok(query_scalar("SELECT id FROM tasks WHERE stream = ? ORDER BY id").bind(stream).fetch_all(&self.readers).await?)
     }
 
     pub async fn hidden_part(&self, id: TaskId) -> Result<Hidden> {

@@ -59,9 +59,18 @@ impl Library {
         self.folder.join(".git").exists()
     }
 
+    /// Whether the folder began as a library, and is not something else of that name.
+    pub fn is_hones(&self) -> bool {
+        std::fs::read_to_string(self.folder.join("README.md")).is_ok_and(|readme| readme.lines().next() == README.lines().next())
+    }
+
     /// Makes the repository if there is none. Files that the folder already holds become its first commit.
     pub fn create(&self) -> Result<()> {
         if Repository::open(&self.folder).is_err() {
+            let foreign = self.folder.read_dir().is_ok_and(|files| files.flatten().any(|file| file.file_name() != ".git")) && !self.is_hones();
+            if foreign {
+                return Err(Problem::bad_input(format!("{} is not a hone library", self.folder.display()), "move it aside, or run with --no-library").into());
+            }
             Repository::init_opts(&self.folder, RepositoryInitOptions::new().initial_head("main").external_template(false))?;
         }
         // The ledger will say that an entry is in git, so git must not lose it to a power cut.

@@ -117,6 +117,13 @@ impl Library {
         objects::read_tree(&repository, tree, store, quota(limits)).with_context(|| format!("the entry {entry} is malformed"))
     }
 
+    /// An entry as the commit that wrote it has it.
+    pub fn files_at(&self, commit: &str, entry: &str, store: &Store, limits: &Limits) -> Result<Tree> {
+        let repository = self.open()?;
+        let tree = repository.find_commit(commit.parse()?)?.tree()?.get_path(Path::new(entry))?.id();
+        objects::read_tree(&repository, tree, store, quota(limits))
+    }
+
     /// Where an entry's tree was adopted. An entry that came with a fork or a clone has its branch elsewhere.
     pub fn adoption(&self, branch: &Branch, entry: &str, store: &Store, limits: &Limits) -> Result<Option<Adoption>> {
         let repository = self.open()?;

@@ -44,6 +44,16 @@ pub enum Level {
     None,
 }
 
+impl From<Level> for SandboxKind {
+    fn from(level: Level) -> Self {
+        match level {
+            Level::Bubblewrap => Self::Bubblewrap,
+            Level::Landlock => Self::Landlock,
+            Level::None => Self::None,
+        }
+    }
+}
+
 pub struct Sandbox {
     level: Level,
     executable: PathBuf,

@@ -5,6 +5,7 @@
 mod snapshot;
 mod tree;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -121,8 +122,19 @@ impl Store {
 
     /// Everything in this layer.
     pub fn hashes(&self) -> impl Iterator<Item = Hash> + use<> {
-        let files = walkdir::WalkDir::new(&self.root).min_depth(2).into_iter().flatten();
-        files.filter_map(|file| file.relative_path().to_str()?.replace('/', "").try_into().ok())
+        self.files().filter_map(|file| hash_of(&file))
+    }
+
+    /// Removes all but `kept`, also what a killed writer left, unless `only_count`. Returns the files and bytes.
+    pub fn sweep(&self, kept: &HashSet<Hash>, only_count: bool) -> Result<(u64, u64)> {
+        let (mut files, mut bytes) = (0, 0);
+        for file in self.files().filter(|file| hash_of(file).is_none_or(|hash| !kept.contains(&hash))) {
+            (files, bytes) = (files + 1, bytes + file.metadata()?.len());
+            if !only_count {
+                fs::remove_file(file.path())?;
+            }
+        }
+        Ok((files, bytes))
     }
 
     pub fn put<T: Serialize>(&self, value: &T) -> Result<Stored<T>> {
@@ -151,6 +163,10 @@ impl Store {
         let file = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
         ensure!(copy_hashing(file, to)? == hash, "{} is damaged: it no longer matches its hash", path.display());
         Ok(())
+    }
+
+    fn files(&self) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
+        walkdir::WalkDir::new(&self.root).min_depth(2).into_iter().flatten()
     }
 
     fn path(&self, hash: Hash) -> PathBuf {
@@ -186,6 +202,10 @@ impl Store {
         };
         write(path.parent().unwrap_or(&self.root)).with_context(|| format!("cannot write to {}", self.root.display()))
     }
+}
+
+fn hash_of(file: &walkdir::DirEntry) -> Option<Hash> {
+    file.relative_path().to_str()?.replace('/', "").try_into().ok()
 }
 
 fn copy_hashing(mut from: impl Read, to: &mut impl Write) -> io::Result<Hash> {

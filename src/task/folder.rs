@@ -74,6 +74,8 @@ fn read_task(folder: &Path, settings: &Settings, intake: &mut Intake) -> Result<
     let draft = Draft {
         domain: name_of(named.parent().filter(|parent| !parent.ends_with("..")).unwrap_or(&folder.join("..").canonicalize()?)),
         id: name_of(&named),
+        unnamed: false,
+        place: intake.drafts.len() as i64 + 1,
         origin: folder.display().to_string(),
         prompt: read_text("task.md")?.trim().into(),
         fields: fields(&source).context("task.yaml")?,

@@ -1,38 +1,48 @@
 //! Tasks as a stream of JSON objects, one to a line.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::{Map, Value};
 
 use super::fields::{self, Fields, take, take_list, take_name};
 use super::{Draft, Files, Intake, list, quota};
-use crate::config::Settings;
+use crate::config::{Limits, Settings};
 use crate::store::TreePath;
 use crate::text;
 
 const OWN_KEYS: [&str; 4] = ["prompt", "id", "domain", "files"];
 
-pub fn read(path: &Path, settings: &Settings, intake: &mut Intake) -> Result<()> {
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    let mut lines = BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(File::open(path)?));
+/// The lines of a stream, each as soon as it has come. Nothing follows one that is too long.
+pub fn lines<R: Read>(stream: R, limits: &Limits) -> impl Iterator<Item = Result<String>> + use<R> {
+    let mut reader = Some(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream)));
     // JSON spends at most six bytes on one, and the other fields need room too.
-    let longest = settings.limits.prompt_bytes.saturating_mul(8);
-    let (mut line, mut unknown) = (Vec::new(), BTreeSet::new());
-    for number in 1.. {
-        line.clear();
-        if (&mut lines).take(longest).read_until(b'\n', &mut line)? == 0 {
-            break;
+    let longest = limits.prompt_bytes.saturating_mul(8);
+    std::iter::from_fn(move || {
+        let (mut line, mut open) = (Vec::new(), reader.take()?);
+        match (&mut open).take(longest).read_until(b'\n', &mut line) {
+            Ok(0) => None,
+            Ok(length) if length as u64 == longest => Some(Err(anyhow!("it has more than {longest} bytes (8 times limits.prompt_bytes)"))),
+            Ok(_) => {
+                reader = Some(open);
+                Some(text::decode(&line).map(|line| line.trim().to_owned()).context(text::NOT_TEXT))
+            }
+            Err(error) => Some(Err(error.into())),
         }
+    })
+}
+
+/// The files that rows name lie beside `path`.
+pub fn read(stream: impl Read, path: &Path, first_line: i64, settings: &Settings, intake: &mut Intake) -> Result<()> {
+    let mut unknown = BTreeSet::new();
+    for (line, number) in lines(stream, &settings.limits).zip(first_line..) {
         let origin = format!("line {number}");
-        ensure!((line.len() as u64) < longest, "{origin} has more than {longest} bytes (8 times limits.prompt_bytes)");
-        let line = text::decode(&line).context(text::NOT_TEXT).context(origin.clone())?;
-        if !line.trim().is_empty() {
-            let draft = draft(line.trim(), intake.drafts.len() + 1, &origin, path, settings).context(origin.clone())?;
+        let line = line.context(origin.clone())?;
+        if !line.is_empty() {
+            let draft = draft(&line, intake.drafts.len() + 1, number, path, settings).context(origin.clone())?;
             unknown.extend(draft.fields.hidden.keys().filter(|key| !fields::HIDDEN.contains(&key.as_str())).cloned());
             intake.add(draft, settings).context(origin)?;
         }
@@ -46,19 +56,22 @@ pub fn read(path: &Path, settings: &Settings, intake: &mut Intake) -> Result<()>
     Ok(())
 }
 
-fn draft(line: &str, position: usize, origin: &str, stream: &Path, settings: &Settings) -> Result<Draft> {
+fn draft(line: &str, position: usize, number: i64, stream: &Path, settings: &Settings) -> Result<Draft> {
     let mut row: Map<String, Value> = serde_json::from_str(line).map_err(|error| {
         let message = error.to_string().replace(" at line 1 column ", " at column ");
-        anyhow::anyhow!("it is not one JSON object on one line: {}", text::headline(&message, 200))
+        anyhow!("it is not one JSON object on one line: {}", text::headline(&message, 200))
     })?;
     let Some(prompt) = take::<String>(&mut row, "prompt")? else {
         let keys: Vec<&str> = row.keys().map(String::as_str).collect();
         bail!("it has no `prompt`; its keys are: {}", text::headline(&keys.join(", "), 200));
     };
+    let id = take_name(&mut row, "id")?;
     Ok(Draft {
         domain: take_name(&mut row, "domain")?.unwrap_or_else(|| "default".into()),
-        id: take_name(&mut row, "id")?.unwrap_or_else(|| format!("task-{position}")),
-        origin: origin.into(),
+        unnamed: id.is_none(),
+        id: id.unwrap_or_else(|| format!("task-{position}")),
+        place: number,
+        origin: format!("line {number}"),
         prompt: text::unix_lines(prompt.trim()),
         files: inputs(&take_list(&mut row, "files")?, stream, settings).context("`files`")?,
         fields: Fields::split(row)?,
@@ -71,7 +84,6 @@ fn inputs(names: &[String], stream: &Path, settings: &Settings) -> Result<Files>
     let mut files = Files::new();
     for name in names {
         let name: TreePath = name.parse()?;
-        let stream = stream.canonicalize()?;
         let path = stream.with_file_name(&*name);
         let real = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
         ensure!(real == path, "{name} is or passes through a link, and links are not followed");

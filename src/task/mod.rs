@@ -7,6 +7,7 @@ mod folder;
 mod jsonl;
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -14,9 +15,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use self::fields::Fields;
+pub use self::jsonl::lines;
 use crate::config::{Settings, Timeout};
 use crate::error::Problem;
-use crate::store::{Listing, Quota, Store, Stored, Tree, TreePath};
+use crate::store::{Hash, Listing, Quota, Store, Stored, Tree, TreePath};
 use crate::text;
 use crate::tripwire::{Markers, Tripwire};
 use crate::unit::HARNESS_FOLDER;
@@ -39,13 +41,18 @@ impl Task {
     pub fn slug(&self) -> String {
         format!("{}/{}", text::slug(&self.domain), text::slug(&self.id))
     }
+
+    /// Of what it asks, whatever it is called.
+    pub fn hash(&self) -> Result<Hash> {
+        Hash::of_value(&Self { id: String::new(), ..self.clone() })
+    }
 }
 
 /// What is kept for grading. No rollout or session is given any of it.
 #[derive(Serialize, Deserialize)]
 pub struct Hidden {
     fields: Map<String, Value>,
-    files: Tree,
+    pub files: Tree,
 }
 
 type Files = BTreeMap<TreePath, PathBuf>;
@@ -54,6 +61,10 @@ type Files = BTreeMap<TreePath, PathBuf>;
 pub struct Draft {
     pub domain: String,
     pub id: String,
+    /// Whether its id was made up from its position.
+    pub unnamed: bool,
+    /// Its line or, in a folder, its position.
+    pub place: i64,
     /// Where it was written, for messages.
     origin: String,
     prompt: String,
@@ -72,12 +83,27 @@ pub struct Intake {
 const HINT: &str = "a task is a folder DOMAIN/TASK/ with a task.md, or a JSONL line with a `prompt`; see docs/tasks.md";
 
 impl Intake {
+    /// A folder of tasks, or a JSONL file.
     pub fn read(source: &Path, settings: &Settings) -> Result<Self, Problem> {
-        let problem = |what: &str| Problem::bad_input(format!("{} {what}", source.display()), HINT);
-        let metadata = source.metadata().map_err(|error| problem("cannot be opened").because(error))?;
+        let name = source.display().to_string();
+        let unopened = |error| Problem::bad_input(format!("{name} cannot be opened"), HINT).because(error);
+        let real = source.canonicalize().map_err(unopened)?;
+        if real.is_dir() {
+            return Self::gather(&name, |intake| folder::read(source, settings, intake));
+        }
+        let file = File::open(source).map_err(unopened)?;
+        Self::gather(&name, |intake| jsonl::read(file, &real, 1, settings, intake))
+    }
+
+    /// Some lines of a live JSONL stream, whose files lie in `folder`.
+    pub fn of_lines(lines: &str, first_line: i64, folder: &Path, settings: &Settings) -> Result<Self, Problem> {
+        Self::gather("the input", |intake| jsonl::read(lines.as_bytes(), &folder.canonicalize()?.join("-"), first_line, settings, intake))
+    }
+
+    fn gather(name: &str, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<Self, Problem> {
+        let problem = |what: &str| Problem::bad_input(format!("{name} {what}"), HINT);
         let mut intake = Self::default();
-        let read = if metadata.is_dir() { folder::read } else { jsonl::read };
-        read(source, settings, &mut intake).map_err(|error| problem("holds a task that is not valid").because(error))?;
+        read(&mut intake).map_err(|error| problem("holds a task that is not valid").because(error))?;
         if intake.drafts.is_empty() {
             let problem = problem("holds no task");
             return Err(if let Some(notice) = intake.notices.first() { problem.because(notice) } else { problem });
@@ -112,6 +138,10 @@ impl Intake {
 }
 
 impl Draft {
+    pub fn check(&self) -> Option<&str> {
+        self.fields.check.as_deref()
+    }
+
     pub fn store(self, store: &Store, tripwire: &Tripwire) -> Result<(Task, Hidden)> {
         let Self { domain, id, prompt, fields, .. } = self;
         let files = store.put_files(&self.files)?;

@@ -1,0 +1,208 @@
+//! Takes tasks into a new stream, or onto the end of one. All of a submission is taken, or none.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
+
+use super::prepare::Prepared;
+use super::{Owner, Records};
+use crate::config::Settings;
+use crate::engine::{Live, Order};
+use crate::error::Problem;
+use crate::ledger::{Caps, NewStream, NewTask, Stream, StreamId};
+use crate::library::Branch;
+use crate::method::Recipe;
+use crate::money::MicroUsd;
+use crate::store::Store;
+use crate::task::{Draft, Intake};
+use crate::text;
+use crate::tripwire::Tripwire;
+use crate::unit::{Goal, Mode};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submission {
+    /// A folder or a JSONL file. Paths start at the project.
+    pub tasks: Option<PathBuf>,
+    pub lines: Option<Lines>,
+    pub key: Option<String>,
+    pub to: Option<StreamId>,
+    pub goal: Option<Goal>,
+    pub k: Option<u32>,
+    pub mode: Option<Mode>,
+    pub seed: Option<u32>,
+    pub max_usd: Option<MicroUsd>,
+    pub max_tokens: Option<u64>,
+    pub out: Option<PathBuf>,
+    pub same_base: Option<StreamId>,
+    pub experiment: Option<String>,
+    pub no_library: bool,
+    /// The entry whose tree a solve runs.
+    pub harness: Option<String>,
+}
+
+/// A piece of a JSONL stream.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lines {
+    pub text: String,
+    /// How many lines came before these.
+    pub after: u32,
+    /// Where the files that they name lie.
+    pub folder: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Admission {
+    pub stream: StreamId,
+    pub added: usize,
+    /// Those that had come before, under the same key.
+    pub repeated: usize,
+    pub notices: Vec<String>,
+}
+
+impl Submission {
+    /// With the folder or file that the tasks came from.
+    pub(super) fn intake(&self, root: &Path, settings: &Settings) -> Result<(Intake, Option<PathBuf>)> {
+        match (&self.tasks, &self.lines) {
+            (Some(path), None) => Ok((Intake::read(&root.join(path), settings)?, root.join(path).canonicalize().ok())),
+            (None, Some(lines)) => Ok((Intake::of_lines(&lines.text, i64::from(lines.after) + 1, &root.join(&lines.folder), settings)?, None)),
+            _ => Err(Problem::bad_input("a submission needs `tasks` or `lines`, and not both", "see docs/daemon.md").into()),
+        }
+    }
+
+    pub(super) fn caps(&self) -> Caps {
+        Caps { max_usd: self.max_usd, max_tokens: self.max_tokens.map(|most| most.try_into().unwrap_or(i64::MAX)) }
+    }
+
+    fn sets_a_plan(&self) -> bool {
+        Self { tasks: None, lines: None, key: None, to: None, ..self.clone() } != Self::default()
+    }
+}
+
+impl Owner {
+    pub async fn admit(&self, submission: &Submission) -> Result<Admission> {
+        let site = &self.engine.site;
+        let live = site.machine.reload()?;
+        let (intake, source) = block_in_place(|| submission.intake(&site.project.root, &live.settings))?;
+        let _turn = self.admitting.lock().await;
+        let _in_use = site.store_in_use.read().await;
+        site.machine.check_room(&live)?;
+        let mut earlier = submission.to;
+        if let (None, Some(key)) = (earlier, &submission.key) {
+            earlier = site.ledger.stream_keyed(key).await?;
+        }
+        match earlier {
+            Some(_) if submission.to.is_some() && submission.sets_a_plan() => {
+                Err(Problem::bad_input("tasks that join a stream run under its plan and caps", "leave out the other options, or `--to`").into())
+            }
+            Some(stream) => self.append(site.ledger.stream(stream).await?, submission, intake, source).await,
+            None => self.begin(submission, intake, source, &live).await,
+        }
+    }
+
+    async fn begin(&self, submission: &Submission, intake: Intake, source: Option<PathBuf>, live: &Live) -> Result<Admission> {
+        let Records { ledger, store, library, .. } = &self.records;
+        let folder = tempfile::tempdir_in(&self.engine.site.machine.scratch)?;
+        let draft = store.draft(folder.path().join("store"));
+        let prepared = self.records.prepare(submission, &intake, source, &live.settings, &draft, folder.path()).await?;
+        let Prepared { stream, recipe, sandbox, sources, out, branch, same_base, warnings } = prepared;
+        self.check_models(&recipe, &domains_of(&intake), submission.caps(), true).await?;
+        let tasks = block_in_place(|| stored(intake.drafts, submission.key.as_deref(), &recipe, store))?;
+        if let Some(twin) = &same_base {
+            self.records.reusable_references(twin, &tasks, &recipe).await?;
+        }
+        store.take_from(&draft, draft.hashes())?;
+        let mut library_start = None;
+        if branch.is_some() {
+            library.create()?;
+            library_start = Some(match same_base.as_ref().and_then(|twin| twin.library_start.clone()) {
+                Some(start) => start,
+                None => library.enter(&Branch::of(None), None)?,
+            });
+        }
+        let new = NewStream {
+            goal: recipe.plan.goal,
+            k: recipe.plan.k,
+            recipe: store.put(&recipe)?.hash,
+            sandbox,
+            out,
+            branch: branch.map(|branch| branch.0),
+            library_start,
+            same_base: submission.same_base,
+            caps: submission.caps(),
+        };
+        let (added, notices) = (tasks.len(), [intake.notices, warnings].concat());
+        self.engine.order(Order::Admit { stream, new: Some(new), sources, tasks }).await?;
+        ledger.warn(stream, &notices).await?;
+        Ok(Admission { stream, added, repeated: 0, notices })
+    }
+
+    async fn append(&self, stream: Stream, submission: &Submission, intake: Intake, source: Option<PathBuf>) -> Result<Admission> {
+        let Records { ledger, store, .. } = &self.records;
+        let (id, recipe) = (stream.id, self.records.recipe(&stream)?);
+        self.check_models(&recipe, &domains_of(&intake), stream.caps, false).await?;
+        let unnamed: Vec<bool> = intake.drafts.iter().map(|draft| draft.unnamed).collect();
+        let offered = block_in_place(|| stored(intake.drafts, submission.key.as_deref(), &recipe, store))?;
+        let (held, mut tasks, mut repeated) = (ledger.task_counts(id).await?.tasks_total as usize, Vec::new(), 0);
+        let mut names = BTreeSet::new();
+        for (mut task, unnamed) in offered.into_iter().zip(unnamed) {
+            if self.is_repeat(&task, unnamed, id).await? {
+                repeated += 1;
+                continue;
+            }
+            if unnamed {
+                task.visible.id = format!("task-{}", held + tasks.len() + 1);
+            }
+            if !names.insert(task.visible.slug()) || ledger.task_named(id, &task.visible.domain, &task.visible.id).await?.is_some() {
+                let what = format!("stream {id} has a task {} already", task.visible.slug());
+                return Err(Problem::bad_input(what, "give each task an id of its own; `--key` makes a repeat harmless").into());
+            }
+            tasks.push(task);
+        }
+        let admission = Admission { stream: id, added: tasks.len(), repeated, notices: intake.notices };
+        if tasks.is_empty() {
+            return Ok(admission);
+        }
+        super::gc::check_whole(&stream)?;
+        let most = recipe.limits.stream_tasks;
+        if held + tasks.len() > most {
+            return Err(Problem::bad_input(format!("a stream holds at most {most} tasks (limits.stream_tasks)"), "start a new stream").into());
+        }
+        if let Some(twin) = stream.same_base {
+            self.records.reusable_references(&ledger.stream(twin).await?, &tasks, &recipe).await?;
+        }
+        let sources = stream.sources.into_iter().chain(source).collect();
+        self.engine.order(Order::Admit { stream: id, new: None, sources, tasks }).await?;
+        ledger.warn(id, &admission.notices).await?;
+        Ok(admission)
+    }
+
+    /// A key that comes back with other tasks is a mistake, which passing over them would hide.
+    async fn is_repeat(&self, task: &NewTask, unnamed: bool, stream: StreamId) -> Result<bool> {
+        let Some((key, place)) = &task.key else { return Ok(false) };
+        let Some(first) = self.records.ledger.task_keyed(key, *place).await? else { return Ok(false) };
+        if first.stream == stream && first.hash == task.hash && (unnamed || first.visible.id == task.visible.id) {
+            return Ok(true);
+        }
+        let problem = Problem::bad_input(format!("the key `{}` was used for other tasks", text::headline(key, 80)), "choose a new key");
+        Err(problem.because(format!("in place {place} it had {}, which differs from the task there now", first.address())).into())
+    }
+}
+
+pub(super) fn domains_of(intake: &Intake) -> BTreeSet<String> {
+    intake.drafts.iter().map(|draft| draft.domain.clone()).collect()
+}
+
+pub(super) fn stored(drafts: Vec<Draft>, key: Option<&str>, recipe: &Recipe, store: &Store) -> Result<Vec<NewTask>> {
+    let tripwire = Tripwire::new(&recipe.verdicts)?;
+    let one = |draft: Draft| {
+        let (key, name) = (key.map(|key| (key.to_owned(), draft.place)), format!("{}/{}", draft.domain, draft.id));
+        let (visible, hidden) = draft.store(store, &tripwire).with_context(|| format!("the files of the task {name} cannot be taken in"))?;
+        Ok(NewTask { hash: visible.hash()?, visible, hidden, key })
+    };
+    drafts.into_iter().map(one).collect()
+}

@@ -1,0 +1,176 @@
+//! Checks the set-up by using it, and audits the records.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Owner;
+use super::prepare::check_recipe;
+use crate::config::{Model, Settings};
+use crate::engine::{Live, Till};
+use crate::error::Problem;
+use crate::ledger::Payer;
+use crate::method::{Plan, Recipe};
+use crate::model::{Chat, Completion};
+use crate::sandbox::{Level, Sandbox};
+use crate::task::Intake;
+use crate::text;
+use crate::unit::Goal;
+
+const LANDLOCK_LEAVES_OPEN: &str = "landlock. It leaves open: the names, sizes and modes of files outside the work folder, and other \
+    processes' command lines. It also refuses loopback servers and /tmp, which some programs need";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Examination {
+    pub tasks: Option<PathBuf>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Checkup {
+    pub checks: Vec<Check>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub verdict: Verdict,
+    pub detail: String,
+    pub hint: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Failed,
+}
+
+impl Checkup {
+    fn add(&mut self, name: &str, verdict: Verdict, detail: impl Into<String>, hint: Option<&str>) {
+        self.checks.push(Check { name: name.into(), verdict, detail: detail.into(), hint: hint.map(Into::into) });
+    }
+
+    fn passed<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
+        result.map_err(Problem::from).map_err(|problem| self.add(name, Verdict::Failed, problem.story(), Some(&problem.hint))).ok()
+    }
+
+    fn findings(&mut self, name: &str, findings: Result<Vec<String>>, (verdict, hint): (Verdict, Option<&str>), if_none: &str) {
+        const SHOWN: usize = 20;
+        let Some(findings) = self.passed(name, findings) else { return };
+        findings.iter().take(SHOWN).for_each(|finding| self.add(name, verdict, finding, hint));
+        match findings.len() {
+            0 => self.add(name, Verdict::Ok, if_none, None),
+            all if all > SHOWN => self.add(name, verdict, format!("and {} more", all - SHOWN), None),
+            _ => {}
+        }
+    }
+}
+
+impl Owner {
+    pub async fn examine(&self, examination: &Examination) -> Result<Checkup> {
+        let (machine, mut checkup) = (&self.engine.site.machine, Checkup::default());
+        if let Some(live) = checkup.passed("settings", machine.reload()) {
+            checkup.add("settings", Verdict::Ok, "hone.yaml is valid", None);
+            checkup.passed("disk", machine.check_room(&live));
+            self.examine_sandbox(&live.settings, examination.tasks.as_deref(), &mut checkup).await?;
+            for (alias, settings) in &live.settings.models {
+                let name = format!("model {alias}");
+                match checkup.passed(&name, self.calls_a_tool(&settings.frozen(alias), &live).await) {
+                    Some(true) => checkup.add(&name, Verdict::Ok, "it answers, and calls a tool", None),
+                    Some(false) => checkup.add(&name, Verdict::Warning, "it answers, but did not call the tool it was asked to", Some("turn on tool calls in its server")),
+                    None => {}
+                }
+            }
+        }
+        let _in_use = self.engine.site.store_in_use.read().await;
+        let (records, damage) = (&self.records, (Verdict::Failed, Some("restore it from a backup")));
+        checkup.findings("ledger", records.ledger.breaches().await, damage, "every task has its exact budget, and no unit was bought twice");
+        checkup.findings("store", records.store_breaches().await, damage, "every file that the ledger names is whole");
+        checkup.findings("library", records.library_breaches().await, damage, "every entry is in git as it was recorded");
+        let skipped = records.entries(None, None).map(|listing| listing.skipped);
+        checkup.findings("entries", skipped, (Verdict::Warning, Some("mend it, and commit")), "none is malformed");
+        Ok(checkup)
+    }
+
+    async fn examine_sandbox(&self, settings: &Settings, tasks: Option<&Path>, checkup: &mut Checkup) -> Result<()> {
+        let (root, folder) = (&self.records.project.root, tempfile::tempdir_in(&self.engine.site.machine.scratch)?);
+        let private: Vec<PathBuf> = tasks.map(|tasks| root.join(tasks)).into_iter().chain([root.clone()]).collect();
+        let Some(sandbox) = checkup.passed("sandbox", Sandbox::choose(&settings.sandbox, folder.path(), &private).await) else { return Ok(()) };
+        match sandbox.level() {
+            Level::Bubblewrap => checkup.add("sandbox", Verdict::Ok, "bubblewrap", None),
+            Level::Landlock => checkup.add("sandbox", Verdict::Warning, LANDLOCK_LEAVES_OPEN, Some("bubblewrap closes these")),
+            Level::None => checkup.add("sandbox", Verdict::Warning, "off: agents run with all your rights", Some("remove sandbox.kind from hone.yaml")),
+        }
+        let draft = self.records.store.draft(folder.path().join("store"));
+        let faults = async {
+            let recipe = Recipe::freeze(settings, root, Plan { goal: Goal::Refine, k: settings.k, mode: settings.mode }, 0, &draft)?;
+            check_recipe(&recipe, &settings.domains.keys().cloned().chain([String::new()]).collect(), &sandbox, &draft).await
+        };
+        checkup.findings("harness", faults.await, (Verdict::Warning, None), "the base harness, templates and executors are sound");
+        if let Some(tasks) = tasks {
+            let hint = "install it under /usr, or add its folder to sandbox.read and sandbox.env.PATH in hone.yaml";
+            let missing = async { missing_programs(&Intake::read(&root.join(tasks), settings)?, &sandbox).await };
+            checkup.findings("tasks", missing.await, (Verdict::Failed, Some(hint)), "they are valid, and their checks find their programs");
+        }
+        Ok(())
+    }
+
+    /// One tiny request, paid through the meter like any other.
+    async fn calls_a_tool(&self, model: &Model, live: &Live) -> Result<bool> {
+        let (settings, client) = live.model(&model.alias)?;
+        if settings.serve.is_empty() {
+            client.greet().await?;
+        }
+        let parameters = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
+        let tools = [json!({"type": "function", "function": {"name": "echo", "description": "Repeats a word.", "parameters": parameters}})];
+        let messages = vec![json!({"role": "user", "content": "Call the tool echo with the word hello."})];
+        let model = &Model { max_output: model.max_output.min(512), ..model.clone() };
+        let meter = Till::new(&self.engine.site, live, Payer::default(), 0, HashMap::from([(model.alias.clone(), settings.usd_per_million)]));
+        let completion = client.chat(&Chat { model, messages, tools: &tools, schema: None, temperature: None, seed: 0 }, &meter).await?;
+        Ok(matches!(completion, Completion::Reply(reply) if !reply.calls.is_empty()))
+    }
+}
+
+async fn missing_programs(intake: &Intake, sandbox: &Sandbox) -> Result<Vec<String>> {
+    let folder = sandbox.folder()?;
+    let (mut cell, mut seen, mut missing) = (sandbox.open(&folder, &[]).await?, BTreeSet::new(), Vec::new());
+    for draft in &intake.drafts {
+        for program in programs(draft.check().unwrap_or_default()) {
+            if seen.insert(program.clone()) && !cell.finds(&program).await? {
+                missing.push(format!("the check of {}/{} runs `{}`, which the sandbox lacks", draft.domain, draft.id, text::headline(&program, 80)));
+            }
+        }
+    }
+    cell.close().await.map(|()| missing)
+}
+
+/// The first word of each simple command. A relative path is left out, since the rollout may make that file.
+fn programs(script: &str) -> Vec<String> {
+    const BEFORE_A_COMMAND: [&str; 14] = ["&&", "||", "|", ";", "!", "(", "{", "if", "then", "else", "elif", "while", "do", "exec"];
+    let mut programs = Vec::new();
+    for line in script.replace("\\\n", " ").lines() {
+        let mut starts = true;
+        for word in shlex::split(line).unwrap_or_default() {
+            let is_plain = |word: &&str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "/._+-".contains(c));
+            let program = Some(word.trim_end_matches(';')).filter(is_plain).filter(|word| word.starts_with('/') || !word.contains('/'));
+            programs.extend(program.filter(|word| starts && !BEFORE_A_COMMAND.contains(word)).map(String::from));
+            starts = BEFORE_A_COMMAND.contains(&word.as_str()) || word.ends_with(';') || (starts && word.contains('='));
+        }
+    }
+    programs
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_command_of_a_check_is_found() {
+        let script = "A=1 cargo test && ./run.sh | jq 'a | b'; make\nif /opt/lint x; then true; fi";
+        assert_eq!(super::programs(script), ["cargo", "jq", "make", "/opt/lint", "true", "fi"]);
+    }
+}

@@ -1,0 +1,69 @@
+//! What a user can ask for. Reading needs `Records`; writing needs the project's `Owner`.
+//!
+//! Invariant: answers are serialisable views, so the terminal, `--json` and the API show the same values.
+
+mod admit;
+mod audit;
+mod contents;
+mod doctor;
+mod entries;
+mod estimate;
+mod gc;
+pub mod init;
+mod owner;
+mod prepare;
+mod report;
+mod show;
+mod steer;
+
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+pub use self::admit::{Admission, Lines, Submission};
+pub use self::doctor::{Checkup, Examination, Verdict};
+pub use self::entries::{EntryView, Listing};
+pub use self::estimate::Estimate;
+pub use self::gc::{Collection, Sweep};
+pub use self::owner::{Identity, Owner, Tenure};
+pub use self::report::{Report, Status, Summary, TaskSummary};
+pub use self::show::{Shown, TaskView, UnitView};
+pub use self::steer::{Command, Target};
+use crate::error::Problem;
+use crate::ledger::{Ledger, Stream, StreamId};
+use crate::library::Library;
+use crate::method::Recipe;
+use crate::project::Project;
+use crate::store::Store;
+
+/// All that a project has recorded.
+#[derive(Clone)]
+pub struct Records {
+    pub project: Project,
+    pub ledger: Ledger,
+    store: Store,
+    library: Arc<Library>,
+}
+
+impl Records {
+    /// Works beside an owner, or without one.
+    pub async fn read(project: &Project) -> Result<Self> {
+        let (store, library) = (Store::at(project.store()), Arc::new(Library::at(project.library())));
+        Ok(Self { project: project.clone(), ledger: Ledger::read(&project.ledger()).await?, store, library })
+    }
+
+    pub async fn stream_or_latest(&self, stream: Option<StreamId>) -> Result<StreamId> {
+        let stream = stream.or(self.ledger.latest_stream().await?);
+        Ok(stream.ok_or_else(|| Problem::bad_input("this project has run no stream yet", "hone run TASKS"))?)
+    }
+
+    /// Asked by connecting, since trying the lock could make a real owner fail to take it.
+    pub fn has_owner(&self) -> bool {
+        self.project.socket().canonicalize().and_then(UnixStream::connect).is_ok()
+    }
+
+    fn recipe(&self, stream: &Stream) -> Result<Recipe> {
+        self.store.get(stream.recipe.into())
+    }
+}

@@ -1,0 +1,105 @@
+//! Becoming the one process that writes to a project, and ceasing to be it.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use tokio::sync::{Mutex, watch};
+
+use super::Records;
+use crate::engine::{Engine, Order};
+use crate::error::Problem;
+use crate::project::Project;
+
+pub struct Owner {
+    pub records: Records,
+    pub identity: Identity,
+    pub(super) engine: Engine,
+    /// Held from the checks on a new stream until it is recorded, and while `gc` chooses what to free.
+    pub(super) admitting: Mutex<()>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Identity {
+    pub pid: u32,
+    /// Otherwise it is a command, which owns the project only for as long as it runs.
+    pub daemon: bool,
+    pub version: String,
+}
+
+pub struct Tenure {
+    pub owner: Arc<Owner>,
+    ending: watch::Receiver<Option<Result<(), Problem>>>,
+    scratch: TempDir,
+    _lock: File,
+}
+
+impl Tenure {
+    /// `None` if the project has an owner already.
+    pub async fn claim(project: &Project, daemon: bool) -> Result<Option<Self>> {
+        let state = project.state();
+        let lock = DirBuilder::new().recursive(true).mode(0o700).create(&state).and_then(|()| File::create(state.join("lock")));
+        let lock = lock.with_context(|| format!("cannot write to {}", state.display()))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            other => other?,
+        }
+        // A copy or a checkout of the project does not keep the mode.
+        fs::set_permissions(&state, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        if !state.join(".gitignore").exists() {
+            fs::write(state.join(".gitignore"), "*\n")?;
+        }
+        let scratch = new_scratch(&state)?;
+        let (engine, running) = Engine::start(project, scratch.path()).await?;
+        let (ended, ending) = watch::channel(None);
+        tokio::spawn(async move {
+            let result = running.await.map_err(anyhow::Error::from).flatten();
+            ended.send_replace(Some(result.map_err(Problem::from)));
+        });
+        let site = &engine.site;
+        let records = Records { project: project.clone(), ledger: site.ledger.clone(), store: site.store.clone(), library: site.library.clone() };
+        let identity = Identity { pid: std::process::id(), daemon, version: env!("CARGO_PKG_VERSION").into() };
+        Ok(Some(Self { owner: Arc::new(Owner { records, identity, engine, admitting: Mutex::default() }), ending, scratch, _lock: lock }))
+    }
+
+    /// Units in flight finish first, unless `now`.
+    pub async fn stop(&self, now: bool) {
+        let _ = self.owner.engine.order(Order::Stop { now }).await;
+    }
+
+    /// Returns once the engine has stopped, or has failed.
+    pub async fn ended(&self) -> Result<()> {
+        let ending = self.ending.clone().wait_for(Option::is_some).await?.clone();
+        Ok(ending.unwrap_or(Ok(()))?)
+    }
+
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// For after the engine has ended.
+    pub async fn release(self) {
+        self.owner.engine.site.machine.servers.stop().await;
+        self.owner.records.ledger.close().await;
+        let _ = fs::remove_file(self.owner.records.project.state().join("scratch"));
+    }
+}
+
+/// Makes the folder for work folders, and removes the one that a killed owner left.
+fn new_scratch(state: &Path) -> Result<TempDir> {
+    let note = state.join("scratch");
+    // The two point at each other, so a copy of the project leaves the original's folder alone.
+    let is_ours = |folder: &PathBuf| fs::read_link(folder.join("project")).is_ok_and(|project| project == state);
+    if let Some(stale) = fs::read_to_string(&note).ok().map(PathBuf::from).filter(is_ours) {
+        let _ = fs::remove_dir_all(stale);
+    }
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let scratch = tempfile::Builder::new().prefix("hone-").permissions(private).tempdir().context("cannot make a temporary folder")?;
+    std::os::unix::fs::symlink(state, scratch.path().join("project"))?;
+    fs::write(note, scratch.path().as_os_str().as_encoded_bytes())?;
+    Ok(scratch)
+}

@@ -1,0 +1,243 @@
+//! How a stream stands: its counts, its bill, and what came of each task.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Records;
+use crate::engine::{load_history, today};
+use crate::error::{Exit, Problem};
+use crate::experience::Lesson;
+use crate::ledger::{Bill, BillScope, Caps, PausedBy, Stream, StreamId, StreamState, Tally, TaskCounts, TaskRow, TaskState};
+use crate::library::Branch;
+use crate::method::{History, Plan, Recipe};
+use crate::money::MicroUsd;
+use crate::sandbox::Level;
+use crate::text;
+use crate::unit::Unit;
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub stream: StreamId,
+    pub state: StreamState,
+    pub paused_by: Option<PausedBy>,
+    pub cause: Option<String>,
+    pub hint: Option<String>,
+    #[serde(flatten)]
+    pub plan: Plan,
+    pub seed: u32,
+    pub sandbox: Level,
+    pub branch: Option<String>,
+    pub same_base: Option<StreamId>,
+    pub out: PathBuf,
+    #[serde(flatten)]
+    pub counts: TaskCounts,
+    #[serde(flatten)]
+    pub tally: Tally,
+    pub units_planned: i64,
+    pub in_flight: Vec<String>,
+    #[serde(flatten)]
+    pub bill: Bill,
+    #[serde(flatten)]
+    pub caps: Caps,
+    /// The total at the end, if the remaining tasks cost what the finished ones did.
+    pub usd_projected: Option<MicroUsd>,
+    pub tokens_projected: Option<i64>,
+    pub created_at: i64,
+    pub ended_at: Option<i64>,
+}
+
+#[derive(Serialize)]
+pub struct Status {
+    /// Whether a daemon or a command is running the project now.
+    pub owned: bool,
+    pub today: Bill,
+    pub max_usd_per_day: Option<MicroUsd>,
+    pub streams: Vec<Summary>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub tasks: Vec<TaskSummary>,
+}
+
+#[derive(Serialize)]
+pub struct TaskSummary {
+    /// `STREAM/DOMAIN/TASK`.
+    pub id: String,
+    pub state: TaskState,
+    pub cause: Option<String>,
+    /// The library entries that its editors were given.
+    pub served: Vec<String>,
+    pub fallbacks: BTreeMap<Unit, String>,
+    /// Rollouts that showed a grader's verdict, which was masked.
+    pub flagged: Vec<Unit>,
+    pub delivered: Option<Delivered>,
+    pub learned: Option<Learned>,
+}
+
+#[derive(Serialize)]
+pub struct Delivered {
+    pub rollout: Unit,
+    pub ending: String,
+    /// The start of the final message, and of the first reference's.
+    pub answer: String,
+    pub reference_answer: String,
+    pub files: Vec<String>,
+    pub folder: PathBuf,
+    pub shortfalls: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Learned {
+    pub adopted: bool,
+    pub why: String,
+    /// The harness files that differ from the base.
+    pub changed: Vec<String>,
+    pub entry: Option<String>,
+    pub adopted_branch: Option<String>,
+    #[serde(flatten)]
+    pub lesson: Lesson,
+}
+
+impl Summary {
+    /// Why a stream at rest is not done, and how to carry on.
+    pub fn problem(&self) -> Option<Problem> {
+        let id = self.stream;
+        let (what, hint) = match self.state {
+            StreamState::Running | StreamState::Done => return None,
+            StreamState::Cancelled => ("was cancelled".into(), format!("`hone retry {id}` runs its remaining tasks")),
+            StreamState::Failed => (format!("ended with {}", text::count(self.counts.tasks_failed, "failed task")), format!("`hone retry {id}` runs them again")),
+            StreamState::Paused => (
+                "is paused, with all finished work kept".into(),
+                match (&self.hint, self.paused_by) {
+                    (Some(hint), Some(PausedBy::Cap)) => hint.clone(),
+                    (Some(hint), _) => format!("{hint}; then: hone resume {id}"),
+                    (None, _) => format!("hone resume {id}"),
+                },
+            ),
+        };
+        let exit = if matches!(self.paused_by, Some(PausedBy::Cap | PausedBy::DailyCap)) { Exit::Capped } else { Exit::Unfinished };
+        Some(Problem { what: format!("stream {id} {what}"), cause: self.cause.clone(), hint, exit })
+    }
+}
+
+impl Records {
+    pub async fn status(&self, only: Option<StreamId>) -> Result<Status> {
+        let mut streams = Vec::new();
+        for stream in only.map_or(self.ledger.streams().await?.iter().map(|stream| stream.id).collect(), |only| vec![only]) {
+            streams.push(self.summary(stream).await?);
+        }
+        let max_usd_per_day = self.project.settings().ok().and_then(|settings| settings.max_usd_per_day);
+        Ok(Status { owned: self.has_owner(), today: self.ledger.bill(BillScope::Day(today())).await?, max_usd_per_day, streams })
+    }
+
+    /// A stream that the ledger has as running, in a project with no owner, was interrupted.
+    pub async fn standing(&self, id: StreamId) -> Result<Stream> {
+        // Asked before and after, since an owner may come or go in between.
+        let (owned, mut stream) = (self.has_owner(), self.ledger.stream(id).await?);
+        if stream.state == StreamState::Running && !owned && !self.has_owner() {
+            stream.state = StreamState::Paused;
+            stream.paused_by.get_or_insert(PausedBy::Interruption);
+            stream.cause.get_or_insert("hone was stopped".into());
+        }
+        Ok(stream)
+    }
+
+    pub async fn summary(&self, id: StreamId) -> Result<Summary> {
+        let (ledger, stream) = (&self.ledger, self.standing(id).await?);
+        let Recipe { plan, seed, .. } = self.recipe(&stream)?;
+        let (counts, bill) = (ledger.task_counts(id).await?, ledger.bill(BillScope::Stream(id)).await?);
+        let to_finish = counts.tasks_total - counts.tasks_failed - counts.tasks_cancelled;
+        let (mut usd_projected, mut tokens_projected) = (None, None);
+        if counts.tasks_done > 0 && stream.ended_at.is_none() {
+            let finished = ledger.bill(BillScope::FinishedTasks(id)).await?.at_most();
+            let project = |part: i64, spent: i64| spent.max((part as f64 * to_finish as f64 / counts.tasks_done as f64) as i64);
+            usd_projected = bill.is_priced().then(|| MicroUsd(project(finished.usd.0, bill.usd.0)));
+            tokens_projected = Some(project(finished.tokens, bill.tokens));
+        }
+        let in_flight = if stream.state == StreamState::Running { ledger.units_in_flight(id).await? } else { Vec::new() };
+        let Stream { state, paused_by, cause, hint, sandbox, branch, same_base, caps, created_at, ended_at, .. } = stream;
+        Ok(Summary {
+            stream: id,
+            state,
+            paused_by,
+            cause,
+            hint,
+            plan,
+            seed,
+            sandbox,
+            branch,
+            same_base,
+            out: self.project.root.join(stream.out),
+            counts,
+            tally: ledger.tally(id).await?,
+            units_planned: counts.tasks_total * plan.units().len() as i64,
+            in_flight,
+            bill,
+            caps,
+            usd_projected,
+            tokens_projected,
+            created_at,
+            ended_at,
+        })
+    }
+
+    pub async fn report(&self, id: StreamId) -> Result<Report> {
+        let (summary, stream) = (self.summary(id).await?, self.ledger.stream(id).await?);
+        let (recipe, mut tasks) = (self.recipe(&stream)?, Vec::new());
+        for task in self.ledger.task_ids(id).await? {
+            let (task, history) = (self.ledger.task(task).await?, load_history(&self.ledger.units(task).await?)?);
+            tasks.push(self.task_summary(&stream, &recipe, &task, &history).await?);
+        }
+        Ok(Report { summary, tasks })
+    }
+
+    pub(super) async fn task_summary(&self, stream: &Stream, recipe: &Recipe, task: &TaskRow, history: &History) -> Result<TaskSummary> {
+        let done = task.state == TaskState::Done;
+        Ok(TaskSummary {
+            id: task.address(),
+            state: task.state,
+            cause: task.cause.clone(),
+            served: task.served.iter().flatten().map(|entry| entry.id.clone()).collect(),
+            fallbacks: history.0.iter().filter_map(|(unit, outcome)| Some((*unit, outcome.fallback()?.into()))).collect(),
+            flagged: history.0.keys().copied().filter(|&unit| history.rollout(unit).is_ok_and(|rollout| rollout.flagged)).collect(),
+            delivered: done.then(|| self.delivered(stream, task, history)).transpose()?,
+            learned: if done { self.learned(stream, recipe, task, history).await? } else { None },
+        })
+    }
+
+    fn delivered(&self, stream: &Stream, task: &TaskRow, history: &History) -> Result<Delivered> {
+        let answer = |unit| Ok::<_, anyhow::Error>(text::headline(&history.rollout(unit)?.deliverable.message(&self.store)?, 200));
+        let winner = history.rollout(history.winner())?;
+        Ok(Delivered {
+            rollout: history.winner(),
+            ending: winner.ending.to_string(),
+            answer: answer(history.winner())?,
+            reference_answer: answer(Unit::Reference(1))?,
+            files: self.store.get(winner.deliverable.files)?.keys().map(ToString::to_string).collect(),
+            folder: self.project.root.join(&stream.out).join(&task.domain).join(&task.name),
+            shortfalls: [&winner.shortfalls[..], &winner.undelivered].concat(),
+        })
+    }
+
+    async fn learned(&self, stream: &Stream, recipe: &Recipe, task: &TaskRow, history: &History) -> Result<Option<Learned>> {
+        let (Some(choice), Some(reflection)) = (history.choice(), history.reflection()) else { return Ok(None) };
+        let base = self.store.get(recipe.domain(&task.visible.domain).harness)?;
+        let tree = if choice.adopted { self.store.get(history.rollout(choice.winner)?.harness)? } else { base.clone() };
+        let entry = self.ledger.entry_of(task.id).await?.map(|entry| format!("{}/{}", task.domain, entry.name));
+        let branch = stream.branch.clone().filter(|_| choice.adopted).map(Branch);
+        Ok(Some(Learned {
+            adopted: choice.adopted,
+            why: choice.why.clone(),
+            changed: base.differences(&tree).into_iter().map(ToString::to_string).collect(),
+            adopted_branch: branch.zip(entry.as_ref()).map(|(branch, entry)| branch.adopted(entry)),
+            entry,
+            lesson: reflection.experience.lesson.clone(),
+        }))
+    }
+}
