@@ -2,7 +2,6 @@
 //!
 //! The command line is the interface. `docs/architecture.md` maps the modules, and `method/plan.rs` holds the loop.
 
-#![allow(dead_code,unreachable_pub,unused_imports)]
 mod cli;
 mod config;
 mod contrast;

@@ -61,6 +61,12 @@ pub struct Caps {
     pub max_tokens: Option<i64>,
 }
 
+impl Caps {
+    pub fn new(max_usd: Option<MicroUsd>, max_tokens: Option<u64>) -> Self {
+        Self { max_usd, max_tokens: max_tokens.map(|most| most.try_into().unwrap_or(i64::MAX)) }
+    }
+}
+
 #[derive(Clone, FromRow)]
 pub struct Stream {
     pub id: StreamId,

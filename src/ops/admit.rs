@@ -75,7 +75,7 @@ impl Submission {
     }
 
     pub(super) fn caps(&self) -> Caps {
-        Caps { max_usd: self.max_usd, max_tokens: self.max_tokens.map(|most| most.try_into().unwrap_or(i64::MAX)) }
+        Caps::new(self.max_usd, self.max_tokens)
     }
 
     fn sets_a_plan(&self) -> bool {

@@ -28,7 +28,7 @@ pub use self::estimate::Estimate;
 pub use self::gc::{Collection, Sweep};
 pub use self::owner::{Identity, Owner, Tenure};
 pub use self::report::{Report, Status, Summary, TaskSummary};
-pub use self::show::{Shown, TaskView, UnitView};
+pub use self::show::{Shown, TaskView, UnitSummary, UnitView};
 pub use self::steer::{Command, Target};
 use crate::error::Problem;
 use crate::ledger::{Ledger, Stream, StreamId};

@@ -99,6 +99,7 @@ pub struct Learned {
     /// The harness files that differ from the base.
     pub changed: Vec<String>,
     pub entry: Option<String>,
+    pub branch: Option<String>,
     pub adopted_branch: Option<String>,
     #[serde(flatten)]
     pub lesson: Lesson,
@@ -127,10 +128,10 @@ impl Summary {
 }
 
 impl Records {
-    pub async fn status(&self, only: Option<StreamId>) -> Result<Status> {
+    pub async fn status(&self) -> Result<Status> {
         let mut streams = Vec::new();
-        for stream in only.map_or(self.ledger.streams().await?.iter().map(|stream| stream.id).collect(), |only| vec![only]) {
-            streams.push(self.summary(stream).await?);
+        for stream in self.ledger.streams().await? {
+            streams.push(self.summary(stream.id).await?);
         }
         let max_usd_per_day = self.project.settings().ok().and_then(|settings| settings.max_usd_per_day);
         Ok(Status { owned: self.has_owner(), today: self.ledger.bill(BillScope::Day(today())).await?, max_usd_per_day, streams })
@@ -236,6 +237,7 @@ impl Records {
             why: choice.why.clone(),
             changed: base.differences(&tree).into_iter().map(ToString::to_string).collect(),
             adopted_branch: branch.zip(entry.as_ref()).map(|(branch, entry)| branch.adopted(entry)),
+            branch: stream.branch.clone(),
             entry,
             lesson: reflection.experience.lesson.clone(),
         }))

@@ -80,6 +80,8 @@ pub struct Intake {
     pub notices: Vec<String>,
 }
 
+/// What messages call a live stream.
+pub const INPUT: &str = "the input";
 const HINT: &str = "a task is a folder DOMAIN/TASK/ with a task.md, or a JSONL line with a `prompt`; see docs/tasks.md";
 
 impl Intake {
@@ -97,7 +99,7 @@ impl Intake {
 
     /// Some lines of a live JSONL stream, whose files lie in `folder`.
     pub fn of_lines(lines: &str, first_line: i64, folder: &Path, settings: &Settings) -> Result<Self, Problem> {
-        Self::gather("the input", |intake| jsonl::read(lines.as_bytes(), &folder.canonicalize()?.join("-"), first_line, settings, intake))
+        Self::gather(INPUT, |intake| jsonl::read(lines.as_bytes(), &folder.canonicalize()?.join("-"), first_line, settings, intake))
     }
 
     fn gather(name: &str, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<Self, Problem> {

@@ -1,0 +1,61 @@
+//! `hone daemon`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::follow::Signals;
+use super::project;
+use crate::error::Problem;
+use crate::ledger::{Event, EventKind, Ledger};
+use crate::web::{Client, Serving};
+
+/// How soon after midnight a stream that the daily cap stopped carries on.
+const LOOK_EVERY: Duration = Duration::from_secs(60);
+
+pub async fn run() -> Result<()> {
+    let (project, mut signals) = (project()?, Signals::catch()?);
+    let Some(serving) = Serving::start(&project, true).await? else {
+        let problem = Problem::new("this project has an owner already", "use that one, or wait until it has stopped");
+        let owner = Client::reach(&project).await.map(|client| client.owner);
+        let cause = owner.map(|owner| format!("process {} is {}", owner.pid, if owner.daemon { "its daemon" } else { "a command that is running it" }));
+        return Err(Problem { cause, ..problem }.into());
+    };
+    tracing::info!(project = %project.root.display(), pid = std::process::id(), "listening");
+    let result = serve(&serving, &mut signals).await;
+    serving.release().await;
+    tracing::info!("stopped");
+    result
+}
+
+async fn serve(Serving { tenure, .. }: &Serving, signals: &mut Signals) -> Result<()> {
+    let ledger = &tenure.owner.records.ledger;
+    let (mut commits, mut logged, mut clock) = (ledger.commits()?, ledger.latest_event().await?, tokio::time::interval(LOOK_EVERY));
+    loop {
+        let stopping = signals.count > 0;
+        tokio::select! {
+            ending = tenure.ended() => return log_events(ledger, &mut logged).await.and(ending),
+            Ok(()) = commits.changed() => log_events(ledger, &mut logged).await?,
+            now = signals.next() => {
+                tracing::info!(now, "stopping");
+                tenure.stop(now).await;
+            }
+            _ = clock.tick(), if !stopping => if let Err(error) = tenure.owner.resume_unattended().await {
+                tracing::warn!(error = format!("{error:#}"), "a stream could not be resumed");
+            },
+        }
+    }
+}
+
+async fn log_events(ledger: &Ledger, logged: &mut i64) -> Result<()> {
+    while let events @ [_, ..] = &ledger.events(None, *logged).await?[..] {
+        for Event { id, stream, task, unit, kind, text, .. } in events {
+            *logged = *id;
+            match kind {
+                EventKind::Warning | EventKind::Attempt => tracing::warn!(stream, task, unit, "{text}"),
+                _ => tracing::info!(stream, task, unit, "{text}"),
+            }
+        }
+    }
+    Ok(())
+}

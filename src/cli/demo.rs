@@ -1,0 +1,61 @@
+//! `hone demo`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::link::Link;
+use super::{print, report, run};
+use crate::ops::{Records, Submission, init};
+use crate::text;
+use crate::unit::Mode;
+
+const INTRODUCTION: &str = "\
+Two accounting tasks, and a base harness whose script drops the credits. They run in parallel mode, and then in
+sequential mode on the same references. The loop, sandbox, ledger and git are real. There is no model here: the
+agent and the editor are shell scripts, agent.sh and editor.sh, run through the `command` executor.";
+
+#[derive(Args)]
+pub struct Demo {
+    /// An empty folder for the demo's project [default: a new one in the temporary folder]
+    dir: Option<PathBuf>,
+}
+
+impl Demo {
+    pub async fn run(self) -> Result<()> {
+        let folder = match self.dir {
+            Some(folder) => folder,
+            None => tempfile::Builder::new().prefix("hone-demo-").tempdir()?.keep(),
+        };
+        let unconfined = !cfg!(target_os = "linux");
+        let project = init::demo(&folder, unconfined)?;
+        print::say(INTRODUCTION);
+        if unconfined {
+            print::tell("notice: the sandbox needs Linux, so the demo's scripts run without one");
+        }
+        let parallel = Submission { tasks: Some("tasks".into()), ..Submission::default() };
+        let sequential = Submission { mode: Some(Mode::Sequential), same_base: Some(1), experiment: Some("sequential".into()), ..parallel.clone() };
+        let (mut rollouts, mut sessions) = (0, 0);
+        Link::with(&project, async |link| {
+            for submission in [parallel, sequential] {
+                print::tell("");
+                let report = run::to_the_end(link, &submission, false).await?;
+                print::say(format!("\n{}", report::text(&report, &project)));
+                let tally = report.summary.problem().map_or(Ok(report.summary.tally), Err)?;
+                rollouts += tally.rollouts - tally.rollouts_reused;
+                sessions += tally.units() - tally.rollouts;
+            }
+            Ok(())
+        })
+        .await?;
+        let records = Records::read(&project).await?;
+        if let Some(first) = records.entries(None, None)?.entries.first() {
+            print::say(format!("\nThe change that {} adopted:\n", first.id));
+            print::diff(&records.entry(&first.id, None).await?.diff);
+        }
+        let (rollouts, sessions, folder) = (text::count(rollouts, "rollout"), text::count(sessions, "session"), print::path(&project.root));
+        print::say(format!("\nThe two streams bought {rollouts} and {sessions}. Look further with:\n  hone -C {folder} show 1/accounting/ledger-1"));
+        Ok(())
+    }
+}

@@ -1,0 +1,38 @@
+//! `hone doctor`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::link::Link;
+use super::print::{self, Format};
+use super::project;
+use crate::error::Problem;
+use crate::ops::{Checkup, Examination, Verdict};
+use crate::text;
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Also check these tasks, and that their `check` commands find their programs in the sandbox
+    tasks: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Doctor {
+    pub async fn run(self) -> Result<()> {
+        let examination = Examination { tasks: self.tasks.map(std::path::absolute).transpose()? };
+        let checkup: Checkup = Link::with(&project()?, async |link| link.post("doctor", &examination).await).await?;
+        self.format.print(&checkup, |checkup| {
+            print::table(checkup.checks.iter().flat_map(|check| {
+                let hint = check.hint.as_ref().map(|hint| [String::new(), String::new(), format!("hint: {hint}")]);
+                [[check.verdict.to_string(), check.name.clone(), check.detail.clone()]].into_iter().chain(hint)
+            }))
+        })?;
+        match checkup.checks.iter().filter(|check| check.verdict == Verdict::Failed).count() {
+            0 => Ok(()),
+            failed => Err(Problem::new(format!("{} failed", text::count(failed, "check")), "follow the hint of each").into()),
+        }
+    }
+}

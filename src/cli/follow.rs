@@ -1,0 +1,112 @@
+//! Stays with a stream until it comes to rest, showing its progress.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::de::IgnoredAny;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::link::Link;
+use super::print;
+use crate::ledger::{Event, EventKind, PausedBy, StreamId, StreamState};
+use crate::ops::Records;
+use crate::web::Steering;
+
+const REFRESH: Duration = Duration::from_millis(500);
+
+/// Ctrl-C and SIGTERM alike: the first is graceful, and the second is not.
+pub struct Signals {
+    kinds: [Signal; 2],
+    pub count: u32,
+}
+
+impl Signals {
+    pub fn catch() -> Result<Self> {
+        Ok(Self { kinds: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?], count: 0 })
+    }
+
+    /// Returns whether this one means now. A third ends the process, which is as safe as any crash.
+    pub async fn next(&mut self) -> bool {
+        let [interrupt, terminate] = &mut self.kinds;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        self.count += 1;
+        if self.count > 2 {
+            std::process::exit(crate::error::Exit::Unfinished as i32);
+        }
+        self.count > 1
+    }
+}
+
+pub fn line(event: &Event) -> String {
+    let subject = [event.task.clone().unwrap_or_else(|| format!("stream {}", event.stream))].into_iter().chain(event.unit.clone());
+    let warning = if event.kind == EventKind::Warning { "warning: " } else { "" };
+    format!("{warning}{}: {}", subject.collect::<Vec<_>>().join(" "), event.text)
+}
+
+/// Shows the events past `after`, and those of units only if `units`.
+pub async fn follow(link: &mut Link, records: &Records, stream: StreamId, mut after: i64, units: bool) -> Result<()> {
+    let (mut signals, mut refreshed) = (Signals::catch()?, None::<Instant>);
+    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{spinner} {pos}/{len} units, {elapsed}, {wide_msg}")?);
+    bar.enable_steady_tick(Duration::from_millis(120));
+    loop {
+        // Read before the events, so that none comes after the last look.
+        let standing = records.standing(stream).await?;
+        let events = records.ledger.events(Some(stream), after).await?;
+        for event in &events {
+            after = event.id;
+            if units || event.kind != EventKind::Unit {
+                bar.suspend(|| print::tell(line(event)));
+            }
+        }
+        if !events.is_empty() {
+            continue;
+        }
+        match (standing.state, standing.paused_by) {
+            (StreamState::Running, _) => {}
+            (_, Some(PausedBy::Interruption)) if link.own.is_none() && signals.count == 0 => {
+                bar.suspend(|| print::tell("the hone that ran this stream has stopped, so this one takes it over"));
+                let IgnoredAny = link.post(&format!("streams/{stream}/resume"), &Steering::default()).await?;
+                continue;
+            }
+            _ => break,
+        }
+        if !bar.is_hidden() && refreshed.is_none_or(|at| at.elapsed() >= REFRESH) {
+            refreshed = Some(Instant::now());
+            let summary = records.summary(stream).await?;
+            bar.set_length(summary.units_planned.unsigned_abs());
+            bar.set_position(summary.tally.units().unsigned_abs());
+            bar.set_message(format!("{}, running {}", print::spending(&summary.bill), summary.in_flight.join(" ")));
+        }
+        tokio::select! {
+            news = link.client.news(stream, after) => if news.is_err() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            },
+            () = tokio::time::sleep(2 * REFRESH), if !bar.is_hidden() => {}
+            Err(failure) = own_failure(link) => return Err(failure),
+            now = signals.next() => {
+                bar.suspend(|| print::tell(if now { "stopping now" } else { "letting the units in flight finish; press Ctrl-C again to stop them now" }));
+                interrupt(link, stream, now).await;
+            }
+        }
+    }
+    bar.finish_and_clear();
+    Ok(())
+}
+
+async fn own_failure(link: &Link) -> Result<()> {
+    match &link.own {
+        Some(serving) => serving.tenure.ended().await,
+        None => Ok(()),
+    }
+}
+
+async fn interrupt(link: &Link, stream: StreamId, now: bool) {
+    match &link.own {
+        Some(serving) => serving.tenure.stop(now).await,
+        None => drop(link.client.post::<IgnoredAny>(&format!("streams/{stream}/pause"), &Steering { now, ..Steering::default() }).await),
+    }
+}

@@ -1,0 +1,37 @@
+//! `hone gc`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use indicatif::HumanBytes;
+
+use super::link::Link;
+use super::print::Format;
+use super::project;
+use crate::ops::{Collection, Sweep};
+use crate::text;
+
+#[derive(Args)]
+pub struct Gc {
+    /// Free the streams that ended at least this long ago
+    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = humantime::parse_duration)]
+    older_than: Duration,
+    /// Only count what would be freed
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Gc {
+    pub async fn run(self) -> Result<()> {
+        let sweep = Sweep { older_than_seconds: self.older_than.as_secs(), dry_run: self.dry_run };
+        let collection = Link::with(&project()?, async |link| link.post("gc", &sweep).await).await?;
+        self.format.print(&collection, |Collection { streams, files, bytes, dry_run }| {
+            let verb = if *dry_run { "Would free" } else { "Freed" };
+            let (files, streams) = (text::count(files, "file"), text::count(streams.len(), "stream"));
+            format!("{verb} {} in {files}, from {streams} older than {}.", HumanBytes(*bytes), humantime::format_duration(self.older_than))
+        })
+    }
+}

@@ -1,0 +1,35 @@
+//! `hone init`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::print;
+use crate::ops::init::{self, EXAMPLE_TASKS, FirstModel};
+
+#[derive(Args)]
+pub struct Init {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// The address of an OpenAI-compatible server
+    #[arg(long, default_value = "http://127.0.0.1:8000/v1")]
+    url: String,
+    /// The model's name on that server
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The name of the variable that holds the server's key
+    #[arg(long, value_name = "VARIABLE")]
+    key_env: Option<String>,
+}
+
+impl Init {
+    pub fn run(self) -> Result<()> {
+        let first = if self.model.is_none() { "Name your model and its server in hone.yaml. Then:" } else { "Next:" };
+        let project = init::project(&self.dir, &FirstModel { url: self.url, name: self.model.unwrap_or("your-model".into()), key_env: self.key_env })?;
+        let folder = print::path(&project.root);
+        let enter = if folder == "." { String::new() } else { format!("  cd {folder}\n") };
+        print::say(format!("Made a project in {}.\n{first}\n{enter}  hone doctor\n  hone run {EXAMPLE_TASKS}", project.root.display()));
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! `hone logs` and `hone wait`. Neither takes the project over.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::print::{self, Format};
+use super::{follow, records, report};
+use crate::ledger::{Event, PausedBy, StreamId, StreamState};
+use crate::ops::{Records, Target};
+use crate::web::Client;
+
+#[derive(Args)]
+pub struct Logs {
+    /// STREAM, or STREAM/DOMAIN/TASK [default: the latest stream]
+    id: Option<Target>,
+    /// Keep printing until the stream comes to rest
+    #[arg(long, short)]
+    follow: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub struct Wait {
+    /// [default: the latest]
+    stream: Option<StreamId>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Logs {
+    pub async fn run(self) -> Result<()> {
+        let records = records().await?;
+        let stream = records.stream_or_latest(self.id.as_ref().map(|id| id.stream)).await?;
+        let only = match self.id.and_then(|id| id.task) {
+            Some(name) => Some(records.task(stream, &name).await.map(|task| format!("{}/{}", task.domain, task.name))?),
+            None => None,
+        };
+        read_events(&records, stream, 0, self.follow, |event| {
+            match event {
+                _ if only.is_some() && event.task != only => {}
+                _ if self.format.json => print::raw(&serde_json::to_string(event)?),
+                _ => print::say(format!("{} {}", print::time(event.at), follow::line(event))),
+            }
+            Ok(())
+        })
+        .await
+    }
+}
+
+impl Wait {
+    pub async fn run(self) -> Result<()> {
+        let records = records().await?;
+        let stream = records.stream_or_latest(self.stream).await?;
+        read_events(&records, stream, records.ledger.latest_event().await?, true, |_| Ok(())).await?;
+        let summary = records.summary(stream).await?;
+        self.format.print(&summary, report::summary)?;
+        summary.problem().map_or(Ok(()), |problem| Err(problem.into()))
+    }
+}
+
+async fn read_events(records: &Records, stream: StreamId, mut after: i64, until_rest: bool, each: impl Fn(&Event) -> Result<()>) -> Result<()> {
+    let mut owner = None;
+    loop {
+        if until_rest && owner.is_none() {
+            owner = Client::reach(&records.project).await;
+        }
+        let standing = records.standing(stream).await?;
+        while let events @ [.., last] = &records.ledger.events(Some(stream), after).await?[..] {
+            events.iter().try_for_each(&each)?;
+            after = last.id;
+        }
+        // A daemon that has just started is about to resume it.
+        let resuming = standing.paused_by == Some(PausedBy::Interruption) && owner.as_ref().is_some_and(|client| client.owner.daemon);
+        if !until_rest || (standing.state != StreamState::Running && !resuming) {
+            return Ok(());
+        }
+        match &owner {
+            Some(client) if client.news(stream, after).await.is_ok() => {}
+            _ => {
+                owner = None;
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The command line. A file for each command parses and prints; the work is in `ops`.
+
+mod daemon;
+mod demo;
+mod doctor;
+mod enqueue;
+mod follow;
+mod gc;
+mod init;
+mod library;
+mod link;
+mod logs;
+mod options;
+mod print;
+mod report;
+mod run;
+mod show;
+mod status;
+mod steer;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::Problem;
+use crate::ops::Records;
+use crate::project::Project;
+
+/// Improves an agent's harness while the agent works, with a frozen model and no grader.
+#[derive(Parser)]
+#[command(version, after_help = "Start with `hone demo`.\n\nExit codes: 0 done, 1 error, 2 usage or bad input, 3 no daemon, \
+    4 the stream failed, paused or was cancelled, 5 stopped by its cap.")]
+struct Cli {
+    /// Work as if started in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    folder: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make a project
+    Init(init::Init),
+    /// Run the whole loop on two small tasks, with no model
+    Demo(demo::Demo),
+    /// Check the set-up, and audit the ledger, store and library
+    Doctor(doctor::Doctor),
+    /// Refine the harness over tasks, and deliver their results
+    Run(run::Run),
+    /// Run a harness on tasks, with no editing
+    Solve(run::Solve),
+    /// Hand tasks to the daemon, and print the stream's id
+    Enqueue(enqueue::Enqueue),
+    /// Own the project, and run whatever is enqueued
+    Daemon,
+    /// List the streams, with their progress and spending
+    Status(status::Status),
+    /// Show a stream, task, unit or entry in full
+    Show(show::Show),
+    /// Print what has happened in a stream or task
+    Logs(logs::Logs),
+    /// Wait until a stream comes to rest
+    Wait(logs::Wait),
+    /// Say what a stream delivered, learned and cost
+    Report(report::Report),
+    /// Stop starting a stream's units
+    Pause(steer::Pause),
+    /// Carry on with a paused or interrupted stream
+    Resume(steer::Resume),
+    /// End a stream or a task now
+    Cancel(steer::Cancel),
+    /// Run failed or cancelled tasks again, keeping their finished units
+    Retry(steer::Retry),
+    /// Free the work of old streams
+    Gc(gc::Gc),
+    /// Print an entry's change to the harness
+    Diff(library::Diff),
+    /// Read the library
+    #[command(subcommand)]
+    Library(library::Library),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    print::start(matches!(cli.command, Command::Daemon));
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| runtime.block_on(cli.run()));
+    result.map_or_else(|error| print::problem(&error.into()), |()| ExitCode::SUCCESS)
+}
+
+impl Cli {
+    async fn run(self) -> Result<()> {
+        if let Some(folder) = &self.folder {
+            let unusable = Problem::bad_input(format!("{} cannot be entered", folder.display()), "give -C a folder that exists");
+            std::env::set_current_dir(folder).map_err(|error| unusable.because(error))?;
+        }
+        match self.command {
+            Command::Init(command) => command.run(),
+            Command::Demo(command) => command.run().await,
+            Command::Doctor(command) => command.run().await,
+            Command::Run(command) => command.run().await,
+            Command::Solve(command) => command.run().await,
+            Command::Enqueue(command) => command.run().await,
+            Command::Daemon => daemon::run().await,
+            Command::Status(command) => command.run().await,
+            Command::Show(command) => command.run().await,
+            Command::Logs(command) => command.run().await,
+            Command::Wait(command) => command.run().await,
+            Command::Report(command) => command.run().await,
+            Command::Pause(command) => command.run().await,
+            Command::Resume(command) => command.run().await,
+            Command::Cancel(command) => command.run().await,
+            Command::Retry(command) => command.run().await,
+            Command::Gc(command) => command.run().await,
+            Command::Diff(command) => command.run().await,
+            Command::Library(command) => command.run().await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "hone", &mut script);
+                print::say(String::from_utf8(script)?);
+                Ok(())
+            }
+        }
+    }
+}
+
+fn project() -> Result<Project> {
+    Project::find(Path::new("."))
+}
+
+async fn records() -> Result<Records> {
+    Records::read(&project()?).await
+}

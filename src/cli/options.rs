@@ -1,0 +1,88 @@
+//! The options that several commands share.
+
+use std::path::{Path, PathBuf, absolute};
+
+use anyhow::Result;
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+
+use crate::ledger::StreamId;
+use crate::money::MicroUsd;
+use crate::ops::Submission;
+use crate::unit::Mode;
+
+#[derive(Args)]
+pub struct Caps {
+    /// Pause before the stream's bill can pass this many dollars
+    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
+    pub max_usd: Option<MicroUsd>,
+    /// Pause before the stream can use more tokens than this
+    #[arg(long, value_name = "N")]
+    pub max_tokens: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Fork {
+    /// Use this experiment's fork of the library
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub experiment: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Refinement {
+    /// The budget: each task gets 4k rollouts and 3k editing sessions
+    #[arg(long, short, allow_negative_numbers = true)]
+    k: Option<u32>,
+    #[arg(long)]
+    mode: Option<Mode>,
+    /// Run without the library: read no entries, and write none
+    #[arg(long, conflicts_with = "experiment")]
+    no_library: bool,
+}
+
+#[derive(Args)]
+pub struct NewStream {
+    /// A folder of tasks, a JSONL file, or - for JSONL on standard input
+    pub tasks: PathBuf,
+    /// Every unit's seed derives from this [default: 0]
+    #[arg(long)]
+    seed: Option<u32>,
+    #[command(flatten)]
+    caps: Caps,
+    /// An empty folder for the deliverables [default: out/STREAM in the project]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Reuse this stream's references, and fork the library from where it began
+    #[arg(long, value_name = "STREAM")]
+    same_base: Option<StreamId>,
+    #[command(flatten)]
+    fork: Fork,
+    /// Count the units and estimate the cost, without running anything
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+impl NewStream {
+    pub fn reads_input(&self) -> bool {
+        self.tasks == Path::new("-")
+    }
+
+    pub fn submission(&self) -> Result<Submission> {
+        Ok(Submission {
+            tasks: (!self.reads_input()).then(|| absolute(&self.tasks)).transpose()?,
+            seed: self.seed,
+            max_usd: self.caps.max_usd,
+            max_tokens: self.caps.max_tokens,
+            out: self.out.as_ref().map(absolute).transpose()?,
+            same_base: self.same_base,
+            experiment: self.fork.experiment.clone(),
+            ..Submission::default()
+        })
+    }
+}
+
+impl Refinement {
+    pub fn of(&self, submission: Submission) -> Submission {
+        Submission { k: self.k, mode: self.mode, no_library: self.no_library, ..submission }
+    }
+}

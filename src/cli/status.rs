@@ -1,0 +1,49 @@
+//! `hone status`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::print::{self, Format};
+use super::{records, report};
+use crate::ledger::{StreamId, StreamState};
+use crate::ops::{self, Summary};
+
+#[derive(Args)]
+pub struct Status {
+    /// Only this stream, in more detail
+    stream: Option<StreamId>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Status {
+    pub async fn run(self) -> Result<()> {
+        let records = records().await?;
+        match self.stream {
+            Some(stream) => self.format.print(&records.summary(stream).await?, report::summary),
+            None => self.format.print(&records.status().await?, text),
+        }
+    }
+}
+
+fn text(status: &ops::Status) -> String {
+    let row = |summary: &Summary| {
+        [
+            summary.stream.to_string(),
+            report::state(summary),
+            report::plan(summary.plan),
+            format!("{}/{}", summary.counts.tasks_done, summary.counts.tasks_total),
+            format!("{}/{}", summary.tally.units(), summary.units_planned),
+            print::spending(&summary.bill),
+            report::projection(summary).unwrap_or_default(),
+        ]
+    };
+    let heading = ["stream", "state", "plan", "tasks", "units", "spent", "projected"].map(String::from);
+    let mut text = if status.streams.is_empty() { "No stream yet.\n".into() } else { print::table([heading].into_iter().chain(status.streams.iter().map(row))) };
+    for problem in status.streams.iter().filter(|summary| summary.state != StreamState::Cancelled).filter_map(Summary::problem) {
+        text += &format!("\n{}\n  next: {}\n", problem.story(), problem.hint);
+    }
+    let cap = status.max_usd_per_day.map(|cap| format!(", of a daily cap of {cap}")).unwrap_or_default();
+    let owner = if status.owned { "hone is running." } else { "No daemon is running." };
+    format!("{text}\nToday (UTC): {}{cap}. {owner}", print::spending(&status.today))
+}

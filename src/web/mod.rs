@@ -1,0 +1,49 @@
+//! The HTTP API, on a Unix socket that only the project's user can reach, and the client that commands call it with.
+
+mod client;
+mod routes;
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use tokio::net::UnixListener;
+use tokio::task::JoinHandle;
+
+pub use self::client::Client;
+pub use self::routes::Steering;
+use crate::ops::Tenure;
+use crate::project::Project;
+
+/// The project's owner, answering on its socket.
+pub struct Serving {
+    pub tenure: Tenure,
+    socket: PathBuf,
+    server: JoinHandle<std::io::Result<()>>,
+}
+
+impl Serving {
+    /// `None` if the project has an owner already.
+    pub async fn start(project: &Project, daemon: bool) -> Result<Option<Self>> {
+        let Some(tenure) = Tenure::claim(project, daemon).await? else { return Ok(None) };
+        let socket = project.socket();
+        let _ = fs::remove_file(&socket);
+        // A socket's path has room for about 100 bytes, and some file systems hold no sockets.
+        let linked = |_| {
+            let short = tenure.scratch().join("socket");
+            UnixListener::bind(&short).and_then(|listener| symlink(short, &socket).map(|()| listener))
+        };
+        let listener = UnixListener::bind(&socket).or_else(linked).with_context(|| format!("cannot listen on {}", socket.display()))?;
+        fs::set_permissions(&socket, fs::Permissions::from_mode(0o600))?;
+        let server = tokio::spawn(axum::serve(listener, routes::all(tenure.owner.clone())).into_future());
+        Ok(Some(Self { tenure, socket, server }))
+    }
+
+    /// For after the engine has ended.
+    pub async fn release(self) {
+        self.server.abort();
+        let _ = fs::remove_file(self.socket);
+        self.tenure.release().await;
+    }
+}

@@ -1,0 +1,125 @@
+//! Each route names one operation. `docs/daemon.md` describes them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Exit, Problem};
+use crate::ledger::{Caps, StreamId};
+use crate::money::MicroUsd;
+use crate::ops::{Command, Owner, Target};
+
+const LARGEST_BODY: usize = 128 << 20;
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
+
+type Shared = State<Arc<Owner>>;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Steering {
+    /// `DOMAIN/TASK`, to cancel or retry only that.
+    pub task: Option<String>,
+    pub now: bool,
+    pub max_usd: Option<MicroUsd>,
+    pub max_tokens: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Page {
+    stream: Option<StreamId>,
+    after: i64,
+    wait: bool,
+}
+
+#[derive(Deserialize)]
+struct Fork {
+    experiment: Option<String>,
+}
+
+pub fn all(owner: Arc<Owner>) -> Router {
+    let list = |State(owner): Shared| answer(async move { owner.records.status().await });
+    let admit = |State(owner): Shared, body| answer(async move { owner.admit(&parse(body)?).await });
+    let report = |State(owner): Shared, Path(id)| answer(async move { owner.records.report(id).await });
+    let show = |State(owner): Shared, Path(id): Path<String>, Query(fork): Query<Fork>| answer(async move { owner.records.show(&id, fork.experiment.as_deref()).await });
+    Router::new()
+        .route("/v1/owner", get(|State(owner): Shared| async move { Json(owner.identity.clone()) }))
+        .route("/v1/streams", get(list).post(admit))
+        .route("/v1/streams/{id}", get(report))
+        .route("/v1/streams/{id}/{command}", post(steer))
+        .route("/v1/events", get(events))
+        .route("/v1/show/{*id}", get(show))
+        .route("/v1/gc", post(|State(owner): Shared, body| answer(async move { owner.collect(&parse(body)?).await })))
+        .route("/v1/doctor", post(|State(owner): Shared, body| answer(async move { owner.examine(&parse(body)?).await })))
+        .fallback(|| async { no_route() })
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .with_state(owner)
+}
+
+async fn steer(State(owner): Shared, Path((stream, command)): Path<(StreamId, String)>, body: Bytes) -> Response {
+    let Steering { task, now, max_usd, max_tokens } = match parse(body) {
+        Ok(steering) => steering,
+        Err(problem) => return refusal(problem),
+    };
+    let command = match command.as_str() {
+        "pause" => Command::Pause { now },
+        "resume" => Command::Resume(Caps::new(max_usd, max_tokens)),
+        "cancel" => Command::Cancel,
+        "retry" => Command::Retry,
+        _ => return no_route(),
+    };
+    answer(async move {
+        owner.steer(&Target { stream, task }, command).await?;
+        owner.records.summary(stream).await
+    })
+    .await
+}
+
+async fn events(State(owner): Shared, Query(page): Query<Page>) -> Response {
+    let deadline = tokio::time::Instant::now() + LONGEST_WAIT;
+    answer(async move {
+        let mut commits = owner.records.ledger.commits()?;
+        loop {
+            let events = owner.records.ledger.events(page.stream, page.after).await?;
+            if !events.is_empty() || !page.wait || !matches!(tokio::time::timeout_at(deadline, commits.changed()).await, Ok(Ok(()))) {
+                return Ok(events);
+            }
+        }
+    })
+    .await
+}
+
+/// The work is a task of its own, so that a client which hangs up cannot stop it half way.
+async fn answer<T: Serialize + Send + 'static>(work: impl Future<Output = anyhow::Result<T>> + Send + 'static) -> Response {
+    match tokio::spawn(work).await.map_err(anyhow::Error::from).flatten() {
+        Ok(value) => Json(value).into_response(),
+        Err(error) => refusal(error.into()),
+    }
+}
+
+fn parse<T: DeserializeOwned>(body: Bytes) -> Result<T, Problem> {
+    let json: &[u8] = if body.is_empty() { b"{}" } else { &body };
+    serde_json::from_slice(json).map_err(|error| Problem::bad_input("the request's body is not valid", "see docs/daemon.md").because(error))
+}
+
+fn refusal(problem: Problem) -> Response {
+    let status = match problem.exit {
+        Exit::BadInput => StatusCode::BAD_REQUEST,
+        Exit::Unfinished | Exit::Capped => StatusCode::CONFLICT,
+        Exit::NoDaemon => StatusCode::SERVICE_UNAVAILABLE,
+        Exit::Error => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    (status, Json(problem)).into_response()
+}
+
+fn no_route() -> Response {
+    (StatusCode::NOT_FOUND, Json(Problem::bad_input("there is no such route", "see docs/daemon.md"))).into_response()
+}
