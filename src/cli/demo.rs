@@ -51,7 +51,7 @@ impl Demo {
         .await?;
         let records = Records::read(&project).await?;
         if let Some(first) = records.entries(None, None)?.entries.first() {
-            print::say(format!("\nThe change that {} adopted:\n", first.id));
+            print::say(format!("\nThe change that {} adopted:", first.id));
             print::diff(&records.entry(&first.id, None).await?.diff);
         }
         let (rollouts, sessions, folder) = (text::count(rollouts, "rollout"), text::count(sessions, "session"), print::path(&project.root));

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use git2::{ConfigLevel, ErrorCode, IndexAddOption, Oid, Repository, RepositoryInitOptions};
 
-pub use self::read::{Adoption, Entry, Request, Shelf};
+pub use self::read::{Entry, Request};
 use self::read::Lesson;
 pub use self::write::NewEntry;
 use crate::error::Problem;
