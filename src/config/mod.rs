@@ -91,6 +91,9 @@ pub struct SandboxSettings {
     pub network: Network,
     pub read: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
+    /// Over all the processes of one unit.
+    pub max_memory_bytes: Option<u64>,
+    pub max_processes: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

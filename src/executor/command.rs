@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Assignment, Ending, Layout, Run, Workspace};
 use crate::error::Outage;
-use crate::sandbox::{Broken, Cell, Launch, Sandbox, Status};
+use crate::sandbox::{Cell, Launch, Sandbox, Status};
 use crate::store::{Store, Tree, TreePath};
 use crate::text;
 use crate::trajectory::Trajectory;
@@ -73,8 +73,8 @@ impl Spec {
         let started = Instant::now();
         let output = match cell.run(launch).await {
             Ok(started) => started.map_err(|detail| Outage::NoProgram { program: self.name(), detail })?,
-            Err(Broken) => {
-                let ending = Ending::Crashed(Broken.to_string());
+            Err(broken) => {
+                let ending = Ending::Crashed(broken.to_string());
                 return Ok(Run { ending, message: String::new(), trajectory: None, elapsed: started.elapsed() });
             }
         };

@@ -109,7 +109,7 @@ impl Recipe {
         Ok([
             ("base harness", harness.hash),
             ("executor or its model", Hash::of_value(executor)?),
-            ("sandbox", Hash::of_value(&(level, &self.sandbox.read, &self.sandbox.env))?),
+            ("sandbox", Hash::of_value(&(level, SandboxSettings { kind: level.into(), ..self.sandbox.clone() }))?),
             ("rollout's templates", Hash::of_value(&templates)?),
             ("limits or verdict markers", Hash::of_value(&(tool_output_chars, deliverable_bytes, deliverable_files, &self.verdicts))?),
             ("seed", Hash::of_value(&self.seed)?),

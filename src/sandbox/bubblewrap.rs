@@ -30,6 +30,9 @@ pub fn command(executable: &Path, folder: &Folder, readable: &[PathBuf]) -> Resu
         command.arg("--ro-bind").arg(folder.aside(name)).arg(Path::new(WORK).join(name));
     }
     command.arg("--ro-bind").arg(executable).arg(EXECUTABLE);
-    command.args(["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/", "--chdir", WORK, EXECUTABLE]);
+    command.args(["--proc", "/proc", "--dev", "/dev"]);
+    // In memory, it would be beyond the bound on memory.
+    command.arg("--bind").arg(folder.tmp()).arg("/dev/shm");
+    command.args(["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORK, EXECUTABLE]);
     Ok(command)
 }

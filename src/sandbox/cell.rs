@@ -67,8 +67,8 @@ impl Drop for Folder {
 
 /// The guest no longer answers. It had started, so this is the doing of what ran inside.
 #[derive(Debug, thiserror::Error)]
-#[error("the run killed or froze its own sandbox")]
-pub struct Broken;
+#[error("{0}")]
+pub struct Broken(String);
 
 /// Dropping a cell closes the keeper's pipe, which ends every process in it.
 pub struct Cell {
@@ -132,7 +132,7 @@ impl Sandbox {
         if self.level == Level::Bubblewrap {
             let mut command = bubblewrap::command(&self.executable, folder, &read)?;
             // Keeps a Ctrl-C at the terminal from reaching bwrap itself.
-            command.arg(KEEPER).process_group(0);
+            command.arg(KEEPER).arg(serde_json::to_string(&self.bounds)?).process_group(0);
             return Ok(command);
         }
         // Landlock cannot make part of a writable folder read-only, so those parts are links to a sibling.
@@ -140,7 +140,7 @@ impl Sandbox {
             symlink(Path::new("../read-only").join(name), folder.work().join(name))?;
         }
         let mut command = Command::new(&self.executable);
-        command.arg(KEEPER).current_dir(folder.work());
+        command.arg(KEEPER).arg(serde_json::to_string(&self.bounds)?).current_dir(folder.work());
         if self.level == Level::Landlock {
             read.push(folder.aside(""));
             command.arg(serde_json::to_string(&Grants { read, write: vec![folder.work(), folder.home(), folder.tmp()] })?);
@@ -186,7 +186,17 @@ impl Cell {
             self.requests.write_all((serde_json::to_string(request)? + "\n").as_bytes()).await?;
             self.receive(size).await
         };
-        tokio::time::timeout(time + PATIENCE, exchange).await.map_err(|_| Broken)?.map_err(|_| Broken)
+        match tokio::time::timeout(time + PATIENCE, exchange).await {
+            Ok(Ok(answer)) => Ok(answer),
+            _ => Err(Broken(self.last_words().await.unwrap_or("the run killed or froze its own sandbox".into()))),
+        }
+    }
+
+    /// The keeper says why, if it was the keeper that ended the unit.
+    async fn last_words(&mut self) -> Option<String> {
+        let (mut pipe, mut words) = (self.keeper.stderr.take()?.take(1000), String::new());
+        let _ = tokio::time::timeout(Duration::from_secs(5), pipe.read_to_string(&mut words)).await;
+        Some(text::headline(&words, 300)).filter(|words| !words.is_empty())
     }
 
     async fn receive<T: DeserializeOwned>(&mut self, size: usize) -> Result<Answer<T>> {

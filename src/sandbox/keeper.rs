@@ -1,40 +1,43 @@
-//! Ends a whole process tree when its first process ends, or when hone closes the pipe or dies.
+//! Ends a whole process tree: when its first process ends, when it passes a bound, or when hone lets go or dies.
 
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, wait};
 
+use super::family::Family;
+use super::protocol::Bounds;
+
 /// How long a model server gets to free its GPU.
 const SERVER_GRACE: Duration = Duration::from_secs(10);
+const LOOK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
-pub fn keep_unit(arguments: impl Iterator<Item = OsString>) -> Result<()> {
-    keep(Command::new(std::env::current_exe()?).arg(super::GUEST).args(arguments), Duration::ZERO).map(drop)
+pub fn keep_unit(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
+    let bounds = serde_json::from_slice(arguments.next().unwrap_or_default().as_encoded_bytes())?;
+    keep(Command::new(std::env::current_exe()?).arg(super::GUEST).args(arguments), Some(bounds), Duration::ZERO).map(drop)
 }
 
 pub fn keep_server(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
     let program = arguments.next().context("the command is empty")?;
-    let status = keep(Command::new(&program).args(arguments).stdin(Stdio::null()), SERVER_GRACE).with_context(|| format!("cannot start {}", program.display()))?;
-    match status.exit_status() {
+    let status = keep(Command::new(&program).args(arguments).stdin(Stdio::null()), None, SERVER_GRACE);
+    match status.with_context(|| format!("cannot start {}", program.display()))?.exit_status() {
         Some(code) => bail!("the server ended with status {code}"),
         None => bail!("the server was ended by a signal"),
     }
 }
 
-fn keep(command: &mut Command, grace: Duration) -> Result<WaitStatus> {
+fn keep(command: &mut Command, bounds: Option<Bounds>, grace: Duration) -> Result<WaitStatus> {
     // A session of its own keeps the user's terminal, and its Ctrl-C, away from the tree.
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let first = Pid::from_child(&command.spawn()?);
     std::thread::spawn(move || {
-        // Asking for no event leaves the requests to the guest, and still reports a closed pipe.
-        let stdin = std::io::stdin();
-        while poll(&mut [PollFd::new(&stdin, PollFlags::empty())], None) == Err(Errno::INTR) {}
+        watch(bounds);
         let _ = kill_process(first, Signal::TERM);
         std::thread::sleep(grace);
         let _ = kill_process(first, Signal::KILL);
@@ -47,25 +50,23 @@ fn keep(command: &mut Command, grace: Duration) -> Result<WaitStatus> {
     }
 }
 
-/// Each orphan becomes our child, so killing children until there are none leaves no descendant.
-fn end_orphans() {
-    while let Ok(reaped) = wait(WaitOptions::NOHANG) {
-        if reaped.is_none() {
-            for child in children() {
-                let _ = kill_process(child, Signal::KILL);
-            }
-            std::thread::sleep(std::time::Duration::from_millis(1));
+/// Returns when hone has closed the pipe, or a bound is passed.
+fn watch(bounds: Option<Bounds>) {
+    let (stdin, mut family) = (std::io::stdin(), Family::default());
+    // Asking for no event leaves the requests to the guest, and still reports a closed pipe.
+    while let Ok(0) | Err(Errno::INTR) = poll(&mut [PollFd::new(&stdin, PollFlags::empty())], Some(&LOOK_EVERY)) {
+        if let Some(breach) = bounds.and_then(|bounds| family.breach(bounds)) {
+            return eprintln!("{breach}");
         }
     }
 }
 
-fn children() -> impl Iterator<Item = Pid> {
-    let me = std::process::id().to_string();
-    std::fs::read_dir("/proc").into_iter().flatten().filter_map(move |entry| {
-        let entry = entry.ok()?;
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        // The line reads `pid (name) state parent ...`, and the name can hold anything.
-        (String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)? == me).then_some(pid)
-    })
+/// Each orphan becomes our child, so when no child is left, no descendant is.
+fn end_orphans() {
+    while let Ok(reaped) = wait(WaitOptions::NOHANG) {
+        if reaped.is_none() {
+            Family::default().kill();
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
 }

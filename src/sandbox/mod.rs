@@ -8,6 +8,7 @@
 
 mod bubblewrap;
 mod cell;
+mod family;
 mod guest;
 mod keeper;
 #[cfg(target_os = "linux")]
@@ -24,6 +25,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use self::cell::{Broken, Cell, Folder};
+use self::protocol::Bounds;
 pub use self::protocol::{Launch, Output, Status};
 pub use self::server::Server;
 use crate::config::{SandboxKind, SandboxSettings};
@@ -61,6 +63,7 @@ pub struct Sandbox {
     readable: Vec<PathBuf>,
     private: Vec<PathBuf>,
     env: BTreeMap<String, String>,
+    bounds: Bounds,
 }
 
 impl Sandbox {
@@ -75,6 +78,7 @@ impl Sandbox {
             readable: readable::paths(&settings.read, &private)?,
             private,
             env: settings.env.clone(),
+            bounds: Bounds { memory_bytes: settings.max_memory_bytes.unwrap_or(8 << 30), processes: settings.max_processes.unwrap_or(512) },
         };
         let levels: &[Level] = match settings.kind {
             SandboxKind::Auto => &[Level::Bubblewrap, Level::Landlock],

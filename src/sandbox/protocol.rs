@@ -80,3 +80,10 @@ impl Output {
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
 }
+
+/// What the keeper holds a unit's processes to, all together.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Bounds {
+    pub memory_bytes: u64,
+    pub processes: usize,
+}
