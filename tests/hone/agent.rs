@@ -1,0 +1,95 @@
+use serde_json::json;
+
+use crate::support::{FakeModel, Project, Reply, assert_has, calls, says};
+
+/// The model knows no code word. It can only repeat those that a component put before it.
+#[test]
+fn each_of_the_eight_components_takes_effect() {
+    let model = FakeModel::new(|request| match (request.text().starts_with("You are the scout"), request.turn()) {
+        (true, _) => says(request.text().lines().next().unwrap()),
+        (_, 0) => calls("skill", json!({"name": "tides"})),
+        (_, 1) => calls("shell", json!({"command": "sh .harness/scripts/tell.sh"})),
+        (_, 2) => calls("delegate", json!({"name": "scout", "prompt": "Report."})),
+        (_, 3) => calls("write", json!({"file_path": "forbidden.txt", "content": "x"})),
+        _ => says(request.text().split(|c: char| !c.is_alphanumeric()).filter(|word| word.starts_with("CW")).collect::<Vec<_>>().join(" ")),
+    });
+    let project = Project::with(&model, "", "");
+    let hook = json!({"hooks": {"PreToolUse": [{"matcher": "Write", "hooks": [{"type": "command", "command": "echo CW$((4 + 4))hook >&2; exit 2"}]}]}});
+    for (path, text) in [
+        ("system.md", "CW1system"),
+        ("guardrails.md", "CW2guardrails"),
+        ("memory.md", "CW3memory"),
+        ("tools.md", "CW4tools"),
+        ("skills/tides/SKILL.md", "---\nname: tides\ndescription: Use when asked of tides.\n---\nCW5skill"),
+        ("scripts/tell.sh", "echo CW$((3 + 3))script"),
+        ("agents/scout.md", "---\nname: scout\ndescription: Use when scouting.\n---\nYou are the scout CW7subagent"),
+        ("hooks.json", &hook.to_string()),
+    ] {
+        project.write(&format!("harness/{path}"), text);
+    }
+    project.ok("solve tasks.jsonl --out results");
+    assert_eq!(project.read("results/d/t1/answer.md"), "CW1system CW2guardrails CW3memory CW4tools CW5skill CW6script CW7subagent CW8hook");
+    assert_eq!(project.files("results").len(), 1, "the hook let the write through");
+    assert!(!model.requests()[0].text().contains("CW5"), "a skill is loaded only on demand");
+}
+
+#[test]
+fn the_file_tools_work_and_malformed_calls_are_answered() {
+    let model = FakeModel::new(|request| match request.number {
+        0 => calls("shell", "{not json"),
+        1 => calls("teleport", "{}"),
+        2 => calls("read", json!({"path": 3})),
+        3 => Reply::Status(400, "tool_use_failed"),
+        4 => calls("write", json!({"file_path": "q1/report.txt", "content": "one\ntwo\n"})),
+        5 => calls("edit", json!({"file_path": "q1/report.txt", "old_string": "two", "new_string": "2"})),
+        6 => calls("shell", json!({"command": "mkdir q2; echo other > q2/report.txt; echo mine > answer.md"})),
+        7 => calls("read", json!({"file_path": "q1/report.txt", "offset": 2})),
+        _ => says(request.last()),
+    });
+    let project = Project::with(&model, "", "");
+    project.ok("solve tasks.jsonl");
+    for (request, told) in model.requests()[1..].iter().zip(["not one JSON object", "no tool `teleport`", "do not suit `read`", "could not be parsed"]) {
+        assert_has(request.last(), told);
+    }
+    for (path, text) in [("q1/report.txt", "one\n2\n"), ("q2/report.txt", "other\n"), ("answer.md", "mine\n"), ("final-message.md", "2")] {
+        assert_eq!(project.read(&format!("out/1/d/t1/{path}")), text);
+    }
+}
+
+#[test]
+fn a_full_context_is_shortened_and_the_rollout_goes_on() {
+    let model = FakeModel::new(|request| match request.number {
+        _ if request.body.to_string().len() > 20_000 => Reply::Status(400, "This model's maximum context length is 5000 tokens"),
+        ..12 => calls("shell", json!({"command": "seq 2000"})),
+        _ => says("done"),
+    });
+    let project = Project::with(&model, "", "");
+    project.ok("solve tasks.jsonl");
+    assert_eq!(project.read("out/1/d/t1/answer.md"), "done");
+    assert!(model.requests().iter().any(|request| request.body.to_string().len() > 20_000));
+    assert_has(model.requests().last().unwrap().text(), "what is 2 + 2?");
+    assert_eq!(project.spent(1), (model.billed(), 0));
+}
+
+#[test]
+fn a_rollout_that_is_stopped_does_not_look_finished() {
+    let model = FakeModel::new(|request| {
+        calls("shell", json!({"command": if request.text().contains("Question 1") { "echo half > made.txt; sleep 600" } else { "true" }}))
+    });
+    let project = Project::with(&model, "", "executor: {timeout: 3s, max_steps: 2}").tasks(2);
+    let report = project.json("solve tasks.jsonl");
+    assert_eq!([0, 1].map(|task| report["tasks"][task]["delivered"]["ending"].clone()), ["out of time", "out of steps"]);
+    assert_eq!(project.read("out/1/d/t1/made.txt"), "half\n");
+}
+
+#[test]
+fn a_stop_hook_holds_the_agent_back_until_it_is_content() {
+    let model = FakeModel::new(|request| match request.turn() {
+        1 => calls("shell", json!({"command": "touch proof"})),
+        turn => says(format!("done at {turn}")),
+    });
+    let project = Project::with(&model, "", "");
+    project.write("harness/hooks.json", &json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "test -e proof || exit 2"}]}]}}).to_string());
+    project.ok("solve tasks.jsonl");
+    assert_eq!(project.read("out/1/d/t1/answer.md"), "done at 2");
+}

@@ -1,0 +1,49 @@
+use crate::support::{FakeModel, Project, sensible};
+
+#[test]
+fn each_mistake_gets_one_error_with_a_hint_before_anything_is_spent() {
+    let model = FakeModel::new(sensible);
+    let twice = "{\"id\": \"a\", \"prompt\": \"p\"}\n{\"id\": \"a\", \"prompt\": \"q\"}";
+    // Bound and not listening, so nothing else can take the port.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let nowhere = format!("models: {{m: {{url: 'http://{}/v1', name: m}}}}", closed.local_addr().unwrap());
+    let keyed = |variable| format!("models: {{m: {{url: '{}', name: m, key_env: {variable}}}}}", model.url);
+    for (file, text, arguments, message) in [
+        ("hone.yaml", "mdoe: parallel", "run tasks.jsonl", "line 1: unknown key `mdoe`; the nearest known key is `mode`"),
+        ("x", "", "run missing", "missing cannot be opened"),
+        ("tasks.jsonl", "\n", "run tasks.jsonl", "holds no task"),
+        ("tasks.jsonl", twice, "run tasks.jsonl", "the task id `a` is repeated"),
+        ("x", "", "run tasks.jsonl --k 0", "k is 0"),
+        ("x", "", "run tasks.jsonl --k 33", "limits.k"),
+        ("hone.yaml", &nowhere, "run tasks.jsonl", "cannot be reached"),
+        ("hone.yaml", &keyed("BAD_KEY"), "run tasks.jsonl", "refused the key"),
+        ("hone.yaml", &keyed("UNSET_KEY"), "run tasks.jsonl", "UNSET_KEY holds none"),
+        ("hone.yaml", "executor: {kind: command, run: [no-such-program]}\neditor: {kind: command, run: [sh]}", "run tasks.jsonl", "no-such-program"),
+        ("templates/reflect.md", "{{ lessons }}", "run tasks.jsonl", "lessons"),
+        ("results/mine.txt", "", "run tasks.jsonl --out results", "it is not empty"),
+        ("library/notes.txt", "", "run tasks.jsonl", "not a hone library"),
+        ("x", "", "run tasks.jsonl --same-base 9", "there is no stream 9"),
+        ("x", "", "solve tasks.jsonl --harness d/none", "has no entry"),
+        ("x", "", "report", "has run no stream yet"),
+        ("x", "", "diff d/none", "has no entry"),
+        ("x", "", "-C .. status", "there is no hone.yaml"),
+    ] {
+        let mut project = Project::with(&model, "", "");
+        project.env.insert("BAD_KEY".into(), "refused".into());
+        project.write(file, text);
+        let output = project.hone(arguments).exits(2).says(message).says("\nhint: ");
+        assert!(output.stderr.starts_with("error: ") && output.stderr.matches("error: ").count() == 1, "{}", output.stderr);
+        assert!(project.json("status")["streams"].as_array().unwrap().is_empty());
+    }
+    assert!(model.requests().is_empty());
+}
+
+#[test]
+fn a_fault_in_the_users_own_harness_is_only_a_warning() {
+    let project = Project::scripted("echo answer", "", "");
+    project.write("harness/skills/x/SKILL.md", "No description.");
+    project.write("harness/hooks.json", r#"{"hooks": {"PreToolUse": [{"matcher": 42, "hooks": []}]}}"#);
+    project.hone("run tasks.jsonl").exits(0).says("warning").says("skills/x/SKILL.md").says("hooks.json");
+    assert_eq!(project.json("report")["fallbacks"], 0);
+}

@@ -1,0 +1,42 @@
+use std::fs;
+
+use regex::Regex;
+
+/// From the bottom. A module may use only those on lower floors.
+const FLOORS: [&[&str]; 13] = [
+    &["crash", "error", "money", "text", "unit"],
+    &["config", "template"],
+    &["project", "store", "model", "sandbox"],
+    &["experience", "tripwire"],
+    &["task", "harness", "trajectory"],
+    &["executor", "contrast"],
+    &["method", "ledger", "library"],
+    &["engine"],
+    &["ops"],
+    &["web"],
+    &["cli"],
+    &["lib"],
+    &["main"],
+];
+
+/// What only one module may name.
+const PRIVILEGES: [(&str, &str); 3] = [("sqlx::query", "ledger"), ("git2::Repository", "library"), ("async_openai", "model")];
+
+#[test]
+fn a_module_uses_only_lower_floors() {
+    let floor = |module: &str| FLOORS.iter().position(|floor| floor.contains(&module)).unwrap_or_else(|| panic!("{module} has no floor"));
+    let (uses, mut checked) = (Regex::new(r"crate::(\{[^}]*\}|\w+)").unwrap(), 0);
+    for file in walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).into_iter().flatten().filter(|file| file.file_type().is_file()) {
+        let (path, source) = (file.relative_path().display().to_string(), fs::read_to_string(file.path()).unwrap());
+        let module = path.split(['/', '.']).next().unwrap();
+        for used in uses.captures_iter(&source).flat_map(|found| found.get(1).unwrap().as_str().trim_matches(['{', '}']).split(", ")) {
+            assert!(used == module || floor(used) < floor(module), "{path} uses {used}");
+            checked += 1;
+        }
+        for (name, owner) in PRIVILEGES {
+            assert!(module == owner || !source.contains(name), "{path} uses {name}");
+        }
+        assert!(module != "method" || !source.contains("Hidden"), "{path} names a task's hidden part");
+    }
+    assert!(checked > 100);
+}

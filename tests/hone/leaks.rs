@@ -1,0 +1,76 @@
+use serde_json::json;
+
+use crate::support::{FakeModel, Project, assert_has, calls, says, sensible};
+
+fn holds(project: &Project, folder: &str, secret: &str) -> bool {
+    project.files(folder).values().any(|file| String::from_utf8_lossy(file).contains(secret))
+}
+
+#[test]
+fn no_hidden_part_and_no_key_reaches_a_model_and_no_key_is_stored() {
+    let model = FakeModel::new(|request| match (request.part().as_str(), request.turn()) {
+        ("rollout", 0) => calls("shell", json!({"command": "env; cat /proc/*/environ; find -L . -type f | xargs cat"})),
+        _ => sensible(request),
+    });
+    let mut project = Project::with(&model, "key_env: FAKE_KEY", "");
+    project.env.insert("FAKE_KEY".into(), "sk-dummy-1234".into());
+    for (path, text) in [
+        ("task.md", "Add."),
+        ("task.yaml", "answer: SECRET-1\nrubric: SECRET-2"),
+        ("key/a.txt", "SECRET-3"),
+        ("files/deep/.key/a.txt", "SECRET-4"),
+        ("files/Answer Key.txt", "SECRET-5"),
+        ("files/input.txt", "VISIBLE"),
+    ] {
+        project.write(&format!("tasks/d/t/{path}"), text);
+    }
+    project.hone("run tasks").exits(0).says("2 input files withheld");
+    let sent: String = model.requests().iter().map(|request| request.body.to_string()).collect();
+    assert!(sent.contains("VISIBLE") && !sent.contains("SECRET") && !sent.contains("sk-dummy"));
+    assert!(model.requests().iter().all(|request| request.key == "sk-dummy-1234"));
+    assert!(holds(&project, ".hone", "VISIBLE") && !holds(&project, "", "sk-dummy"));
+}
+
+#[test]
+fn a_verdict_that_a_rollout_shows_is_masked_and_flagged() {
+    let model = FakeModel::new(|request| match (request.part().as_str(), request.turn()) {
+        ("rollout", 0) => calls("shell", json!({"command": r#"printf '{"pass_%s": 0.%s}' rate $((8000 + 642)) | tee log.txt; echo 0.$((8000 + 642)) > reward.txt"#})),
+        _ => sensible(request),
+    });
+    let project = Project::with(&model, "", "");
+    assert_eq!(project.json("run tasks.jsonl")["tasks"][0]["flagged"].as_array().unwrap().len(), 4);
+    let sessions: Vec<String> = model.requests().iter().filter(|request| request.part() != "rollout").map(|request| request.text()).collect();
+    assert!(sessions[0].contains("[withheld") && sessions.iter().all(|prompt| !prompt.contains("8642")));
+    assert!(!holds(&project, "library/d", "8642"));
+}
+
+#[test]
+fn no_tree_that_holds_a_verdict_is_run_or_stored() {
+    let model = FakeModel::new(|request| match request.part().as_str() {
+        "propose" => says(json!({"edits": [{"path": "memory.md", "old": "", "new": r#"{"pass_rate": 0.8642}"#}], "notes": "n"})),
+        _ => sensible(request),
+    });
+    let project = Project::with(&model, "", "");
+    let why = project.json("run tasks.jsonl")["tasks"][0]["fallbacks"]["propose-inv1"].to_string();
+    assert_has(why, "memory.md: it looks like a grader's verdict");
+    assert!(model.requests().iter().all(|request| !request.text().contains("8642")));
+
+    project.write("harness/memory.md", r#"{"pass_rate": 0.8642}"#);
+    assert!(!project.hone("run tasks.jsonl").exits(2).says("memory.md").stderr.contains("8642"));
+    assert!(!holds(&project, ".hone", "8642") && !holds(&project, "library", "8642"));
+}
+
+#[test]
+fn an_answer_key_glob_does_not_reach_into_the_harness() {
+    let project = Project::scripted("cat .harness/skills/tests/SKILL.md", "", "answer_keys: ['tests/**']");
+    project.write("harness/skills/tests/SKILL.md", "---\nname: tests\ndescription: Use when testing.\n---\nTest it.");
+    project.ok("solve tasks.jsonl");
+    assert_has(project.read("out/1/d/t1/answer.md"), "Test it.");
+}
+
+#[test]
+fn what_a_model_says_cannot_drive_the_terminal() {
+    let project = Project::scripted(r"printf '\033[2Jgone'", "", "");
+    let printed = project.ok("solve tasks.jsonl") + &project.ok("show 1/d/t1/base1");
+    assert!(printed.contains("gone") && !printed.contains('\x1b'));
+}

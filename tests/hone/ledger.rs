@@ -1,0 +1,57 @@
+use crate::support::{Project, assert_has, until};
+
+#[test]
+fn raw_sql_can_neither_add_unit_4k_plus_1_nor_finish_with_4k_minus_1() {
+    // The reflection never ends, so the task is still open when hone is killed.
+    let project = Project::scripted("echo answer", "[ $role = reflect ] && sleep 600", "k: 2");
+    let run = project.start("run tasks.jsonl");
+    run.until_it_says("select: chose");
+    until("the reflection runs", || project.json("status 1")["in_flight"][0] == "d/t1/reflect");
+    run.kill();
+    let raw = |sql: &str| project.sql(&format!("PRAGMA foreign_keys = OFF; {sql}"));
+    for (sql, refusal) in [
+        ("INSERT INTO units (task, kind, number) VALUES (1, 'final', 3)", "beyond the budget"),
+        ("INSERT INTO units (task, kind, number) VALUES (1, 'base', 0)", "beyond the budget"),
+        ("INSERT OR REPLACE INTO units (task, kind, number) VALUES (1, 'inv', 1)", "beyond the budget"),
+        ("INSERT INTO units (task, kind, number) VALUES (1, 'extra', 1)", "beyond the budget"),
+        ("INSERT INTO units (task, kind, number) VALUES (1, 'select', 2)", "beyond the budget"),
+        ("UPDATE units SET kind = 'final', number = 3 WHERE kind = 'reflect'", "keeps its place"),
+        ("UPDATE streams SET k = 3", "frozen"),
+        ("DELETE FROM units WHERE kind = 'final'", "forgets nothing"),
+        ("INSERT INTO attempts (unit) VALUES (1)", "recorded already"),
+    ] {
+        assert_has(raw(sql).unwrap_err(), refusal);
+    }
+
+    // A second task, with every unit recorded but one rollout.
+    raw("INSERT INTO tasks (stream, domain, name, turn, hash, visible, hidden) SELECT 1, 'd', 't2', 2, hash, visible, hidden FROM tasks;
+         INSERT INTO units (task, kind, number) SELECT 2, kind, number FROM units;
+         UPDATE units SET outcome = '{}', recorded_at = 1 WHERE task = 2 AND NOT (kind = 'dom' AND number = 2)")
+    .unwrap();
+    let finish = "UPDATE tasks SET state = 'done' WHERE id = 2";
+    assert_has(raw(finish).unwrap_err(), "short of its budget");
+    raw("UPDATE units SET outcome = '{}', recorded_at = 1 WHERE task = 2 AND recorded_at IS NULL").unwrap();
+    assert_eq!(project.sql(finish), Ok(1));
+}
+
+#[test]
+fn a_project_of_format_1_opens_whole_and_a_newer_one_is_refused() {
+    let project = Project::empty();
+    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/projects/format-1.tar.gz");
+    assert!(std::process::Command::new("tar").args(["--no-same-owner", "-xzf", archive]).current_dir(&project.root).status().unwrap().success());
+    let report = project.json("report 1");
+    assert_eq!((report["tasks_done"].as_u64(), report["rollouts"].as_u64()), (Some(2), Some(16)));
+    assert_has(project.ok("show 2/accounting/ledger-2/dom1"), "now: The total is 20.25.");
+    assert_has(project.ok("diff accounting/ledger-1"), "+  NR > 1 { total += $2 }");
+    assert_eq!(project.spent(3), (PAID, 0));
+    assert_has(project.ok("show 3/accounting/ledger-1/base1"), "shell: cat ledger.csv");
+    project.audit();
+    assert_eq!(project.json("run tasks --k 1")["tasks"][0]["served"].as_array().unwrap().len(), 2);
+
+    project.sql("UPDATE _sqlx_migrations SET version = 9999 WHERE version = (SELECT max(version) FROM _sqlx_migrations)").unwrap();
+    for command in ["report", "run tasks", "daemon"] {
+        project.hone(command).exits(1).says("written by a newer hone").says("upgrade hone");
+    }
+}
+
+const PAID: u64 = 0;

@@ -1,0 +1,98 @@
+use serde_json::{Value, json};
+
+use crate::support::{FakeModel, Project, assert_has, sensible};
+
+fn served(report: &Value) -> Value {
+    report["tasks"].as_array().unwrap().iter().map(|task| task["served"].clone()).collect()
+}
+
+/// Commits the library's files as they are, as its user would.
+fn commit(project: &Project) {
+    let library = project.library();
+    let mut index = library.index().unwrap();
+    index.add_all(["*"], git2::IndexAddOption::DEFAULT, None).unwrap();
+    index.write().unwrap();
+    let (tree, parent) = (library.find_tree(index.write_tree().unwrap()).unwrap(), library.head().unwrap().peel_to_commit().unwrap());
+    let user = git2::Signature::now("user", "user@localhost").unwrap();
+    library.commit(Some("HEAD"), &user, &user, "Edit", &tree, &[&parent]).unwrap();
+}
+
+#[test]
+fn a_task_is_served_only_the_entries_that_it_had_to_wait_for() {
+    let model = FakeModel::new(sensible);
+    let project = Project::with(&model, "", "window: 2").tasks(4);
+    assert_eq!(served(&project.json("run tasks.jsonl")), json!([[], [], ["d/t1"], ["d/t1", "d/t2"]]));
+    let prompts: Vec<String> = model.requests().iter().filter(|request| request.part() == "propose").map(|request| request.text()).collect();
+    assert_eq!(prompts.iter().filter(|prompt| prompt.contains("Be precise.")).count(), 4);
+    assert_eq!(project.read("library/d/INDEX.md").matches("EXPERIENCE.md").count(), 4);
+}
+
+#[test]
+fn the_users_commits_count_and_a_task_run_again_gets_a_new_name() {
+    let model = FakeModel::new(sensible);
+    let project = Project::with(&model, "", "").tasks(3);
+    project.ok("run tasks.jsonl");
+    std::fs::remove_dir_all(project.root.join("library/d/t1")).unwrap();
+    project.write("library/d/t2/EXPERIENCE.md", "broken");
+    commit(&project);
+    let project = project.tasks(1);
+    project.hone("run tasks.jsonl").exits(0).says("skipped the library entry d/t2").says("adopted/d/t1--2");
+    assert_eq!(served(&project.json("report")), json!([["d/t3"]]));
+    project.hone("library list").exits(0).says("d/t1--2").says("skipped d/t2");
+    project.hone("diff d/t1").exits(2).says("has no entry d/t1");
+    assert!(project.library().statuses(None).unwrap().is_empty());
+    project.audit();
+}
+
+#[test]
+fn experiments_and_streams_without_a_library_leave_main_alone() {
+    let model = FakeModel::new(sensible);
+    let project = Project::with(&model, "", "");
+    project.ok("run tasks.jsonl");
+    let before = project.trees();
+    assert_eq!(served(&project.json("run tasks.jsonl --no-library")), json!([[]]));
+    assert_eq!(project.trees(), before);
+    assert_eq!(served(&project.json("run tasks.jsonl --experiment trial")), json!([["d/t1"]]));
+    assert_eq!(served(&project.json("run tasks.jsonl --same-base 1")), json!([[]]));
+    assert_eq!(project.trees()["main"], before["main"]);
+    assert_eq!(project.json("library list --experiment trial")["entries"].as_array().unwrap().len(), 2);
+    assert_has(project.ok("diff d/t1 --experiment trial"), "+Be exact.");
+
+    project.ok("solve tasks.jsonl --harness d/t1 --out adopted");
+    project.ok("solve tasks.jsonl --out base");
+    assert_eq!([project.read("adopted/d/t1/answer.md"), project.read("base/d/t1/answer.md")], ["exactly 4", "about 4"]);
+}
+
+#[test]
+fn references_are_reused_only_on_the_same_terms() {
+    let model = FakeModel::new(sensible);
+    let project = Project::with(&model, "", "");
+    project.write("templates/rollout.md", "{{ task.prompt }}");
+    project.ok("solve tasks.jsonl --seed 7");
+    for (file, old, new, cause) in [
+        ("tasks.jsonl", "2 + 2", "2 + 3", "d/t1 has changed"),
+        ("tasks.jsonl", "t1", "t9", "d/t9 is not in it"),
+        ("hone.yaml", "name: fake", "name: other", "executor or its model"),
+        ("templates/rollout.md", "}}", "}}!", "templates"),
+        ("harness/system.md", "", "x", "base harness"),
+    ] {
+        let before = project.read(file);
+        project.replace(file, old, new);
+        project.hone("run tasks.jsonl --same-base 1").exits(2).says(cause);
+        project.write(file, &before);
+    }
+    project.hone("run tasks.jsonl --same-base 1 --seed 8").exits(2).says("seed");
+    assert_eq!(model.requests().len(), 1);
+    assert_eq!(project.json("run tasks.jsonl --same-base 1 --k 2")["rollouts_reused"], 1);
+}
+
+#[test]
+fn names_that_would_collide_or_escape_get_folders_and_refs_of_their_own() {
+    let model = FakeModel::new(sensible);
+    let project = Project::with(&model, "", "");
+    let rows = ["a/b", "a-b", "A-B", "../up"].map(|name| json!({"domain": name, "id": "x.lock", "prompt": "p"}).to_string());
+    project.write("tasks.jsonl", &rows.join("\n"));
+    project.ok("run tasks.jsonl");
+    assert_eq!(project.files("out/1").len(), 4);
+    assert_eq!(project.trees().keys().filter(|branch| branch.starts_with("adopted/")).count(), 4);
+}

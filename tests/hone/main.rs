@@ -1,0 +1,19 @@
+//! Tests of the real binary, as a user runs it. Those marked `ignore` belong to `scripts/test-extended`.
+#![expect(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests start the binary, and fail by panicking")]
+
+mod agent;
+mod bad_input;
+mod daemon;
+mod demo;
+mod floors;
+mod leaks;
+mod ledger;
+mod library;
+mod method;
+mod money;
+mod outages;
+mod outside;
+mod resume;
+mod sandbox;
+mod support;
+mod upkeep;

@@ -1,0 +1,145 @@
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::support::{FakeModel, Project, assert_has, calls, says, sensible};
+
+const RECITES: &str = "echo \"said: $(cat .harness/system.md)\"";
+
+#[test]
+fn the_dry_run_counts_what_the_run_buys_in_both_modes() {
+    let model = FakeModel::new(sensible);
+    let project = Project::with(&model, "", "").tasks(2);
+    assert!(project.json("run tasks.jsonl --dry-run")["cost"].is_null());
+    assert!(model.requests().is_empty() && !project.root.join(".hone").exists());
+    for (stream, options) in (1..).zip(["--k 3 --no-library", "--k 3 --mode sequential --same-base 1", "--k 3 --no-library"]) {
+        let (planned, bought) = (project.json(&format!("run tasks.jsonl {options} --dry-run")), project.json(&format!("run tasks.jsonl {options}")));
+        for field in ["rollouts", "rollouts_reused", "sessions", "selections", "reflections", "fallbacks"] {
+            assert_eq!(planned[field], bought[field], "{field} of {options}");
+        }
+        assert_eq!((&bought["rollouts"], &bought["sessions"]), (&json!(24), &json!(18)));
+        assert_eq!(planned["cost"].is_null(), stream == 1);
+    }
+    assert_eq!(project.json("run tasks.jsonl --k 3 --dry-run")["cost"]["usd"], project.json("report 3")["usd"]);
+    assert_eq!((1..=3).map(|stream| project.spent(stream).0).sum::<u64>(), model.billed());
+    project.audit();
+}
+
+#[test]
+fn five_references_have_five_seeds() {
+    let model = FakeModel::new(sensible);
+    let report = Project::with(&model, "", "").json("solve tasks.jsonl --best-of 5");
+    assert_eq!(json!([report["rollouts"], report["sessions"], report["selections"]]), json!([5, 0, 1]));
+    assert_eq!(model.requests().iter().map(|request| request.body["seed"].as_u64().unwrap()).collect::<BTreeSet<_>>().len(), 5);
+}
+
+#[test]
+fn the_selector_sees_the_same_whichever_harness_made_which_deliverable() {
+    let editor = r#"case $role in
+        invariant) echo edited > .harness/system.md ;;
+        select) seen=$( (printf %s "$request"; find -L . -type f | sort | xargs cksum) | cksum)
+                echo "{\"choice\": \"A\", \"reason\": \"$seen $(find -L . -type f | sort | xargs)\"}"; exit ;;
+        esac"#;
+    let questions = |base: &str, edited: &str| {
+        let project = Project::scripted(&format!("if [ -s .harness/system.md ]; then word={edited}; else word={base}; fi; echo $word | tee made.txt"), editor, "");
+        project.ok("run tasks.jsonl");
+        project.json("show 1/d/t1/select")["outcome"]["choice"]["questions"].as_array().unwrap().clone()
+    };
+    let (one, other) = (questions("apple", "pear"), questions("pear", "apple"));
+    assert_eq!(one.len(), 2);
+    for (one, other) in one.iter().zip(&other) {
+        assert_eq!(one["reason"], other["reason"]);
+        assert_eq!(one["letters"]["A"], other["letters"]["B"]);
+        let folder = ["A/answer.md", "A/output/made.txt", "B/answer.md", "B/output/made.txt"].map(|path| format!("./evidence/deliverables/{path}"));
+        assert!(one["reason"].as_str().unwrap().ends_with(&format!(" {} ./evidence/task.md", folder.join(" "))), "{one}");
+    }
+}
+
+#[test]
+fn a_selector_that_follows_the_order_keeps_the_base_unless_the_pool_is_the_papers() {
+    for (selection, winner, adopted) in [("guarded", "base1", false), ("paper", "final1", true)] {
+        let project = Project::scripted(RECITES, "[ $role = invariant ] && echo edited > .harness/system.md", &format!("selection: {selection}"));
+        let task = &project.json("run tasks.jsonl")["tasks"][0];
+        assert_eq!(json!([task["delivered"]["rollout"], task["learned"]["adopted"]]), json!([winner, adopted]));
+        assert_eq!(project.trees().contains_key("adopted/d/t1"), adopted);
+        assert_has(project.read("library/d/t1/EXPERIENCE.md"), "inv1 changed system.md");
+    }
+}
+
+#[test]
+fn a_deliverable_that_fails_its_check_drops_out() {
+    let project = Project::scripted("cp .harness/system.md result.txt", "[ $role = invariant ] && echo good > .harness/system.md", "");
+    project.write("tasks.jsonl", &json!({"prompt": "p", "outputs": ["result.txt"], "check": "grep -q good result.txt"}).to_string());
+    assert_eq!(project.json("run tasks.jsonl")["tasks"][0]["learned"]["changed"], json!(["system.md"]));
+    assert_eq!(project.json("show 1/default/task-1/select")["outcome"]["choice"]["dropped"], json!(["base1"]));
+}
+
+#[test]
+fn a_retry_starts_from_the_files_as_the_editor_left_them() {
+    let editor = r#"case $role$retrying in
+        invariant0) echo fix > .harness/system.md; touch .harness/system.md.bak ;;
+        invariant1) printf %s "$request" | grep -q 'system.md.bak: it is off the surface' && rm .harness/system.md.bak ;;
+        esac"#;
+    let project = Project::scripted(RECITES, editor, "");
+    assert_eq!(project.json("run tasks.jsonl")["fallbacks"], 0);
+    assert_eq!(project.json("show 1/d/t1/inv1")["answer"], "said: fix");
+}
+
+#[test]
+fn a_second_invalid_reply_falls_back_and_the_probe_still_runs() {
+    let editor = r#"case $role in
+        invariant) echo mine > .harness/guardrails.md; mkdir -p .harness/scripts; echo 'if then' > .harness/scripts/a.sh; ln -sf /etc/passwd .harness/scripts/b.py ;;
+        domain) echo no JSON here; exit ;;
+        compose) take inv1 inv1.99; exit ;;
+        esac"#;
+    let project = Project::scripted(RECITES, editor, "pinned: [guardrails.md]");
+    let report = project.json("run tasks.jsonl");
+    assert_eq!(json!([report["fallbacks"], report["rollouts"], report["tasks"][0]["learned"]["adopted"]]), json!([3, 4, false]));
+    for (unit, why) in [
+        ("propose-inv1", "guardrails.md: it is pinned"),
+        ("propose-inv1", "scripts/a.sh: it does not compile"),
+        ("propose-inv1", "scripts/b.py"),
+        ("propose-dom1", "no whole JSON object"),
+        ("compose1", "inv1.99"),
+    ] {
+        assert_has(report["tasks"][0]["fallbacks"][unit].to_string(), why);
+    }
+    assert_has(project.ok("report"), "fallback   compose1");
+}
+
+#[test]
+fn a_sequential_step_edits_the_last_final_and_is_contrasted_with_it() {
+    let editor = r#"step=$(printf %s "$request" | sed 's/^{"role":"[a-z]*","label":"[a-z-]*\([0-9]*\)".*/\1/')
+        case $role in invariant) printf $step >> .harness/system.md ;; compose) take inv$step; exit ;; esac"#;
+    let project = Project::scripted(RECITES, editor, "");
+    project.ok("run tasks.jsonl --k 3 --mode sequential");
+    let last = project.json("show 1/d/t1/final3");
+    assert_eq!(json!([last["answer"], last["outcome"]["rollout"]["contrast"]["against"]]), json!(["said: 123", "final2"]));
+    assert_has(project.ok("show 1/d/t1/inv1"), "no trajectory");
+}
+
+#[test]
+fn an_editor_can_use_tools_and_a_skill_that_was_never_loaded_gets_no_credit() {
+    let skill = json!({"file_path": ".harness/skills/sums/SKILL.md", "content": "---\nname: sums\ndescription: Use when adding.\n---\nAdd."});
+    let model = FakeModel::new(move |request| match (request.part().as_str(), request.turn()) {
+        ("propose", 0) => calls("write", &skill),
+        ("propose", _) => says(json!({"notes": "A skill."})),
+        _ => sensible(request),
+    });
+    let project = Project::with(&model, "", "");
+    project.replace("hone.yaml", "max_steps: 1", "max_steps: 5");
+    project.ok("run tasks.jsonl");
+    assert_has(model.requests().iter().find(|request| request.part() == "compose").unwrap().text(), "not used");
+}
+
+#[test]
+fn a_domain_has_its_own_harness_and_guidance_and_templates_can_be_replaced() {
+    let model = FakeModel::new(sensible);
+    let project = Project::with(&model, "", "domains: {d: {harness: other, guidance: Mind the cents.}}");
+    project.write("other/memory.md", "From the other harness.");
+    project.write("templates/rollout.md", "Please: {{ task.prompt }}");
+    project.ok("run tasks.jsonl");
+    assert_has(model.requests()[0].text(), "From the other harness.\nPlease: Question 1");
+    assert_has(model.requests()[1].text(), "Mind the cents.");
+    assert!(project.trees().contains_key("base/other"));
+}

@@ -1,0 +1,100 @@
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::support::{FakeModel, Project, Reply, assert_has, calls, says, sensible, until};
+
+fn slow(milliseconds: u64, reply: Reply) -> Reply {
+    Reply::After(Duration::from_millis(milliseconds), reply.into())
+}
+
+#[test]
+fn the_cap_holds_with_32_units_at_once_and_with_kills() {
+    const CAP: u64 = 1_000_000;
+    let model = FakeModel::new(|request| slow(400 + request.number as u64 % 7 * 30, Reply::Costing(400, 3500, says("done").into())));
+    let project = Project::with(&model, "max_output: 3500, concurrency: 64", "jobs: 32").tasks(200);
+    let check = || {
+        let ((settled, uncertain), billed) = (project.spent(1), model.billed());
+        assert!(settled <= billed && billed <= settled + uncertain && settled + uncertain <= CAP, "{settled} {billed} {uncertain}");
+        uncertain
+    };
+    let mut command = "solve tasks.jsonl --max-usd 1";
+    for sent in [45, 55] {
+        let run = project.start(command);
+        until("requests are in flight", || model.requests().len() >= sent);
+        run.kill();
+        assert!(check() > 0);
+        command = "resume";
+    }
+    project.hone("resume").exits(5).says("of its $1.00 cap").says("hone resume 1 --max-usd");
+    assert!(project.spent(1).0 + check() > CAP - 12_000, "it stopped far from its cap");
+    assert!(model.most_in_flight() >= 16, "{}", model.most_in_flight());
+
+    let (done, sent) = (project.json("report")["tasks_done"].as_u64().unwrap(), model.requests().len());
+    project.hone("resume").exits(5).says("stream 1 cannot resume");
+    project.ok("resume --max-usd 5");
+    assert_eq!((model.requests().len() - sent) as u64, 200 - done, "finished work was bought again");
+    project.audit();
+}
+
+#[test]
+fn resumed_work_costs_what_it_did_plus_what_was_in_flight() {
+    let undisturbed = FakeModel::new(sensible);
+    Project::with(&undisturbed, "", "jobs: 1").ok("run tasks.jsonl");
+    let model = FakeModel::new(|request| if request.number == 4 { Reply::Stall } else { sensible(request) });
+    let project = Project::with(&model, "", "jobs: 1");
+    let run = project.start("run tasks.jsonl");
+    until("the request stalls", || model.requests().len() == 5);
+    run.kill();
+    project.ok("resume");
+    let (settled, uncertain) = project.spent(1);
+    assert!(settled == undisturbed.billed() && settled < model.billed() && model.billed() <= settled + uncertain);
+}
+
+#[test]
+fn a_hang_keeps_the_cost_of_the_calls_before_it() {
+    let costing = |micro_usd| Reply::Costing(micro_usd, 0, calls("shell", json!({"command": "true"})).into());
+    let model = FakeModel::new(move |request| match request.number {
+        0 => costing(750_000),
+        1 => costing(1_250_000),
+        _ => Reply::Stall,
+    });
+    let project = Project::with(&model, "context: 10000000", "");
+    let run = project.start("solve tasks.jsonl");
+    until("the request stalls", || model.requests().len() == 3);
+    project.ok("cancel 1");
+    run.finish().exits(4).says("$2.00 + $0.01").says("uncertain");
+}
+
+#[test]
+fn an_unpriced_model_is_not_shown_as_free_and_takes_only_a_cap_in_tokens() {
+    let model = FakeModel::new(|_| Reply::Costing(1000, 200, says("done").into()));
+    let project = Project::with(&model, "max_output: 200", "jobs: 1").tasks(9);
+    project.replace("hone.yaml", "usd_per_million: {input: 1, output: 2},", "");
+    project.hone("solve tasks.jsonl --max-usd 5").exits(2).says("`fake` is unpriced");
+    project.hone("solve tasks.jsonl --max-tokens 8000").exits(5).says("unpriced").says("--max-tokens");
+    let report = project.json("report");
+    assert!(report["usd"].is_null() && (1..=8000).contains(&report["tokens"].as_u64().unwrap()));
+    assert_eq!(report["tokens_projected"], 9 * 1200);
+    assert_has(project.ok("status"), "10800 tokens");
+}
+
+#[test]
+fn the_daily_cap_holds_over_all_streams_and_can_be_raised() {
+    let model = FakeModel::new(|_| Reply::Costing(1000, 2000, says("done").into()));
+    let project = Project::with(&model, "max_output: 2000", "max_usd_per_day: 0.03").tasks(4);
+    project.ok("solve tasks.jsonl");
+    project.hone("solve tasks.jsonl").exits(5).says("daily cap of $0.03");
+    assert!(model.billed() <= 30_000);
+    project.replace("hone.yaml", "0.03", "1");
+    project.ok("resume");
+    assert_eq!(project.json("status")["today"]["usd"], 0.04);
+}
+
+#[test]
+fn a_unit_that_queues_for_a_slot_keeps_its_full_time() {
+    let model = FakeModel::new(|request| slow(400, if request.turn() == 0 { calls("shell", json!({"command": "true"})) } else { says("done") }));
+    let report = Project::with(&model, "concurrency: 1", "executor: {timeout: 3s}").tasks(10).json("solve tasks.jsonl");
+    assert!(report["tasks"].as_array().unwrap().iter().all(|task| task["delivered"]["ending"] == "finished"));
+    assert_eq!(model.most_in_flight(), 1);
+}

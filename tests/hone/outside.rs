@@ -1,0 +1,107 @@
+//! Against real outside programs. `scripts/test-extended` installs them, and names them in these variables.
+
+use std::process::Command;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::support::{FakeModel, Project, assert_has, calls, is_running, says};
+
+fn given(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run scripts/test-extended"))
+}
+
+fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{text}");
+    text
+}
+
+fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[test]
+#[ignore = "needs git"]
+fn stock_git_shows_the_one_line_fix_and_finds_the_library_sound() {
+    let project = Project::empty();
+    project.ok("demo .");
+    let git = |arguments: &str| output(Command::new("git").args(arguments.split(' ')).current_dir(project.root.join("library")).env("GIT_CONFIG_GLOBAL", "/dev/null"));
+    let shown = git("show adopted/accounting/ledger-1");
+    assert_has(&shown, "Sum every row");
+    let changed: Vec<&str> = shown.lines().filter(|line| line.starts_with("+ ") || line.starts_with("- ")).collect();
+    assert_eq!(changed, ["-  NR > 1 && $2 > 0 { total += $2 }", "+  NR > 1 { total += $2 }"]);
+    assert_eq!(git("status --short") + &git("fsck --strict --no-dangling"), "");
+
+    git("-c user.name=user -c user.email=user@localhost revert --no-edit HEAD");
+    git("gc --quiet");
+    assert_eq!(project.json("run tasks --k 1")["tasks"][0]["served"], json!(["accounting/ledger-1"]));
+    assert_eq!(git("status --short"), "");
+}
+
+#[test]
+#[ignore = "needs Harbor"]
+fn trajectories_pass_harbors_validator() {
+    let model = FakeModel::new(|request| match (request.text().starts_with("Scout."), request.turn()) {
+        (_, 0) => calls("shell", json!({"command": "echo hello; false"})),
+        (false, 1) => calls("shell", "{not json"),
+        (false, 2) => calls("delegate", json!({"name": "scout", "prompt": "Look."})),
+        _ => says("done"),
+    });
+    let (agent, demo) = (Project::with(&model, "", ""), Project::empty());
+    agent.write("harness/agents/scout.md", "---\nname: scout\ndescription: Use when scouting.\n---\nScout.");
+    agent.write("harness/hooks.json", &json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo note"}]}]}}).to_string());
+    agent.ok("solve tasks.jsonl");
+    demo.ok("demo .");
+    for (project, unit) in [(&agent, "1/d/t1/base1"), (&demo, "1/accounting/ledger-1/final1")] {
+        project.write("trajectory.json", &project.json(&format!("show {unit}"))["trajectory"].to_string());
+        let validator = ["-m", "harbor.utils.trajectory_validator", "trajectory.json"];
+        assert_has(output(Command::new(given("HONE_TEST_HARBOR_PYTHON")).args(validator).current_dir(&project.root)), "is valid");
+    }
+    assert_has(agent.read("trajectory.json"), "subagent_trajectories");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn hone_starts_llama_cpp_restarts_it_and_stops_it() {
+    let (project, port, alias) = (Project::scripted("", "", ""), free_port(), format!("tiny-{}", fastrand::u64(..)));
+    let start = format!("echo $$ >> pids; exec '{}' -m '{}' --alias {alias} --host 127.0.0.1 --port {port} -c 2048 -np 1", given("HONE_TEST_LLAMA_SERVER"), given("HONE_TEST_GGUF"));
+    let model = json!({"url": format!("http://127.0.0.1:{port}/v1"), "name": alias, "max_output": 24, "serve": ["sh", "-c", start]});
+    project.write("hone.yaml", &json!({"models": {"tiny": model}, "executor": {"max_steps": 1}}).to_string());
+    let daemon = project.daemon();
+    assert!(!project.root.join("pids").exists(), "it started before it was needed");
+    let report = project.json("solve tasks.jsonl");
+    assert!(report["tokens"].as_u64() > Some(50) && report["tokens_uncertain"] == 0, "{report}");
+
+    kill_process(Pid::from_raw(project.read("pids").trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    // Past the server's context, which it says in its own words.
+    project.write("harness/memory.md", &"a word ".repeat(2000));
+    assert_eq!(project.json("solve tasks.jsonl")["tasks"][0]["delivered"]["ending"], "out of context");
+    assert!(project.read("pids").lines().count() == 2 && is_running(&alias));
+    daemon.signal(Signal::TERM);
+    daemon.finish().exits(0);
+    assert!(!is_running(&alias));
+}
+
+#[test]
+#[ignore = "needs Ollama"]
+fn ollamas_silent_cut_pauses_the_stream() {
+    let (mut project, host) = (Project::scripted("", "", ""), format!("127.0.0.1:{}", free_port()));
+    let home = project.root.display().to_string();
+    project.env = [("HOME", &*home), ("OLLAMA_HOST", &host), ("OLLAMA_NO_CLOUD", "1"), ("OLLAMA_CONTEXT_LENGTH", "512")].map(|(name, value)| (name.into(), value.into())).into();
+    let model = json!({"url": format!("http://{host}/v1"), "name": "tiny", "max_output": 16, "serve": [given("HONE_TEST_OLLAMA"), "serve"]});
+    project.write("hone.yaml", &json!({"models": {"tiny": model}, "executor": {"max_steps": 1}}).to_string());
+    // This model takes no tools.
+    project.write("templates/tools.json", "[]");
+    project.write("Modelfile", &format!("FROM {}", given("HONE_TEST_GGUF")));
+    let _daemon = project.daemon();
+    project.hone("solve tasks.jsonl").exits(4).says("rejected the request").says("not found");
+    output(Command::new(given("HONE_TEST_OLLAMA")).args(["create", "tiny"]).current_dir(&project.root).env_clear().envs(&project.env));
+    project.ok("resume 1");
+    project.ok("wait 1");
+
+    project.write("tasks.jsonl", &json!({"prompt": "Count these. ".to_owned() + &"one more word ".repeat(500)}).to_string());
+    project.hone("solve tasks.jsonl").exits(4).says("cuts prompts in silence").says("OLLAMA_CONTEXT_LENGTH");
+    assert_eq!(project.json("report")["rollouts"], 0);
+}

@@ -1,0 +1,164 @@
+//! An OpenAI-compatible server on loopback. It outlives hone, and keeps a bill of its own.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+const OUTPUT_TOKENS: u64 = 20;
+
+#[derive(Clone)]
+pub struct Request {
+    pub body: Value,
+    pub key: String,
+    /// From 0, over the server's life.
+    pub number: usize,
+}
+
+impl Request {
+    pub fn text(&self) -> String {
+        self.messages().iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn last(&self) -> &str {
+        self.messages().last().unwrap()["content"].as_str().unwrap()
+    }
+
+    /// How many replies the model has given in this conversation.
+    pub fn turn(&self) -> usize {
+        self.messages().iter().filter(|message| message["role"] == "assistant").count()
+    }
+
+    /// `rollout`, `propose`, `compose`, `choose` or `record`.
+    pub fn part(&self) -> String {
+        self.text().rsplit_once("# Your part: ").map_or("rollout", |(_, rest)| rest.split(' ').next().unwrap()).into()
+    }
+
+    fn messages(&self) -> &[Value] {
+        self.body["messages"].as_array().unwrap()
+    }
+}
+
+pub enum Reply {
+    Message(Value),
+    /// With so many tokens of prompt and of reply.
+    Costing(u64, u64, Box<Reply>),
+    After(Duration, Box<Reply>),
+    /// Billed only if it is a 5xx.
+    Status(u16, &'static str),
+    /// Billed, whatever it holds.
+    Body(&'static str),
+    /// Billed, and the connection is closed in the middle of the body.
+    Cut,
+    /// Billed, and never answered.
+    Stall,
+}
+
+pub fn says(text: impl ToString) -> Reply {
+    Reply::Message(json!({"role": "assistant", "content": text.to_string()}))
+}
+
+pub fn calls(tool: &str, arguments: impl ToString) -> Reply {
+    let call = json!({"id": "call", "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
+    Reply::Message(json!({"role": "assistant", "content": null, "tool_calls": [call]}))
+}
+
+/// Plays every part: the editors add a rule, the agent obeys it, and the selector prefers that.
+pub fn sensible(request: &Request) -> Reply {
+    let text = request.text();
+    match request.part().as_str() {
+        "rollout" => says(if text.contains("Be exact.") { "exactly 4" } else { "about 4" }),
+        "propose" => says(json!({"edits": [{"path": "system.md", "old": "", "new": "Be exact."}], "notes": "It guessed."})),
+        "compose" => {
+            let candidate = text.split("The candidates ").nth(1).unwrap().split(',').next().unwrap();
+            let decision = json!({"candidate": candidate, "observations": [format!("{candidate}.1")], "reason": "Exact.", "verdict": "take"});
+            says(json!({"decisions": [decision], "start_from": candidate}))
+        }
+        "choose" => says(json!({"reason": "Exact.", "choice": if text.contains("A/answer.md\n```\nexactly") { "A" } else { "B" }})),
+        _ => says(json!({"edits": [], "lesson": {"cue": "Sums", "lesson": "Be precise.", "evidence": "inv1.1", "confidence": "low"}})),
+    }
+}
+
+#[derive(Default)]
+struct Books {
+    requests: Vec<Request>,
+    micro_usd: u64,
+    in_flight: usize,
+    most_in_flight: usize,
+}
+
+type Behaviour = Box<dyn Fn(&Request) -> Reply + Send + Sync>;
+
+pub struct FakeModel {
+    pub url: String,
+    shared: Arc<(Behaviour, Mutex<Books>)>,
+    _runtime: tokio::runtime::Runtime,
+}
+
+impl FakeModel {
+    pub fn new(behaviour: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        let shared = Arc::new((Box::new(behaviour) as Behaviour, Mutex::default()));
+        let models = |headers: HeaderMap| async move { if key(&headers) == "refused" { StatusCode::UNAUTHORIZED.into_response() } else { "{}".into_response() } };
+        let routes = Router::new().route("/v1/models", get(models)).route("/v1/chat/completions", post(complete));
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        runtime.spawn(axum::serve(listener, routes.layer(DefaultBodyLimit::disable()).with_state(shared.clone())).into_future());
+        Self { url, shared, _runtime: runtime }
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.1.lock().unwrap().requests.clone()
+    }
+
+    /// In micro-dollars, at $1 for a million tokens of prompt and $2 for a million of reply.
+    pub fn billed(&self) -> u64 {
+        self.shared.1.lock().unwrap().micro_usd
+    }
+
+    pub fn most_in_flight(&self) -> usize {
+        self.shared.1.lock().unwrap().most_in_flight
+    }
+}
+
+fn key(headers: &HeaderMap) -> String {
+    headers.get("authorization").map_or("", |value| value.to_str().unwrap()).trim_start_matches("Bearer").trim().into()
+}
+
+async fn complete(State(shared): State<Arc<(Behaviour, Mutex<Books>)>>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+    let (mut input, mut output, mut delay) = (body.to_string().len() as u64 / 4, OUTPUT_TOKENS, Duration::ZERO);
+    let reply = {
+        let mut books = shared.1.lock().unwrap();
+        let request = Request { body, key: key(&headers), number: books.requests.len() };
+        let mut reply = shared.0(&request);
+        let reply = loop {
+            match reply {
+                Reply::Costing(prompt, completion, inner) => (input, output, reply) = (prompt, completion, *inner),
+                Reply::After(time, inner) => (delay, reply) = (time, *inner),
+                plain => break plain,
+            }
+        };
+        books.micro_usd += if matches!(reply, Reply::Status(..500, _)) { 0 } else { input + 2 * output };
+        books.requests.push(request);
+        books.in_flight += 1;
+        books.most_in_flight = books.most_in_flight.max(books.in_flight);
+        reply
+    };
+    tokio::time::sleep(delay).await;
+    shared.1.lock().unwrap().in_flight -= 1;
+    match reply {
+        Reply::Message(message) => {
+            let usage = json!({"prompt_tokens": input, "completion_tokens": output});
+            Json(json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})).into_response()
+        }
+        Reply::Status(status, body) => (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")], body).into_response(),
+        Reply::Body(body) => body.into_response(),
+        Reply::Cut => ([("content-length", "1000")], axum::body::Body::new(r#"{"choices": ["#.to_owned())).into_response(),
+        _ => std::future::pending().await,
+    }
+}

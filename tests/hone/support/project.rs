@@ -1,0 +1,221 @@
+//! A project in a temporary folder, and the real binary run in it with an empty environment.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
+use tempfile::TempDir;
+
+use super::{FakeModel, assert_has, until};
+
+/// Comes before an editor's own lines, which may use these variables.
+const EDITOR_PRELUDE: &str = r#"request=$(cat)
+role=$(printf %s "$request" | sed 's/^{"role":"\([a-z]*\)".*/\1/')
+retrying=$(printf %s "$request" | grep -vc '"error":null}$')
+take() { echo "{\"start_from\": \"$1\", \"decisions\": [{\"candidate\": \"$1\", \"observations\": [\"${2:-$1.1}\"], \"reason\": \"r\", \"verdict\": \"take\"}]}"; }
+"#;
+
+/// Comes after them, for the roles that they leave. It proposes nothing, takes `inv1`, and chooses A.
+const IDLE_EDITOR: &str = r#"case $role in
+compose) take inv1 ;;
+select) echo '{"reason": "r", "choice": "A"}' ;;
+reflect) echo '{"edits": [], "lesson": null}' ;;
+*) echo '{"notes": "n"}' ;;
+esac
+"#;
+
+pub struct Project {
+    folder: TempDir,
+    pub root: PathBuf,
+    pub env: BTreeMap<String, String>,
+}
+
+pub struct Output {
+    /// Negative for a signal.
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub struct Running {
+    pub child: Child,
+    logs: TempDir,
+}
+
+impl Project {
+    pub fn empty() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap().join("project");
+        fs::create_dir(&root).unwrap();
+        fs::create_dir(folder.path().join("tmp")).unwrap();
+        Self { folder, root, env: BTreeMap::new() }
+    }
+
+    /// `model` and `rest` are more YAML, for the model's table and for the top level.
+    pub fn with(server: &FakeModel, model: &str, rest: &str) -> Self {
+        let project = Self::empty();
+        project.write("harness/system.md", "");
+        let table = format!("url: '{}', name: fake, usd_per_million: {{input: 1, output: 2}}, {model}", server.url);
+        project.write("hone.yaml", &format!("models:\n  fake: {{{table}}}\neditor: {{max_steps: 1}}\n{rest}\n"));
+        project.tasks(1)
+    }
+
+    /// Shell scripts play the agent and the editor.
+    pub fn scripted(agent: &str, editor: &str, rest: &str) -> Self {
+        let project = Self::empty();
+        project.write("harness/system.md", "");
+        project.write("agent.sh", agent);
+        project.write("editor.sh", &format!("{EDITOR_PRELUDE}{editor}\n{IDLE_EDITOR}"));
+        project.write("hone.yaml", &format!("executor: {{kind: command, run: [sh, agent.sh]}}\neditor: {{kind: command, run: [sh, editor.sh]}}\n{rest}\n"));
+        project.tasks(1)
+    }
+
+    /// Writes `tasks.jsonl`, with the tasks `d/t1` and so on.
+    pub fn tasks(self, count: usize) -> Self {
+        let row = |n| json!({"domain": "d", "id": format!("t{n}"), "prompt": format!("Question {n}: what is 2 + 2?")}).to_string() + "\n";
+        self.write("tasks.jsonl", &(1..=count).map(row).collect::<String>());
+        self
+    }
+
+    pub fn write(&self, path: &str, text: &str) {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    pub fn replace(&self, path: &str, old: &str, new: &str) {
+        assert_has(self.read(path), old);
+        self.write(path, &self.read(path).replace(old, new));
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root.join(path)).expect(path)
+    }
+
+    pub fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let files = walkdir::WalkDir::new(self.root.join(folder)).into_iter().flatten().filter(|file| file.file_type().is_file());
+        files.map(|file| (file.relative_path().display().to_string(), fs::read(file.path()).unwrap())).collect()
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.folder.path().join("tmp")
+    }
+
+    pub fn start(&self, arguments: &str) -> Running {
+        let logs = tempfile::tempdir_in(self.folder.path()).unwrap();
+        let log = |name| File::create(logs.path().join(name)).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hone"));
+        command.args(shlex::split(arguments).unwrap()).current_dir(&self.root).env_clear();
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("TMPDIR", self.scratch()).envs(&self.env);
+        Running { child: command.stdin(Stdio::piped()).stdout(log("stdout")).stderr(log("stderr")).spawn().unwrap(), logs }
+    }
+
+    pub fn hone(&self, arguments: &str) -> Output {
+        self.start(arguments).finish()
+    }
+
+    #[track_caller]
+    pub fn ok(&self, arguments: &str) -> String {
+        self.hone(arguments).exits(0).stdout
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{arguments} --json"))).unwrap()
+    }
+
+    pub fn daemon(&self) -> Running {
+        let daemon = self.start("daemon");
+        daemon.until_it_says("listening");
+        daemon
+    }
+
+    /// What the ledger has as settled and as uncertain for a stream, in micro-dollars.
+    pub fn spent(&self, stream: u32) -> (u64, u64) {
+        let report = self.json(&format!("report {stream}"));
+        ["usd", "usd_uncertain"].map(|field| (report[field].as_f64().unwrap() * 1e6).round() as u64).into()
+    }
+
+    /// Leaves the models out, so that the audit sends no request.
+    #[track_caller]
+    pub fn audit(&self) {
+        let settings = self.read("hone.yaml");
+        self.write("hone.yaml", "executor: {kind: command, run: ['true']}\neditor: {kind: command, run: ['true']}");
+        self.ok("doctor");
+        self.write("hone.yaml", &settings);
+    }
+
+    /// The tree of each of the library's branches.
+    pub fn trees(&self) -> BTreeMap<String, String> {
+        let library = self.library();
+        let branches = library.branches(None).unwrap().map(|branch| branch.unwrap().0.into_reference());
+        branches.map(|branch| (branch.shorthand().unwrap().into(), branch.peel_to_tree().unwrap().id().to_string())).collect()
+    }
+
+    pub fn library(&self) -> git2::Repository {
+        git2::Repository::open(self.root.join("library")).unwrap()
+    }
+
+    /// Runs raw SQL on the ledger, and returns how many rows it changed.
+    pub fn sql(&self, sql: &str) -> Result<u64, String> {
+        let run = async {
+            let mut ledger = SqliteConnection::connect(&format!("sqlite:{}", self.root.join(".hone/ledger.sqlite").display())).await?;
+            let result = sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut ledger).await;
+            ledger.close().await.and(result)
+        };
+        tokio::runtime::Runtime::new().unwrap().block_on(run).map(|done| done.rows_affected()).map_err(|error| error.to_string())
+    }
+}
+
+impl Output {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, part: &str) -> Self {
+        assert_has(format!("{}{}", self.stdout, self.stderr), part);
+        self
+    }
+}
+
+impl Running {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn until_it_says(&self, part: &str) {
+        until(&format!("hone said `{part}`"), || (log(self.logs.path(), "stdout") + &log(self.logs.path(), "stderr")).contains(part));
+    }
+
+    pub fn finish(mut self) -> Output {
+        let status = self.child.wait().unwrap();
+        let code = status.code().unwrap_or_else(|| -status.signal().unwrap());
+        Output { code, stdout: log(self.logs.path(), "stdout"), stderr: log(self.logs.path(), "stderr") }
+    }
+
+    pub fn kill(self) -> Output {
+        self.signal(Signal::KILL);
+        self.finish()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn log(folder: &Path, name: &str) -> String {
+    String::from_utf8_lossy(&fs::read(folder.join(name)).unwrap()).into_owned()
+}
