@@ -1,7 +1,7 @@
 //! The boundaries between durable writes, at which a test can end the process.
 
 /// In a debug build, `HONE_CRASH_AT=N` kills the process at the Nth boundary that it reaches.
-pub fn boundary(name: &str) {
+pub(crate) fn boundary(name: &str) {
     use std::sync::atomic::{AtomicU64, Ordering};
     static REACHED: AtomicU64 = AtomicU64::new(1);
     let number = REACHED.fetch_add(1, Ordering::Relaxed);

@@ -9,7 +9,7 @@ const FREE_SPACE: &str = "free some space on the disk; `hone gc` frees old work"
 /// An error that says what failed, why, and what to type next.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{what}")]
-pub struct Problem {
+pub(crate) struct Problem {
     pub what: String,
     pub cause: Option<String>,
     pub hint: String,
@@ -18,7 +18,7 @@ pub struct Problem {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Exit {
+pub(crate) enum Exit {
     Error = 1,
     BadInput = 2,
     NoDaemon = 3,
@@ -27,24 +27,24 @@ pub enum Exit {
 }
 
 impl Problem {
-    pub fn new(what: impl Into<String>, hint: impl Into<String>) -> Self {
+    pub(crate) fn new(what: impl Into<String>, hint: impl Into<String>) -> Self {
         Self { what: what.into(), cause: None, hint: hint.into(), exit: Exit::Error }
     }
 
-    pub fn bad_input(what: impl Into<String>, hint: impl Into<String>) -> Self {
+    pub(crate) fn bad_input(what: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::new(what, hint).exiting(Exit::BadInput)
     }
 
-    pub fn because(self, cause: impl std::fmt::Display) -> Self {
+    pub(crate) fn because(self, cause: impl std::fmt::Display) -> Self {
         Self { cause: Some(format!("{cause:#}")), ..self }
     }
 
-    pub fn exiting(self, exit: Exit) -> Self {
+    pub(crate) fn exiting(self, exit: Exit) -> Self {
         Self { exit, ..self }
     }
 
     /// What failed and why, as one sentence.
-    pub fn story(&self) -> String {
+    pub(crate) fn story(&self) -> String {
         self.cause.as_ref().map_or(self.what.clone(), |cause| format!("{}: {cause}", self.what))
     }
 }
@@ -65,7 +65,7 @@ impl From<anyhow::Error> for Problem {
 
 /// A failure of the world around the agent. It is never evidence, a fallback or a lesson.
 #[derive(Debug, thiserror::Error)]
-pub enum Outage {
+pub(crate) enum Outage {
     #[error("the server of model `{model}` cannot be reached at {url}: {detail}")]
     Unreachable { model: String, url: String, detail: String },
     #[error("the server of model `{model}` refused the key: {detail}")]
@@ -74,7 +74,9 @@ pub enum Outage {
     Rejected { model: String, detail: String },
     #[error("the server of model `{model}` keeps failing: {detail}")]
     Unavailable { model: String, detail: String },
-    #[error("the server of model `{model}` cuts prompts in silence: it read {read} tokens of a prompt of {words} words")]
+    #[error(
+        "the server of model `{model}` cuts prompts in silence: it read {read} tokens of a prompt of {words} words"
+    )]
     CutsPrompts { model: String, read: u32, words: usize },
     #[error("the server of model `{model}` did not come up: {detail}")]
     NotServed { model: String, detail: String },
@@ -90,14 +92,16 @@ pub enum Outage {
 
 impl Outage {
     /// Whether to try the whole unit again. Model requests have had their own retries by now.
-    pub fn may_pass(&self) -> bool {
+    pub(crate) fn may_pass(&self) -> bool {
         matches!(self, Self::NoSandbox(_) | Self::Declared { .. })
     }
 
-    pub fn hint(&self) -> String {
+    pub(crate) fn hint(&self) -> String {
         match self {
             Self::Unreachable { model, .. } => format!("start the server, or correct models.{model}.url in hone.yaml"),
-            Self::KeyRefused { key_env: Some(name), .. } => format!("export a valid key as {name}, where hone or its daemon starts"),
+            Self::KeyRefused { key_env: Some(name), .. } => {
+                format!("export a valid key as {name}, where hone or its daemon starts")
+            }
             Self::KeyRefused { model, .. } => {
                 format!("set models.{model}.key_env in hone.yaml to the name of the variable that holds the key")
             }
@@ -106,9 +110,13 @@ impl Outage {
             }
             Self::Unavailable { .. } => "check the server's log or its status page".into(),
             Self::CutsPrompts { model, .. } => {
-                format!("give the server a context as large as models.{model}.context; for Ollama, set OLLAMA_CONTEXT_LENGTH")
+                format!(
+                    "give the server a context as large as models.{model}.context; for Ollama, set OLLAMA_CONTEXT_LENGTH"
+                )
             }
-            Self::NotServed { model, .. } => format!("check models.{model}.serve in hone.yaml, and the log in .hone/servers/"),
+            Self::NotServed { model, .. } => {
+                format!("check models.{model}.serve in hone.yaml, and the log in .hone/servers/")
+            }
             Self::DiskFull { .. } => FREE_SPACE.into(),
             Self::NoSandbox(_) => "check the `sandbox` settings in hone.yaml".into(),
             Self::NoProgram { .. } => {

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use crate::config::yaml;
 use crate::store::{Stored, Tree};
 
-pub const FILE: &str = "EXPERIENCE.md";
+pub(crate) const FILE: &str = "EXPERIENCE.md";
 
 /// Every field may be left out, since people write and mend entries too.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Experience {
+pub(crate) struct Experience {
     /// The start of the task's prompt.
     pub task: String,
     pub adopted: bool,
@@ -21,7 +21,7 @@ pub struct Experience {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Lesson {
+pub(crate) struct Lesson {
     /// When the lesson applies.
     pub cue: String,
     pub lesson: String,
@@ -31,18 +31,18 @@ pub struct Lesson {
 
 /// A library entry that a task's editors are given.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Served {
+pub(crate) struct Served {
     pub id: String,
     pub cue: String,
     pub files: Stored<Tree>,
 }
 
 impl Experience {
-    pub fn parse(document: &str) -> Result<Self> {
+    pub(crate) fn parse(document: &str) -> Result<Self> {
         yaml::parse(yaml::front_matter(document).context("it does not start with front matter between `---` lines")?.0)
     }
 
-    pub fn document(&self, body: &str) -> Result<String> {
+    pub(crate) fn document(&self, body: &str) -> Result<String> {
         Ok(format!("---\n{}---\n\n{body}\n", yaml::write(self)?))
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! The command line is the interface. `docs/architecture.md` maps the modules, and `method/plan.rs` holds the loop.
 
-#![allow(unreachable_pub)]
 mod cli;
 mod config;
 mod contrast;

@@ -46,7 +46,7 @@ const NOT_DOLLARS: &str = "it must be an amount of dollars, such as 20 or 0.50";
 
 /// What counts against a cap.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Cost {
+pub(crate) struct Cost {
     pub usd: MicroUsd,
     pub tokens: i64,
 }
@@ -69,7 +69,7 @@ impl Sub for Cost {
 
 /// Tokens of one request. `input` includes the cached ones and those written to the cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
+pub(crate) struct Usage {
     pub input: u32,
     pub cached_input: u32,
     pub cache_write: u32,
@@ -77,7 +77,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn tokens(self) -> i64 {
+    pub(crate) fn tokens(self) -> i64 {
         i64::from(self.input) + i64::from(self.output)
     }
 }
@@ -85,7 +85,7 @@ impl Usage {
 /// Dollars per million tokens, which is micro-dollars per token.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Price {
+pub(crate) struct Price {
     input: Rate,
     output: Rate,
     cached_input: Option<Rate>,
@@ -113,7 +113,7 @@ impl TryFrom<f64> for Rate {
 }
 
 impl Price {
-    pub fn of(self, usage: Usage) -> MicroUsd {
+    pub(crate) fn of(self, usage: Usage) -> MicroUsd {
         let cached = usage.cached_input.min(usage.input);
         let written = usage.cache_write.min(usage.input - cached);
         total(&[
@@ -125,7 +125,7 @@ impl Price {
     }
 
     /// The most that so many tokens can cost, whatever the cache does.
-    pub fn ceiling(self, usage: Usage) -> MicroUsd {
+    pub(crate) fn ceiling(self, usage: Usage) -> MicroUsd {
         let dearest = [self.cached_input, self.cache_write].into_iter().flatten().fold(self.input, Rate::max);
         total(&[(usage.input, dearest), (usage.output, self.output)])
     }

@@ -8,13 +8,13 @@ use crate::config::{self, Settings};
 use crate::error::Problem;
 
 #[derive(Clone)]
-pub struct Project {
+pub(crate) struct Project {
     pub root: PathBuf,
 }
 
 impl Project {
     /// The nearest folder with a `hone.yaml`, from `start` upward.
-    pub fn find(start: &Path) -> Result<Self> {
+    pub(crate) fn find(start: &Path) -> Result<Self> {
         let start = start.canonicalize()?;
         let root = start.ancestors().find(|folder| folder.join(config::FILE).exists()).ok_or_else(|| {
             let what = format!("there is no {} in {} or above it", config::FILE, start.display());
@@ -23,28 +23,28 @@ impl Project {
         Ok(Self { root: root.into() })
     }
 
-    pub fn settings(&self) -> Result<Settings, Problem> {
+    pub(crate) fn settings(&self) -> Result<Settings, Problem> {
         Settings::load(&self.root.join(config::FILE))
     }
 
-    pub fn library(&self) -> PathBuf {
+    pub(crate) fn library(&self) -> PathBuf {
         self.root.join("library")
     }
 
     /// hone's own folder, which only its owner may enter.
-    pub fn state(&self) -> PathBuf {
+    pub(crate) fn state(&self) -> PathBuf {
         self.root.join(".hone")
     }
 
-    pub fn ledger(&self) -> PathBuf {
+    pub(crate) fn ledger(&self) -> PathBuf {
         self.state().join("ledger.sqlite")
     }
 
-    pub fn store(&self) -> PathBuf {
+    pub(crate) fn store(&self) -> PathBuf {
         self.state().join("store")
     }
 
-    pub fn socket(&self) -> PathBuf {
+    pub(crate) fn socket(&self) -> PathBuf {
         self.state().join("socket")
     }
 }

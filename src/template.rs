@@ -15,10 +15,10 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 const MAX_BYTES: u64 = 1 << 20;
 
 /// Template texts by file name.
-pub type Sources = BTreeMap<String, String>;
+pub(crate) type Sources = BTreeMap<String, String>;
 
 /// The built-in templates, with those in `overrides` in their place.
-pub fn sources(overrides: &Path) -> Result<Sources> {
+pub(crate) fn sources(overrides: &Path) -> Result<Sources> {
     let mut sources: Sources = BUILT_IN
         .files()
         .map(|file| (file.path().display().to_string(), String::from_utf8_lossy(file.contents()).into_owned()))
@@ -43,10 +43,10 @@ pub fn sources(overrides: &Path) -> Result<Sources> {
     Ok(sources)
 }
 
-pub struct Templates(Tera);
+pub(crate) struct Templates(Tera);
 
 impl Templates {
-    pub fn compile(sources: &Sources) -> Result<Self> {
+    pub(crate) fn compile(sources: &Sources) -> Result<Self> {
         let mut tera = Tera::new();
         tera.register_filter("fence", |value: &str, _: Kwargs, _: &State| text::fence(value));
         tera.register_filter("json", |value: Value, _: Kwargs, _: &State| -> TeraResult<String> {
@@ -56,12 +56,13 @@ impl Templates {
         Ok(Self(tera))
     }
 
-    pub fn render(&self, name: &str, context: &impl Serialize) -> Result<String> {
+    pub(crate) fn render(&self, name: &str, context: &impl Serialize) -> Result<String> {
         let text = self.0.render(name, &tera::Context::from_serialize(context)?)?;
         Ok(text.trim().to_owned())
     }
 
-    pub fn render_json(&self, name: &str, context: &impl Serialize) -> Result<serde_json::Value> {
-        serde_json::from_str(&self.render(name, context)?).with_context(|| format!("template {name} does not give JSON"))
+    pub(crate) fn render_json(&self, name: &str, context: &impl Serialize) -> Result<serde_json::Value> {
+        serde_json::from_str(&self.render(name, context)?)
+            .with_context(|| format!("template {name} does not give JSON"))
     }
 }

@@ -6,26 +6,26 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark. `None` for anything else, binary data included.
-pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+pub(crate) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     (!malformed && !text.contains('\0')).then_some(text)
 }
 
-pub const NOT_TEXT: &str = "it is not UTF-8 text; save it as UTF-8";
+pub(crate) const NOT_TEXT: &str = "it is not UTF-8 text; save it as UTF-8";
 
 /// Reads a file that a person wrote, with its line ends made `\n`.
-pub fn read(path: &Path, max_bytes: u64) -> Result<String> {
+pub(crate) fn read(path: &Path, max_bytes: u64) -> Result<String> {
     let size = path.metadata()?.len();
     anyhow::ensure!(size <= max_bytes, "it has {size} bytes, and the limit is {max_bytes}");
     Ok(unix_lines(&decode(&std::fs::read(path)?).context(NOT_TEXT)?))
 }
 
-pub fn unix_lines(text: &str) -> String {
+pub(crate) fn unix_lines(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Keeps about `max` characters by cutting the middle, since a text's start and end tell the most.
-pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
+pub(crate) fn clip(text: &str, max: usize) -> Cow<'_, str> {
     let length = text.chars().count();
     if length <= max {
         return text.into();
@@ -36,38 +36,38 @@ pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
 }
 
 /// The start of a text, on one line.
-pub fn headline(text: &str, max: usize) -> String {
+pub(crate) fn headline(text: &str, max: usize) -> String {
     let mut chars = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
     let line: String = chars.by_ref().take(max).collect();
     printable(&line) + if chars.next().is_some() { "..." } else { "" }
 }
 
 /// A character that a reader cannot see, but a terminal or a model obeys.
-pub fn is_invisible(c: char) -> bool {
+pub(crate) fn is_invisible(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\r' | '\t'))
         || matches!(c, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
         || matches!(c, '\u{e0000}'..='\u{e007f}')
 }
 
 /// Makes text safe for a terminal or a commit message.
-pub fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     text.replace("\r\n", "\n").replace(|c| c == '\r' || is_invisible(c), "\u{fffd}")
 }
 
 /// A Markdown code block that nothing inside it can close.
-pub fn fence(text: &str) -> String {
+pub(crate) fn fence(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let ticks = "`".repeat(longest.max(2) + 1);
     format!("{ticks}\n{}\n{ticks}", text.trim_end_matches('\n'))
 }
 
 /// The hunks of a unified diff. The search has no deadline, which would make its result depend on the clock.
-pub fn diff(old: &str, new: &str) -> String {
+pub(crate) fn diff(old: &str, new: &str) -> String {
     similar::TextDiff::from_lines(old, new).unified_diff().context_radius(2).to_string()
 }
 
 /// Replaces the one place where `old` stands. An edit with `\n` line ends also fits a file with `\r\n` ones.
-pub fn replace_once(text: &str, old: &str, new: &str) -> Result<String, String> {
+pub(crate) fn replace_once(text: &str, old: &str, new: &str) -> Result<String, String> {
     let with_cr = |part: &str| part.replace("\r\n", "\n").replace('\n', "\r\n");
     let windows = text.contains("\r\n") && text.contains(&with_cr(old));
     let (old, new) = if windows { (with_cr(old), with_cr(new)) } else { (old.into(), new.into()) };
@@ -80,7 +80,7 @@ pub fn replace_once(text: &str, old: &str, new: &str) -> Result<String, String> 
 }
 
 /// A name that is safe as a path and as a git ref. Different names give different slugs.
-pub fn slug(name: &str) -> String {
+pub(crate) fn slug(name: &str) -> String {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     if name.len() <= 64 && name.starts_with(plain) && name.chars().all(|c| plain(c) || c == '-' || c == '_') {
         return name.into();
@@ -92,13 +92,13 @@ pub fn slug(name: &str) -> String {
 }
 
 /// The known word that `word` is most likely a mistyping of.
-pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     known.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(&word, &candidate.to_lowercase()))
 }
 
 /// "1 task", "2 tasks".
-pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
+pub(crate) fn count(number: impl std::fmt::Display, noun: &str) -> String {
     match (number.to_string(), noun.strip_suffix('y')) {
         (one, _) if one == "1" => format!("1 {noun}"),
         (many, Some(stem)) => format!("{many} {stem}ies"),
@@ -107,7 +107,7 @@ pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
 }
 
 /// Quotes a word, where needed, for a command that the user will paste.
-pub fn shell_word(word: &str) -> String {
+pub(crate) fn shell_word(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.into(), Cow::into_owned)
 }
 

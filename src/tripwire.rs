@@ -10,19 +10,19 @@ use regex::bytes::Regex;
 use crate::config::{Globs, Verdicts};
 use crate::store::{Blob, Store, Tree};
 
-pub const MASK: &str = "[withheld: this looks like a grader's verdict]";
+pub(crate) const MASK: &str = "[withheld: this looks like a grader's verdict]";
 
 /// The verdict keys and file names that something holds.
-pub type Markers = BTreeSet<String>;
+pub(crate) type Markers = BTreeSet<String>;
 
-pub struct Tripwire {
+pub(crate) struct Tripwire {
     files: Globs,
     keys: Option<Regex>,
     excused: Markers,
 }
 
 impl Tripwire {
-    pub fn new(verdicts: &Verdicts) -> Result<Self> {
+    pub(crate) fn new(verdicts: &Verdicts) -> Result<Self> {
         let keys: Vec<String> = verdicts.keys.iter().map(|key| regex::escape(key)).collect();
         // The quotes may be escaped, as they are where JSON is printed inside JSON.
         let pattern = format!(r#"(?i-u)["']({})\\*["']\s*:\s*(?:\\*["'])?(?:-?\.?\d|true|false)"#, keys.join("|"));
@@ -31,11 +31,11 @@ impl Tripwire {
     }
 
     /// A marker that a task's own material holds is no leak in the work done on that task.
-    pub fn excusing(self, own: &Markers) -> Self {
+    pub(crate) fn excusing(self, own: &Markers) -> Self {
         Self { excused: own.clone(), ..self }
     }
 
-    pub fn markers(&self, store: &Store, prompt: &str, files: &Tree) -> Result<Markers> {
+    pub(crate) fn markers(&self, store: &Store, prompt: &str, files: &Tree) -> Result<Markers> {
         let mut markers: Markers = self.keys_in(prompt.as_bytes()).chain(self.names_in(prompt)).collect();
         // A task may ask for a key by name, with no score after it.
         let quoted = prompt.split(|c: char| !c.is_alphanumeric() && c != '_');
@@ -47,12 +47,12 @@ impl Tripwire {
         Ok(markers)
     }
 
-    pub fn finds_in_text(&self, text: &str) -> bool {
+    pub(crate) fn finds_in_text(&self, text: &str) -> bool {
         self.any_foreign(self.keys_in(text.as_bytes()))
     }
 
     /// Withholds the whole text if it holds a verdict, and says whether it did.
-    pub fn mask(&self, text: &mut String) -> bool {
+    pub(crate) fn mask(&self, text: &mut String) -> bool {
         let found = self.finds_in_text(text);
         if found {
             *text = MASK.into();
@@ -61,11 +61,11 @@ impl Tripwire {
     }
 
     /// Whether a command names a verdict's file, whose content may be a bare number.
-    pub fn finds_named(&self, command: &str) -> bool {
+    pub(crate) fn finds_named(&self, command: &str) -> bool {
         self.any_foreign(self.names_in(command))
     }
 
-    pub fn finds_in_file(&self, store: &Store, path: &str, blob: Blob) -> Result<bool> {
+    pub(crate) fn finds_in_file(&self, store: &Store, path: &str, blob: Blob) -> Result<bool> {
         let mut found = self.any_foreign(self.name_of(path).into_iter());
         store.scan(blob, |piece| found = found || self.any_foreign(self.keys_in(piece)))?;
         Ok(found)

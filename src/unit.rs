@@ -6,11 +6,11 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 /// Where every unit finds its harness, inside its work folder.
-pub const HARNESS_FOLDER: &str = ".harness";
+pub(crate) const HARNESS_FOLDER: &str = ".harness";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Mode {
+pub(crate) enum Mode {
     /// 2k candidates from the base, then k independent compositions.
     #[default]
     Parallel,
@@ -21,7 +21,7 @@ pub enum Mode {
 /// What a stream is for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Goal {
+pub(crate) enum Goal {
     /// The whole method.
     Refine,
     /// k rollouts of one harness and, where k is above 1, a selection.
@@ -143,7 +143,8 @@ impl FromStr for Unit {
     fn from_str(name: &str) -> anyhow::Result<Self> {
         let i = name.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0);
         let scoped = Scope::BOTH.into_iter().flat_map(|scope| [Self::Propose(scope, i), Self::Probe(scope, i)]);
-        let mut units = scoped.chain([Self::Reference(i), Self::Compose(i), Self::Final(i), Self::Select, Self::Reflect]);
+        let mut units =
+            scoped.chain([Self::Reference(i), Self::Compose(i), Self::Final(i), Self::Select, Self::Reflect]);
         units.find(|unit| unit.to_string() == name).ok_or_else(|| anyhow::anyhow!("`{name}` is not a unit"))
     }
 }

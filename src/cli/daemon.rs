@@ -13,12 +13,18 @@ use crate::web::{Client, Serving};
 /// How soon after midnight a stream that the daily cap stopped carries on.
 const LOOK_EVERY: Duration = Duration::from_secs(60);
 
-pub async fn run() -> Result<()> {
+pub(super) async fn run() -> Result<()> {
     let (project, mut signals) = (project()?, Signals::catch()?);
     let Some(serving) = Serving::start(&project, true).await? else {
         let problem = Problem::new("this project has an owner already", "use that one, or wait until it has stopped");
         let owner = Client::reach(&project).await.map(|client| client.owner);
-        let cause = owner.map(|owner| format!("process {} is {}", owner.pid, if owner.daemon { "its daemon" } else { "a command that is running it" }));
+        let cause = owner.map(|owner| {
+            format!(
+                "process {} is {}",
+                owner.pid,
+                if owner.daemon { "its daemon" } else { "a command that is running it" }
+            )
+        });
         return Err(Problem { cause, ..problem }.into());
     };
     tracing::info!(project = %project.root.display(), pid = std::process::id(), "listening");
@@ -30,7 +36,8 @@ pub async fn run() -> Result<()> {
 
 async fn serve(Serving { tenure, .. }: &Serving, signals: &mut Signals) -> Result<()> {
     let ledger = &tenure.owner.records.ledger;
-    let (mut commits, mut logged, mut clock) = (ledger.commits()?, ledger.latest_event().await?, tokio::time::interval(LOOK_EVERY));
+    let (mut commits, mut logged, mut clock) =
+        (ledger.commits()?, ledger.latest_event().await?, tokio::time::interval(LOOK_EVERY));
     loop {
         let stopping = signals.count > 0;
         tokio::select! {

@@ -17,13 +17,13 @@ sequential mode on the same references. The loop, sandbox, ledger and git are re
 agent and the editor are shell scripts, agent.sh and editor.sh, run through the `command` executor.";
 
 #[derive(Args)]
-pub struct Demo {
+pub(super) struct Demo {
     /// An empty folder for the demo's project [default: a new one in the temporary folder]
     dir: Option<PathBuf>,
 }
 
 impl Demo {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let folder = match self.dir {
             Some(folder) => folder,
             None => tempfile::Builder::new().prefix("hone-demo-").tempdir()?.keep(),
@@ -35,7 +35,12 @@ impl Demo {
             print::tell("notice: the sandbox needs Linux, so the demo's scripts run without one");
         }
         let parallel = Submission { tasks: Some("tasks".into()), ..Submission::default() };
-        let sequential = Submission { mode: Some(Mode::Sequential), same_base: Some(1), experiment: Some("sequential".into()), ..parallel.clone() };
+        let sequential = Submission {
+            mode: Some(Mode::Sequential),
+            same_base: Some(1),
+            experiment: Some("sequential".into()),
+            ..parallel.clone()
+        };
         let (mut rollouts, mut sessions) = (0, 0);
         Link::with(&project, async |link| {
             for submission in [parallel, sequential] {
@@ -54,8 +59,11 @@ impl Demo {
             print::say(format!("\nThe change that {} adopted:", first.id));
             print::diff(&records.entry(&first.id, None).await?.diff);
         }
-        let (rollouts, sessions, folder) = (text::count(rollouts, "rollout"), text::count(sessions, "session"), print::path(&project.root));
-        print::say(format!("\nThe two streams bought {rollouts} and {sessions}. Look further with:\n  hone -C {folder} show 1/accounting/ledger-1"));
+        let (rollouts, sessions, folder) =
+            (text::count(rollouts, "rollout"), text::count(sessions, "session"), print::path(&project.root));
+        print::say(format!(
+            "\nThe two streams bought {rollouts} and {sessions}. Look further with:\n  hone -C {folder} show 1/accounting/ledger-1"
+        ));
         Ok(())
     }
 }

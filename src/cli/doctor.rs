@@ -13,7 +13,7 @@ use crate::ops::{Checkup, Examination, Verdict};
 use crate::text;
 
 #[derive(Args)]
-pub struct Doctor {
+pub(super) struct Doctor {
     /// Also check these tasks, and that their `check` commands find their programs in the sandbox
     tasks: Option<PathBuf>,
     #[command(flatten)]
@@ -21,7 +21,7 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let examination = Examination { tasks: self.tasks.map(std::path::absolute).transpose()? };
         let checkup: Checkup = Link::with(&project()?, async |link| link.post("doctor", &examination).await).await?;
         self.format.print(&checkup, |checkup| {
@@ -32,7 +32,9 @@ impl Doctor {
         })?;
         match checkup.checks.iter().filter(|check| check.verdict == Verdict::Failed).count() {
             0 => Ok(()),
-            failed => Err(Problem::new(format!("{} failed", text::count(failed, "check")), "follow the hint of each").into()),
+            failed => {
+                Err(Problem::new(format!("{} failed", text::count(failed, "check")), "follow the hint of each").into())
+            }
         }
     }
 }

@@ -19,7 +19,7 @@ const BATCH_LINES: usize = 256;
 const BATCH_BYTES: usize = 16 << 20;
 
 #[derive(Args)]
-pub struct Enqueue {
+pub(super) struct Enqueue {
     /// Add the tasks to this stream, under its plan and caps
     #[arg(long, value_name = "STREAM", conflicts_with_all = ["k", "mode", "no_library", "seed", "max_usd", "max_tokens", "out", "same_base", "experiment", "dry_run"])]
     to: Option<StreamId>,
@@ -35,13 +35,15 @@ pub struct Enqueue {
 }
 
 impl Enqueue {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let submission = Submission { to: self.to, key: self.key, ..self.refinement.of(self.stream.submission()?) };
         if self.stream.dry_run {
             return run::submit(submission, &self.stream, self.format).await;
         }
         let project = project()?;
-        let absent = Problem::new("no daemon is running in this project", "start one with `hone daemon`, or use `hone run`").exiting(Exit::NoDaemon);
+        let absent =
+            Problem::new("no daemon is running in this project", "start one with `hone daemon`, or use `hone run`")
+                .exiting(Exit::NoDaemon);
         let client = Client::reach(&project).await.filter(|client| client.owner.daemon).ok_or(absent)?;
         let mut feed = Feed { client, submission, format: self.format, total: None, refused: 0 };
         if self.stream.reads_input() {
@@ -65,7 +67,9 @@ impl Feed {
     /// Sends each line as soon as it has come. One that is refused does not hold up the rest.
     async fn pass_on_input(&mut self, limits: Limits) -> Result<()> {
         let (sender, mut input) = mpsc::channel(BATCH_LINES);
-        std::thread::spawn(move || task::lines(std::io::stdin(), &limits).try_for_each(|line| sender.blocking_send(line)));
+        std::thread::spawn(move || {
+            task::lines(std::io::stdin(), &limits).try_for_each(|line| sender.blocking_send(line))
+        });
         let (mut batch, mut after) = (Vec::new(), 0);
         while input.recv_many(&mut batch, BATCH_LINES).await > 0 {
             let whole: Option<String> = batch.iter().map(|line| Some(line.as_ref().ok()?.clone() + "\n")).collect();
@@ -77,7 +81,10 @@ impl Feed {
                 let refusal = match line {
                     _ if taken => None,
                     Ok(text) => self.send_lines(text, after).await?,
-                    Err(error) => Some(Problem::bad_input(format!("line {} cannot be read", after + 1), "see docs/tasks.md").because(error)),
+                    Err(error) => Some(
+                        Problem::bad_input(format!("line {} cannot be read", after + 1), "see docs/tasks.md")
+                            .because(error),
+                    ),
                 };
                 self.refused += refusal.iter().map(print::problem).count();
                 after += 1;
@@ -94,13 +101,19 @@ impl Feed {
         match self.send(Some(Lines { text, after, folder: std::env::current_dir()? })).await.map_err(Problem::from) {
             Ok(()) => Ok(None),
             // Until there is a stream, the fault may as well be in the options, and every line would meet it.
-            Err(problem) if problem.exit == Exit::BadInput && (self.total.is_some() || problem.what.starts_with(task::INPUT)) => Ok(Some(problem)),
+            Err(problem)
+                if problem.exit == Exit::BadInput
+                    && (self.total.is_some() || problem.what.starts_with(task::INPUT)) =>
+            {
+                Ok(Some(problem))
+            }
             Err(problem) => Err(problem.into()),
         }
     }
 
     async fn send(&mut self, lines: Option<Lines>) -> Result<()> {
-        let admission: Admission = self.client.post("streams", &Submission { lines, ..self.submission.clone() }).await?;
+        let admission: Admission =
+            self.client.post("streams", &Submission { lines, ..self.submission.clone() }).await?;
         print::notices(&admission.notices);
         if let Some(total) = &mut self.total {
             (total.added, total.repeated) = (total.added + admission.added, total.repeated + admission.repeated);
@@ -109,14 +122,19 @@ impl Feed {
         if !self.format.json {
             print::say(admission.stream.to_string());
         }
-        self.submission = Submission { to: Some(admission.stream), key: self.submission.key.take(), ..Submission::default() };
+        self.submission =
+            Submission { to: Some(admission.stream), key: self.submission.key.take(), ..Submission::default() };
         self.total = Some(admission);
         Ok(())
     }
 
     fn conclude(self) -> Result<()> {
         if let Some(total @ Admission { stream, added, repeated, .. }) = &self.total {
-            let repeats = if *repeated > 0 { format!(", and passed over {repeated} that came before under this key") } else { String::new() };
+            let repeats = if *repeated > 0 {
+                format!(", and passed over {repeated} that came before under this key")
+            } else {
+                String::new()
+            };
             print::tell(format!("added {} to stream {stream}{repeats}", text::count(added, "task")));
             if self.format.json {
                 print::raw(&serde_json::to_string_pretty(total)?);
@@ -124,8 +142,16 @@ impl Feed {
         }
         match (self.refused, self.total) {
             (0, Some(_)) => Ok(()),
-            (0, None) => Err(Problem::bad_input("the input holds no task", "give it one JSON object with a `prompt` on each line").into()),
-            (refused, _) => Err(Problem::bad_input(format!("{} of the input had to be refused", text::count(refused, "line")), "mend those, and add them with --to").into()),
+            (0, None) => Err(Problem::bad_input(
+                "the input holds no task",
+                "give it one JSON object with a `prompt` on each line",
+            )
+            .into()),
+            (refused, _) => Err(Problem::bad_input(
+                format!("{} of the input had to be refused", text::count(refused, "line")),
+                "mend those, and add them with --to",
+            )
+            .into()),
         }
     }
 }

@@ -16,18 +16,18 @@ use crate::web::Steering;
 const REFRESH: Duration = Duration::from_millis(500);
 
 /// Ctrl-C and SIGTERM alike: the first is graceful, and the second is not.
-pub struct Signals {
+pub(super) struct Signals {
     kinds: [Signal; 2],
     pub count: u32,
 }
 
 impl Signals {
-    pub fn catch() -> Result<Self> {
+    pub(super) fn catch() -> Result<Self> {
         Ok(Self { kinds: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?], count: 0 })
     }
 
     /// Returns whether this one means now. A third ends the process, which is as safe as any crash.
-    pub async fn next(&mut self) -> bool {
+    pub(super) async fn next(&mut self) -> bool {
         let [interrupt, terminate] = &mut self.kinds;
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -41,16 +41,25 @@ impl Signals {
     }
 }
 
-pub fn line(event: &Event) -> String {
-    let subject = [event.task.clone().unwrap_or_else(|| format!("stream {}", event.stream))].into_iter().chain(event.unit.clone());
+pub(super) fn line(event: &Event) -> String {
+    let subject = [event.task.clone().unwrap_or_else(|| format!("stream {}", event.stream))]
+        .into_iter()
+        .chain(event.unit.clone());
     let warning = if event.kind == EventKind::Warning { "warning: " } else { "" };
     format!("{warning}{}: {}", subject.collect::<Vec<_>>().join(" "), event.text)
 }
 
 /// Shows the events past `after`, and those of units only if `units`.
-pub async fn follow(link: &mut Link, records: &Records, stream: StreamId, mut after: i64, units: bool) -> Result<()> {
+pub(super) async fn follow(
+    link: &mut Link,
+    records: &Records,
+    stream: StreamId,
+    mut after: i64,
+    units: bool,
+) -> Result<()> {
     let (mut signals, mut refreshed) = (Signals::catch()?, None::<Instant>);
-    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{spinner} {pos}/{len} units, {elapsed}, {wide_msg}")?);
+    let bar = ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template("{spinner} {pos}/{len} units, {elapsed}, {wide_msg}")?);
     bar.enable_steady_tick(Duration::from_millis(120));
     loop {
         // Read before the events, so that none comes after the last look.
@@ -107,6 +116,10 @@ async fn own_failure(link: &Link) -> Result<()> {
 async fn interrupt(link: &Link, stream: StreamId, now: bool) {
     match &link.own {
         Some(serving) => serving.tenure.stop(now).await,
-        None => drop(link.client.post::<IgnoredAny>(&format!("streams/{stream}/pause"), &Steering { now, ..Steering::default() }).await),
+        None => drop(
+            link.client
+                .post::<IgnoredAny>(&format!("streams/{stream}/pause"), &Steering { now, ..Steering::default() })
+                .await,
+        ),
     }
 }

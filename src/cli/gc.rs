@@ -13,7 +13,7 @@ use crate::ops::{Collection, Sweep};
 use crate::text;
 
 #[derive(Args)]
-pub struct Gc {
+pub(super) struct Gc {
     /// Free the streams that ended at least this long ago
     #[arg(long, value_name = "TIME", default_value = "7d", value_parser = humantime::parse_duration)]
     older_than: Duration,
@@ -25,13 +25,17 @@ pub struct Gc {
 }
 
 impl Gc {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let sweep = Sweep { older_than_seconds: self.older_than.as_secs(), dry_run: self.dry_run };
         let collection = Link::with(&project()?, async |link| link.post("gc", &sweep).await).await?;
         self.format.print(&collection, |Collection { streams, files, bytes, dry_run }| {
             let verb = if *dry_run { "Would free" } else { "Freed" };
             let (files, streams) = (text::count(files, "file"), text::count(streams.len(), "stream"));
-            format!("{verb} {} in {files}, from {streams} older than {}.", HumanBytes(*bytes), humantime::format_duration(self.older_than))
+            format!(
+                "{verb} {} in {files}, from {streams} older than {}.",
+                HumanBytes(*bytes),
+                humantime::format_duration(self.older_than)
+            )
         })
     }
 }

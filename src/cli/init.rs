@@ -9,7 +9,7 @@ use super::print;
 use crate::ops::init::{self, EXAMPLE_TASKS, FirstModel};
 
 #[derive(Args)]
-pub struct Init {
+pub(super) struct Init {
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// The address of an OpenAI-compatible server
@@ -24,12 +24,18 @@ pub struct Init {
 }
 
 impl Init {
-    pub fn run(self) -> Result<()> {
+    pub(super) fn run(self) -> Result<()> {
         let first = if self.model.is_none() { "Name your model and its server in hone.yaml. Then:" } else { "Next:" };
-        let project = init::project(&self.dir, &FirstModel { url: self.url, name: self.model.unwrap_or("your-model".into()), key_env: self.key_env })?;
+        let project = init::project(
+            &self.dir,
+            &FirstModel { url: self.url, name: self.model.unwrap_or("your-model".into()), key_env: self.key_env },
+        )?;
         let folder = print::path(&project.root);
         let enter = if folder == "." { String::new() } else { format!("  cd {folder}\n") };
-        print::say(format!("Made a project in {}.\n{first}\n{enter}  hone doctor\n  hone run {EXAMPLE_TASKS}", project.root.display()));
+        print::say(format!(
+            "Made a project in {}.\n{first}\n{enter}  hone doctor\n  hone run {EXAMPLE_TASKS}",
+            project.root.display()
+        ));
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use crate::ops::Listing;
 use crate::text;
 
 #[derive(Subcommand)]
-pub enum Library {
+pub(super) enum Library {
     /// List the entries
     List {
         /// Only this domain's
@@ -24,7 +24,7 @@ pub enum Library {
 }
 
 #[derive(Args)]
-pub struct Diff {
+pub(super) struct Diff {
     /// DOMAIN/TASK
     entry: String,
     #[command(flatten)]
@@ -34,7 +34,7 @@ pub struct Diff {
 }
 
 impl Library {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let Self::List { domain, fork, format } = self;
         let listing = records().await?.entries(fork.experiment.as_deref(), domain.as_deref())?;
         listing.skipped.iter().for_each(|skipped| print::tell(format!("warning: skipped {skipped}")));
@@ -47,13 +47,16 @@ impl Library {
 }
 
 impl Diff {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let entry = records().await?.entry(&self.entry, self.fork.experiment.as_deref()).await?;
         if self.format.json {
             return self.format.print(&entry, |_| String::new());
         }
         if entry.diff.is_empty() {
-            print::tell(format!("{0} kept the base, so there is no diff; `hone show {0}` says what was tried", entry.listed.id));
+            print::tell(format!(
+                "{0} kept the base, so there is no diff; `hone show {0}` says what was tried",
+                entry.listed.id
+            ));
         }
         print::diff(&entry.diff);
         Ok(())

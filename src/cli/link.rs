@@ -14,7 +14,7 @@ use crate::web::{Client, Serving};
 /// An owner holds the lock for a moment before it answers, and after.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
-pub struct Link {
+pub(super) struct Link {
     pub project: Project,
     pub client: Client,
     /// Set if this process is the owner.
@@ -23,7 +23,7 @@ pub struct Link {
 
 impl Link {
     /// Gives the project up afterwards, whatever came of the work.
-    pub async fn with<T>(project: &Project, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) async fn with<T>(project: &Project, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let mut link = Self::open(project).await?;
         let result = work(&mut link).await;
         let Some(serving) = link.own else { return result };
@@ -33,10 +33,13 @@ impl Link {
         ended.and(result)
     }
 
-    pub async fn post<T: DeserializeOwned>(&mut self, route: &str, body: &impl Serialize) -> Result<T> {
+    pub(super) async fn post<T: DeserializeOwned>(&mut self, route: &str, body: &impl Serialize) -> Result<T> {
         loop {
             match self.client.post(route, body).await {
-                Err(error) if self.own.is_none() && error.downcast_ref::<Problem>().is_some_and(|problem| problem.exit == Exit::NoDaemon) => {
+                Err(error)
+                    if self.own.is_none()
+                        && error.downcast_ref::<Problem>().is_some_and(|problem| problem.exit == Exit::NoDaemon) =>
+                {
                     tokio::time::sleep(LOOK_EVERY).await;
                     self.renew().await?;
                 }
@@ -46,7 +49,7 @@ impl Link {
     }
 
     /// For when another process was the owner, and has gone.
-    pub async fn renew(&mut self) -> Result<()> {
+    pub(super) async fn renew(&mut self) -> Result<()> {
         Self::open(&self.project).await.map(|link| *self = link)
     }
 

@@ -12,7 +12,7 @@ use crate::ops::{Records, Target};
 use crate::web::Client;
 
 #[derive(Args)]
-pub struct Logs {
+pub(super) struct Logs {
     /// STREAM, or STREAM/DOMAIN/TASK [default: the latest stream]
     id: Option<Target>,
     /// Keep printing until the stream comes to rest
@@ -23,7 +23,7 @@ pub struct Logs {
 }
 
 #[derive(Args)]
-pub struct Wait {
+pub(super) struct Wait {
     /// [default: the latest]
     stream: Option<StreamId>,
     #[command(flatten)]
@@ -31,7 +31,7 @@ pub struct Wait {
 }
 
 impl Logs {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let records = records().await?;
         let stream = records.stream_or_latest(self.id.as_ref().map(|id| id.stream)).await?;
         let only = match self.id.and_then(|id| id.task) {
@@ -51,7 +51,7 @@ impl Logs {
 }
 
 impl Wait {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let records = records().await?;
         let stream = records.stream_or_latest(self.stream).await?;
         read_events(&records, stream, records.ledger.latest_event().await?, true, |_| Ok(())).await?;
@@ -61,7 +61,13 @@ impl Wait {
     }
 }
 
-async fn read_events(records: &Records, stream: StreamId, mut after: i64, until_rest: bool, each: impl Fn(&Event) -> Result<()>) -> Result<()> {
+async fn read_events(
+    records: &Records,
+    stream: StreamId,
+    mut after: i64,
+    until_rest: bool,
+    each: impl Fn(&Event) -> Result<()>,
+) -> Result<()> {
     let mut owner = None;
     loop {
         if until_rest && owner.is_none() {
@@ -73,7 +79,8 @@ async fn read_events(records: &Records, stream: StreamId, mut after: i64, until_
             after = last.id;
         }
         // A daemon that has just started is about to resume it.
-        let resuming = standing.paused_by == Some(PausedBy::Interruption) && owner.as_ref().is_some_and(|client| client.owner.daemon);
+        let resuming = standing.paused_by == Some(PausedBy::Interruption)
+            && owner.as_ref().is_some_and(|client| client.owner.daemon);
         if !until_rest || (standing.state != StreamState::Running && !resuming) {
             return Ok(());
         }

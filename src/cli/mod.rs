@@ -30,8 +30,11 @@ use crate::project::Project;
 
 /// Improves an agent's harness while the agent works, with a frozen model and no grader.
 #[derive(Parser)]
-#[command(version, after_help = "Start with `hone demo`.\n\nExit codes: 0 done, 1 error, 2 usage or bad input, 3 no daemon, \
-    4 the stream failed, paused or was cancelled, 5 stopped by its cap.")]
+#[command(
+    version,
+    after_help = "Start with `hone demo`.\n\nExit codes: 0 done, 1 error, 2 usage or bad input, 3 no daemon, \
+    4 the stream failed, paused or was cancelled, 5 stopped by its cap."
+)]
 struct Cli {
     /// Work as if started in this folder
     #[arg(short = 'C', global = true, value_name = "DIR")]
@@ -85,7 +88,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-pub fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
     print::start(matches!(cli.command, Command::Daemon));
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| runtime.block_on(cli.run()));
@@ -95,7 +98,8 @@ pub fn main() -> ExitCode {
 impl Cli {
     async fn run(self) -> Result<()> {
         if let Some(folder) = &self.folder {
-            let unusable = Problem::bad_input(format!("{} cannot be entered", folder.display()), "give -C a folder that exists");
+            let unusable =
+                Problem::bad_input(format!("{} cannot be entered", folder.display()), "give -C a folder that exists");
             std::env::set_current_dir(folder).map_err(|error| unusable.because(error))?;
         }
         match self.command {

@@ -12,7 +12,7 @@ use crate::ops::Submission;
 use crate::unit::Mode;
 
 #[derive(Args)]
-pub struct Caps {
+pub(super) struct Caps {
     /// Pause before the stream's bill can pass this many dollars
     #[arg(long, value_name = "USD", allow_negative_numbers = true)]
     pub max_usd: Option<MicroUsd>,
@@ -22,14 +22,14 @@ pub struct Caps {
 }
 
 #[derive(Args)]
-pub struct Fork {
+pub(super) struct Fork {
     /// Use this experiment's fork of the library
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub experiment: Option<String>,
 }
 
 #[derive(Args)]
-pub struct Refinement {
+pub(super) struct Refinement {
     /// The budget: each task gets 4k rollouts and 3k editing sessions
     #[arg(long, short, allow_negative_numbers = true)]
     k: Option<u32>,
@@ -41,7 +41,7 @@ pub struct Refinement {
 }
 
 #[derive(Args)]
-pub struct NewStream {
+pub(super) struct NewStream {
     /// A folder of tasks, a JSONL file, or - for JSONL on standard input
     pub tasks: PathBuf,
     /// Every unit's seed derives from this [default: 0]
@@ -63,11 +63,11 @@ pub struct NewStream {
 }
 
 impl NewStream {
-    pub fn reads_input(&self) -> bool {
+    pub(super) fn reads_input(&self) -> bool {
         self.tasks == Path::new("-")
     }
 
-    pub fn submission(&self) -> Result<Submission> {
+    pub(super) fn submission(&self) -> Result<Submission> {
         Ok(Submission {
             tasks: (!self.reads_input()).then(|| absolute(&self.tasks)).transpose()?,
             seed: self.seed,
@@ -82,7 +82,7 @@ impl NewStream {
 }
 
 impl Refinement {
-    pub fn of(&self, submission: Submission) -> Submission {
+    pub(super) fn of(&self, submission: Submission) -> Submission {
         Submission { k: self.k, mode: self.mode, no_library: self.no_library, ..submission }
     }
 }

@@ -19,14 +19,14 @@ use crate::text;
 static HERE: OnceLock<PathBuf> = OnceLock::new();
 
 #[derive(Clone, Copy, Default, clap::Args)]
-pub struct Format {
+pub(super) struct Format {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
 }
 
 impl Format {
-    pub fn print<T: Serialize>(self, view: &T, as_text: impl FnOnce(&T) -> String) -> Result<()> {
+    pub(super) fn print<T: Serialize>(self, view: &T, as_text: impl FnOnce(&T) -> String) -> Result<()> {
         if self.json {
             raw(&serde_json::to_string_pretty(view)?);
         } else {
@@ -36,7 +36,7 @@ impl Format {
     }
 }
 
-pub fn start(structured_logs: bool) {
+pub(super) fn start(structured_logs: bool) {
     HERE.get_or_init(|| std::env::current_dir().unwrap_or_default());
     let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     if structured_logs {
@@ -47,23 +47,23 @@ pub fn start(structured_logs: bool) {
 }
 
 /// A reader that has gone, as `head` does, stops no work.
-pub fn raw(line: &str) {
+pub(super) fn raw(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }
 
-pub fn say(text: impl AsRef<str>) {
+pub(super) fn say(text: impl AsRef<str>) {
     raw(text::printable(text.as_ref()).trim_end_matches('\n'));
 }
 
-pub fn tell(progress: impl AsRef<str>) {
+pub(super) fn tell(progress: impl AsRef<str>) {
     let _ = writeln!(std::io::stderr(), "{}", text::printable(progress.as_ref()));
 }
 
-pub fn notices(notices: &[String]) {
+pub(super) fn notices(notices: &[String]) {
     notices.iter().for_each(|notice| tell(format!("warning: {notice}")));
 }
 
-pub fn diff(diff: &str) {
+pub(super) fn diff(diff: &str) {
     for line in text::printable(diff).lines() {
         let colour = match line.as_bytes() {
             [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => Style::new().bold(),
@@ -75,8 +75,10 @@ pub fn diff(diff: &str) {
     }
 }
 
-pub fn problem(problem: &Problem) -> ExitCode {
-    for (label, text) in [("error:", Some(&problem.what)), ("cause:", problem.cause.as_ref()), ("hint:", Some(&problem.hint))] {
+pub(super) fn problem(problem: &Problem) -> ExitCode {
+    for (label, text) in
+        [("error:", Some(&problem.what)), ("cause:", problem.cause.as_ref()), ("hint:", Some(&problem.hint))]
+    {
         if let Some(text) = text {
             let _ = writeln!(std::io::stderr(), "{} {}", style(label).for_stderr().bold(), text::printable(text));
         }
@@ -85,25 +87,32 @@ pub fn problem(problem: &Problem) -> ExitCode {
 }
 
 /// As short as it can be typed from where the user stands.
-pub fn path(path: &Path) -> String {
+pub(super) fn path(path: &Path) -> String {
     let near = HERE.get().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path);
     text::shell_word(if near.as_os_str().is_empty() { Path::new(".") } else { near }.to_string_lossy().as_ref())
 }
 
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub(super) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows = Vec::from_iter(rows);
-    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0));
-    let line = |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width + 2, Alignment::Left, None)).collect::<String>();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width + 2, Alignment::Left, None)).collect::<String>()
+    };
     rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
 }
 
-pub fn time(unix_seconds: i64) -> String {
-    humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + std::time::Duration::from_secs(unix_seconds.unsigned_abs())).to_string()
+pub(super) fn time(unix_seconds: i64) -> String {
+    humantime::format_rfc3339_seconds(
+        std::time::UNIX_EPOCH + std::time::Duration::from_secs(unix_seconds.unsigned_abs()),
+    )
+    .to_string()
 }
 
 /// A model with no price shows as unpriced, never as free.
-pub fn spending(bill: &Bill) -> String {
-    let uncertain = if bill.usd_uncertain.0 > 0 { format!(" + {} uncertain", bill.usd_uncertain) } else { String::new() };
+pub(super) fn spending(bill: &Bill) -> String {
+    let uncertain =
+        if bill.usd_uncertain.0 > 0 { format!(" + {} uncertain", bill.usd_uncertain) } else { String::new() };
     match bill.at_most().usd.0 {
         _ if bill.is_priced() => format!("{}{uncertain}", bill.usd),
         0 => "unpriced".into(),
@@ -111,10 +120,16 @@ pub fn spending(bill: &Bill) -> String {
     }
 }
 
-pub fn bill(bill: &Bill) -> String {
+pub(super) fn bill(bill: &Bill) -> String {
     if bill.requests == 0 {
         return "no model requests".into();
     }
-    let uncertain = if bill.tokens_uncertain > 0 { format!(" + {} uncertain", bill.tokens_uncertain) } else { String::new() };
-    format!("{}, for {}{uncertain} in {}", spending(bill), text::count(bill.tokens, "token"), text::count(bill.requests, "request"))
+    let uncertain =
+        if bill.tokens_uncertain > 0 { format!(" + {} uncertain", bill.tokens_uncertain) } else { String::new() };
+    format!(
+        "{}, for {}{uncertain} in {}",
+        spending(bill),
+        text::count(bill.tokens, "token"),
+        text::count(bill.requests, "request")
+    )
 }

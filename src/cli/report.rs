@@ -13,7 +13,7 @@ use crate::text::{self, count};
 use crate::unit::{Goal, Mode};
 
 #[derive(Args)]
-pub struct Report {
+pub(super) struct Report {
     /// [default: the latest]
     stream: Option<StreamId>,
     #[command(flatten)]
@@ -21,52 +21,72 @@ pub struct Report {
 }
 
 impl Report {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let records = records().await?;
         let report = records.report(records.stream_or_latest(self.stream).await?).await?;
         self.format.print(&report, |report| text(report, &records.project))
     }
 }
 
-pub fn text(report: &ops::Report, project: &Project) -> String {
+pub(super) fn text(report: &ops::Report, project: &Project) -> String {
     let begun = report.tasks.iter().filter(|task| task.state != TaskState::Queued);
     begun.map(|summary| task(summary, project) + "\n").collect::<String>() + &summary(&report.summary)
 }
 
-pub fn task(task: &TaskSummary, project: &Project) -> String {
+pub(super) fn task(task: &TaskSummary, project: &Project) -> String {
     let mut rows = Vec::from_iter(task.cause.clone().map(|cause| ("cause", cause)));
     if let Some(delivered) = &task.delivered {
-        let files = if delivered.files.is_empty() { String::new() } else { format!(", with {}", text::headline(&delivered.files.join(", "), 200)) };
+        let files = if delivered.files.is_empty() {
+            String::new()
+        } else {
+            format!(", with {}", text::headline(&delivered.files.join(", "), 200))
+        };
         rows.push(("delivered", format!("{} ({}){files}", print::path(&delivered.folder), delivered.rollout)));
         rows.push(("answer", if delivered.answer.is_empty() { "(none)".into() } else { delivered.answer.clone() }));
         let was = Some(&delivered.reference_answer).filter(|was| task.learned.is_some() && **was != delivered.answer);
         rows.extend(was.map(|was| ("base said", if was.is_empty() { "(nothing)".into() } else { was.clone() })));
         let ending = Some(&delivered.ending).filter(|ending| *ending != "finished");
-        rows.extend(ending.into_iter().chain(&delivered.shortfalls).map(|shortfall| ("beware", text::headline(shortfall, 200))));
+        rows.extend(
+            ending.into_iter().chain(&delivered.shortfalls).map(|shortfall| ("beware", text::headline(shortfall, 200))),
+        );
     }
     if let Some(learned) = &task.learned {
-        let change = if learned.adopted { format!("adopted a change to {}", learned.changed.join(", ")) } else { format!("kept the base. {}", learned.why) };
+        let change = if learned.adopted {
+            format!("adopted a change to {}", learned.changed.join(", "))
+        } else {
+            format!("kept the base. {}", learned.why)
+        };
         rows.push(("harness", change));
-        rows.extend(Some(("lesson", text::headline(&learned.lesson.lesson, 300))).filter(|(_, lesson)| !lesson.is_empty()));
-        let shown = learned.adopted_branch.clone().or_else(|| Some(format!("{}:{}/EXPERIENCE.md", learned.branch.as_ref()?, learned.entry.as_ref()?)));
+        rows.extend(
+            Some(("lesson", text::headline(&learned.lesson.lesson, 300))).filter(|(_, lesson)| !lesson.is_empty()),
+        );
+        let shown = learned
+            .adopted_branch
+            .clone()
+            .or_else(|| Some(format!("{}:{}/EXPERIENCE.md", learned.branch.as_ref()?, learned.entry.as_ref()?)));
         rows.extend(shown.map(|shown| ("review", format!("git -C {} show {shown}", print::path(&project.library())))));
     }
     rows.extend(task.fallbacks.iter().map(|(unit, why)| ("fallback", format!("{unit}: {}", text::headline(why, 200)))));
-    rows.extend(task.flagged.iter().map(|unit| ("flagged", format!("{unit} showed a grader's verdict, which was masked"))));
+    rows.extend(
+        task.flagged.iter().map(|unit| ("flagged", format!("{unit} showed a grader's verdict, which was masked"))),
+    );
     format!("{}: {}\n{}", task.id, task.state, fields(rows))
 }
 
-pub fn summary(summary: &Summary) -> String {
+pub(super) fn summary(summary: &Summary) -> String {
     let Summary { counts, bill, caps, .. } = summary;
     let short = [(counts.tasks_failed, "failed"), (counts.tasks_cancelled, "cancelled")];
-    let short: String = short.iter().filter(|(many, _)| *many > 0).map(|(many, how)| format!(", {many} {how}")).collect();
+    let short: String =
+        short.iter().filter(|(many, _)| *many > 0).map(|(many, how)| format!(", {many} {how}")).collect();
     let mut rows = vec![
         ("plan", format!("{}, seed {}", plan(summary.plan), summary.seed)),
         ("tasks", format!("{} of {} done{short}", counts.tasks_done, counts.tasks_total)),
         ("units", units(summary.tally)),
         ("spent", print::bill(bill)),
     ];
-    let caps = Vec::from_iter(caps.max_usd.map(|usd| usd.to_string()).into_iter().chain(caps.max_tokens.map(|tokens| count(tokens, "token"))));
+    let caps = Vec::from_iter(
+        caps.max_usd.map(|usd| usd.to_string()).into_iter().chain(caps.max_tokens.map(|tokens| count(tokens, "token"))),
+    );
     rows.extend((!caps.is_empty()).then(|| ("cap", caps.join(", "))));
     rows.extend(projection(summary).map(|total| ("projected", total)));
     rows.push(("sandbox", summary.sandbox.to_string()));
@@ -76,16 +96,20 @@ pub fn summary(summary: &Summary) -> String {
     format!("stream {}: {}\n{}", summary.stream, state(summary), fields(rows))
 }
 
-pub fn state(summary: &Summary) -> String {
-    if summary.state == StreamState::Running && summary.paused_by.is_some() { "pausing".into() } else { summary.state.to_string() }
+pub(super) fn state(summary: &Summary) -> String {
+    if summary.state == StreamState::Running && summary.paused_by.is_some() {
+        "pausing".into()
+    } else {
+        summary.state.to_string()
+    }
 }
 
-pub fn projection(summary: &Summary) -> Option<String> {
+pub(super) fn projection(summary: &Summary) -> Option<String> {
     let tokens = summary.tokens_projected.filter(|&tokens| tokens > 0)?;
     Some(summary.usd_projected.map_or_else(|| count(tokens, "token"), |usd| usd.to_string()))
 }
 
-pub fn plan(plan: Plan) -> String {
+pub(super) fn plan(plan: Plan) -> String {
     match plan {
         Plan { goal: Goal::Solve, k: 1, .. } => "solve".into(),
         Plan { goal: Goal::Solve, k, .. } => format!("solve, best of {k}"),
@@ -94,13 +118,19 @@ pub fn plan(plan: Plan) -> String {
     }
 }
 
-pub fn units(tally: Tally) -> String {
+pub(super) fn units(tally: Tally) -> String {
     let reused = if tally.rollouts_reused > 0 { format!(" ({} reused)", tally.rollouts_reused) } else { String::new() };
-    let rest = [(tally.sessions, "editing session"), (tally.selections, "selection"), (tally.reflections, "reflection"), (tally.fallbacks, "fallback")];
-    let rest: String = rest.iter().filter(|(many, _)| *many > 0).map(|(many, noun)| format!(", {}", count(many, noun))).collect();
+    let rest = [
+        (tally.sessions, "editing session"),
+        (tally.selections, "selection"),
+        (tally.reflections, "reflection"),
+        (tally.fallbacks, "fallback"),
+    ];
+    let rest: String =
+        rest.iter().filter(|(many, _)| *many > 0).map(|(many, noun)| format!(", {}", count(many, noun))).collect();
     format!("{}{reused}{rest}", count(tally.rollouts, "rollout"))
 }
 
-pub fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
+pub(super) fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
     rows.into_iter().map(|(name, value)| format!("  {name:<10} {value}\n")).collect()
 }

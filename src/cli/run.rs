@@ -16,7 +16,7 @@ use crate::unit::Goal;
 use crate::{task, text};
 
 #[derive(Args)]
-pub struct Run {
+pub(super) struct Run {
     #[command(flatten)]
     refinement: Refinement,
     #[command(flatten)]
@@ -26,7 +26,7 @@ pub struct Run {
 }
 
 #[derive(Args)]
-pub struct Solve {
+pub(super) struct Solve {
     /// Run this entry's harness, in place of the base
     #[arg(long, value_name = "ENTRY")]
     harness: Option<String>,
@@ -40,19 +40,20 @@ pub struct Solve {
 }
 
 impl Run {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         submit(self.refinement.of(self.stream.submission()?), &self.stream, self.format).await
     }
 }
 
 impl Solve {
-    pub async fn run(self) -> Result<()> {
-        let submission = Submission { goal: Some(Goal::Solve), k: self.best_of, harness: self.harness, ..self.stream.submission()? };
+    pub(super) async fn run(self) -> Result<()> {
+        let submission =
+            Submission { goal: Some(Goal::Solve), k: self.best_of, harness: self.harness, ..self.stream.submission()? };
         submit(submission, &self.stream, self.format).await
     }
 }
 
-pub async fn submit(mut submission: Submission, options: &NewStream, format: Format) -> Result<()> {
+pub(super) async fn submit(mut submission: Submission, options: &NewStream, format: Format) -> Result<()> {
     let project = project()?;
     if options.reads_input() {
         submission.lines = Some(whole_input(&project)?);
@@ -66,39 +67,58 @@ pub async fn submit(mut submission: Submission, options: &NewStream, format: For
     conclude(&report, &project, format)
 }
 
-pub async fn to_the_end(link: &mut Link, submission: &Submission, show_units: bool) -> Result<ops::Report> {
+pub(super) async fn to_the_end(link: &mut Link, submission: &Submission, show_units: bool) -> Result<ops::Report> {
     let Admission { stream, .. } = link.post("streams", submission).await?;
     let records = Records::read(&link.project).await?;
-    for earlier in records.ledger.streams().await?.iter().filter(|earlier| earlier.paused_by == Some(PausedBy::Interruption) && earlier.id < stream) {
-        print::tell(format!("note: stream {0} was interrupted, and this is a new one; `hone resume {0}` carries that one on", earlier.id));
+    for earlier in records
+        .ledger
+        .streams()
+        .await?
+        .iter()
+        .filter(|earlier| earlier.paused_by == Some(PausedBy::Interruption) && earlier.id < stream)
+    {
+        print::tell(format!(
+            "note: stream {0} was interrupted, and this is a new one; `hone resume {0}` carries that one on",
+            earlier.id
+        ));
     }
     watch(link, records, stream, 0, show_units).await
 }
 
-pub async fn watch(link: &mut Link, records: Records, stream: StreamId, after: i64, show_units: bool) -> Result<ops::Report> {
+pub(super) async fn watch(
+    link: &mut Link,
+    records: Records,
+    stream: StreamId,
+    after: i64,
+    show_units: bool,
+) -> Result<ops::Report> {
     follow(link, &records, stream, after, show_units).await?;
     let report = records.report(stream).await;
     records.ledger.close().await;
     report
 }
 
-pub fn conclude(report: &ops::Report, project: &Project, format: Format) -> Result<()> {
+pub(super) fn conclude(report: &ops::Report, project: &Project, format: Format) -> Result<()> {
     format.print(report, |report| report::text(report, project))?;
     report.summary.problem().map_or(Ok(()), |problem| Err(problem.into()))
 }
 
 fn whole_input(project: &Project) -> Result<Lines> {
     let lines = task::lines(std::io::stdin(), &project.settings()?.limits).zip(1..);
-    let text = lines.map(|(line, number)| Ok(line.with_context(|| format!("line {number}"))? + "\n")).collect::<Result<String>>();
-    let text = text.map_err(|error| Problem::bad_input("the input cannot be read", "see docs/tasks.md").because(error))?;
+    let text = lines
+        .map(|(line, number)| Ok(line.with_context(|| format!("line {number}"))? + "\n"))
+        .collect::<Result<String>>();
+    let text =
+        text.map_err(|error| Problem::bad_input("the input cannot be read", "see docs/tasks.md").because(error))?;
     Ok(Lines { text, after: 0, folder: std::env::current_dir()? })
 }
 
 fn estimate_text(estimate: &Estimate) -> String {
-    let cost = estimate.cost.as_ref().map_or("unknown, until a stream has run with the same executors".into(), |cost| {
-        let usd = cost.usd.map_or("unpriced".into(), |usd| format!("about {usd}"));
-        format!("{usd}, for about {}, judging by stream {}", text::count(cost.tokens, "token"), cost.from_stream)
-    });
+    let cost =
+        estimate.cost.as_ref().map_or("unknown, until a stream has run with the same executors".into(), |cost| {
+            let usd = cost.usd.map_or("unpriced".into(), |usd| format!("about {usd}"));
+            format!("{usd}, for about {}, judging by stream {}", text::count(cost.tokens, "token"), cost.from_stream)
+        });
     let rows = [
         ("plan", format!("{}, {}", text::count(estimate.tasks, "task"), report::plan(estimate.plan))),
         ("units", report::units(estimate.units)),

@@ -7,15 +7,15 @@ use clap::Args;
 
 use super::options::Fork;
 use super::print::{self, Format};
-use super::report::{self, fields};
 use super::records;
+use super::report::{self, fields};
 use crate::method::{Choice, Edit, Outcome};
 use crate::ops::{EntryView, Shown, TaskView, UnitSummary, UnitView};
 use crate::project::Project;
 use crate::text;
 
 #[derive(Args)]
-pub struct Show {
+pub(super) struct Show {
     /// A stream (1), a task (1/DOMAIN/TASK), a unit (1/DOMAIN/TASK/final1) or an entry (DOMAIN/TASK)
     id: String,
     #[command(flatten)]
@@ -25,11 +25,15 @@ pub struct Show {
 }
 
 impl Show {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let records = records().await?;
         self.format.print(&records.show(&self.id, self.fork.experiment.as_deref()).await?, |shown| match shown {
             Shown::Stream(view) => {
-                let tasks = print::table(view.tasks.iter().map(|task| [task.id.clone(), task.state.to_string(), task.cause.clone().unwrap_or_default()]));
+                let tasks = print::table(
+                    view.tasks
+                        .iter()
+                        .map(|task| [task.id.clone(), task.state.to_string(), task.cause.clone().unwrap_or_default()]),
+                );
                 format!("{}\n{tasks}", report::summary(&view.summary))
             }
             Shown::Task(view) => task(view, &records.project),
@@ -41,13 +45,25 @@ impl Show {
 
 fn task(view: &TaskView, project: &Project) -> String {
     let served = Some(view.summary.served.join(", ")).filter(|served| !served.is_empty()).unwrap_or("no entry".into());
-    let about = fields([("prompt", text::headline(&view.prompt, 300)), ("served", served), ("spent", print::bill(&view.bill))]);
+    let about =
+        fields([("prompt", text::headline(&view.prompt, 300)), ("served", served), ("spent", print::bill(&view.bill))]);
     let row = |unit: &UnitSummary| {
         let result = text::headline(unit.summary.as_deref().unwrap_or_default(), 100);
-        [unit.unit.to_string(), unit.state.into(), unit.attempts.len().to_string(), unit.bill.tokens.to_string(), print::spending(&unit.bill), result]
+        [
+            unit.unit.to_string(),
+            unit.state.into(),
+            unit.attempts.len().to_string(),
+            unit.bill.tokens.to_string(),
+            print::spending(&unit.bill),
+            result,
+        ]
     };
     let heading = ["unit", "state", "attempts", "tokens", "spent", "result"].map(String::from);
-    let mut text = format!("{}{about}\n{}", report::task(&view.summary, project), print::table([heading].into_iter().chain(view.units.iter().map(row))));
+    let mut text = format!(
+        "{}{about}\n{}",
+        report::task(&view.summary, project),
+        print::table([heading].into_iter().chain(view.units.iter().map(row)))
+    );
     for UnitSummary { unit, outcome, .. } in &view.units {
         match outcome {
             Some(Outcome::Edit(edit)) => text += &section(&format!("Decisions of {unit}"), &decisions(edit)),
@@ -61,11 +77,20 @@ fn task(view: &TaskView, project: &Project) -> String {
 fn unit(view: &UnitView) -> String {
     let UnitSummary { state, needs, summary, attempts, bill, outcome, .. } = &view.summary;
     let mut rows = Vec::from_iter(summary.clone().map(|summary| ("result", summary)));
-    rows.extend((!needs.is_empty()).then(|| ("needs", needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "))));
+    rows.extend(
+        (!needs.is_empty()).then(|| ("needs", needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "))),
+    );
     rows.push(("spent", print::bill(bill)));
     for attempt in attempts {
         let ending = attempt.ending.map_or("not ended".into(), |ending| ending.to_string());
-        rows.push(("attempt", format!("{} {ending}{}", print::time(attempt.started_at), attempt.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default())));
+        rows.push((
+            "attempt",
+            format!(
+                "{} {ending}{}",
+                print::time(attempt.started_at),
+                attempt.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default()
+            ),
+        ));
     }
     let sections = match outcome {
         Some(Outcome::Rollout(rollout)) => vec![
@@ -84,20 +109,43 @@ fn unit(view: &UnitView) -> String {
         Some(Outcome::Choice(choice)) => vec![("Selection", selection(choice))],
         Some(Outcome::Reflection(reflection)) => {
             let lesson = reflection.experience.lesson.clone();
-            vec![("Cue", lesson.cue), ("Lesson", lesson.lesson), ("Evidence", lesson.evidence), ("Confidence", lesson.confidence)]
+            vec![
+                ("Cue", lesson.cue),
+                ("Lesson", lesson.lesson),
+                ("Evidence", lesson.evidence),
+                ("Confidence", lesson.confidence),
+            ]
         }
         None => Vec::new(),
     };
-    format!("{}: {state}\n{}{}", view.id, fields(rows), sections.iter().map(|(title, body)| section(title, body)).collect::<String>())
+    format!(
+        "{}: {state}\n{}{}",
+        view.id,
+        fields(rows),
+        sections.iter().map(|(title, body)| section(title, body)).collect::<String>()
+    )
 }
 
 fn entry(view: &EntryView) -> String {
     let rows = [("branch", view.adopted_branch.as_ref().or(Some(&view.branch))), ("task", view.written_by.as_ref())];
-    format!("{}\n{}\n{}", view.listed.id, fields(rows.into_iter().filter_map(|(name, value)| Some((name, value?.clone())))), view.document)
+    format!(
+        "{}\n{}\n{}",
+        view.listed.id,
+        fields(rows.into_iter().filter_map(|(name, value)| Some((name, value?.clone())))),
+        view.document
+    )
 }
 
 fn decisions(edit: &Edit) -> String {
-    let line = |decision: &crate::method::Decision| format!("- {} {} ({}). {}\n", decision.verdict, decision.candidate, decision.observations.join(", "), decision.reason);
+    let line = |decision: &crate::method::Decision| {
+        format!(
+            "- {} {} ({}). {}\n",
+            decision.verdict,
+            decision.candidate,
+            decision.observations.join(", "),
+            decision.reason
+        )
+    };
     edit.decisions.iter().map(line).collect()
 }
 
@@ -105,8 +153,15 @@ fn selection(choice: &Choice) -> String {
     let mut text = format!("{}\n", choice.why);
     for question in &choice.questions {
         let names = |units: &Vec<_>| units.iter().map(ToString::to_string).collect::<Vec<_>>().join(" = ");
-        let letters: Vec<String> = question.letters.iter().map(|(letter, units)| format!("{letter}: {}", names(units))).collect();
-        let _ = writeln!(text, "- Among {}, it chose {}. {}", letters.join("; "), question.choice.as_deref().unwrap_or("none"), question.reason);
+        let letters: Vec<String> =
+            question.letters.iter().map(|(letter, units)| format!("{letter}: {}", names(units))).collect();
+        let _ = writeln!(
+            text,
+            "- Among {}, it chose {}. {}",
+            letters.join("; "),
+            question.choice.as_deref().unwrap_or("none"),
+            question.reason
+        );
     }
     text
 }

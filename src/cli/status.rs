@@ -9,7 +9,7 @@ use crate::ledger::{StreamId, StreamState};
 use crate::ops::{self, Summary};
 
 #[derive(Args)]
-pub struct Status {
+pub(super) struct Status {
     /// Only this stream, in more detail
     stream: Option<StreamId>,
     #[command(flatten)]
@@ -17,7 +17,7 @@ pub struct Status {
 }
 
 impl Status {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let records = records().await?;
         match self.stream {
             Some(stream) => self.format.print(&records.summary(stream).await?, report::summary),
@@ -39,8 +39,14 @@ fn text(status: &ops::Status) -> String {
         ]
     };
     let heading = ["stream", "state", "plan", "tasks", "units", "spent", "projected"].map(String::from);
-    let mut text = if status.streams.is_empty() { "No stream yet.\n".into() } else { print::table([heading].into_iter().chain(status.streams.iter().map(row))) };
-    for problem in status.streams.iter().filter(|summary| summary.state != StreamState::Cancelled).filter_map(Summary::problem) {
+    let mut text = if status.streams.is_empty() {
+        "No stream yet.\n".into()
+    } else {
+        print::table([heading].into_iter().chain(status.streams.iter().map(row)))
+    };
+    for problem in
+        status.streams.iter().filter(|summary| summary.state != StreamState::Cancelled).filter_map(Summary::problem)
+    {
         text += &format!("\n{}\n  next: {}\n", problem.story(), problem.hint);
     }
     let cap = status.max_usd_per_day.map(|cap| format!(", of a daily cap of {cap}")).unwrap_or_default();

@@ -13,7 +13,7 @@ use crate::ops::{Records, Target};
 use crate::web::Steering;
 
 #[derive(Args)]
-pub struct Pause {
+pub(super) struct Pause {
     /// [default: the latest]
     stream: Option<StreamId>,
     /// Cut the units in flight too; what they have spent is lost
@@ -24,7 +24,7 @@ pub struct Pause {
 }
 
 #[derive(Args)]
-pub struct Resume {
+pub(super) struct Resume {
     /// [default: the latest that is paused]
     stream: Option<StreamId>,
     #[command(flatten)]
@@ -34,7 +34,7 @@ pub struct Resume {
 }
 
 #[derive(Args)]
-pub struct Cancel {
+pub(super) struct Cancel {
     /// STREAM, or STREAM/DOMAIN/TASK
     id: Target,
     #[command(flatten)]
@@ -42,7 +42,7 @@ pub struct Cancel {
 }
 
 #[derive(Args)]
-pub struct Retry {
+pub(super) struct Retry {
     /// STREAM, or STREAM/DOMAIN/TASK
     id: Target,
     #[command(flatten)]
@@ -50,29 +50,35 @@ pub struct Retry {
 }
 
 impl Pause {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let stream = records().await?.stream_or_latest(self.stream).await?;
         steer(stream, "pause", Steering { now: self.now, ..Steering::default() }, self.format).await
     }
 }
 
 impl Resume {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         let records = records().await?;
         let paused = records.status().await?.streams.into_iter().rfind(|summary| summary.paused_by.is_some());
         let stream = records.stream_or_latest(self.stream.or(paused.map(|summary| summary.stream))).await?;
-        steer(stream, "resume", Steering { max_usd: self.caps.max_usd, max_tokens: self.caps.max_tokens, ..Steering::default() }, self.format).await
+        steer(
+            stream,
+            "resume",
+            Steering { max_usd: self.caps.max_usd, max_tokens: self.caps.max_tokens, ..Steering::default() },
+            self.format,
+        )
+        .await
     }
 }
 
 impl Cancel {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         steer(self.id.stream, "cancel", Steering { task: self.id.task, ..Steering::default() }, self.format).await
     }
 }
 
 impl Retry {
-    pub async fn run(self) -> Result<()> {
+    pub(super) async fn run(self) -> Result<()> {
         steer(self.id.stream, "retry", Steering { task: self.id.task, ..Steering::default() }, self.format).await
     }
 }

@@ -3,7 +3,7 @@
 mod limits;
 mod model;
 mod values;
-pub mod yaml;
+pub(crate) mod yaml;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -12,19 +12,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-pub use self::limits::Limits;
-pub use self::model::{Model, ModelSettings};
-pub use self::values::{Globs, Timeout};
+pub(crate) use self::limits::Limits;
+pub(crate) use self::model::{Model, ModelSettings};
+pub(crate) use self::values::{Globs, Timeout};
 use crate::error::Problem;
 use crate::money::MicroUsd;
 use crate::text;
 use crate::unit::Mode;
 
-pub const FILE: &str = "hone.yaml";
+pub(crate) const FILE: &str = "hone.yaml";
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {
+pub(crate) struct Settings {
     pub models: BTreeMap<String, ModelSettings>,
     pub executor: ExecutorSettings,
     pub editor: ExecutorSettings,
@@ -48,7 +48,7 @@ pub struct Settings {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Selection {
+pub(crate) enum Selection {
     /// The references compete too, and the selector is asked in two orders.
     #[default]
     Guarded,
@@ -59,7 +59,7 @@ pub enum Selection {
 /// One flat table and not a tagged enum, whose errors would lose their line.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct ExecutorSettings {
+pub(crate) struct ExecutorSettings {
     pub kind: ExecutorKind,
     pub model: Option<String>,
     pub max_steps: Option<NonZeroU32>,
@@ -70,7 +70,7 @@ pub struct ExecutorSettings {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum ExecutorKind {
+pub(crate) enum ExecutorKind {
     #[default]
     Agent,
     Command,
@@ -78,7 +78,7 @@ pub enum ExecutorKind {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct DomainSettings {
+pub(crate) struct DomainSettings {
     pub harness: Option<PathBuf>,
     pub executor: Option<ExecutorSettings>,
     pub guidance: String,
@@ -86,7 +86,7 @@ pub struct DomainSettings {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct SandboxSettings {
+pub(crate) struct SandboxSettings {
     pub kind: SandboxKind,
     pub network: Network,
     pub read: Vec<PathBuf>,
@@ -98,7 +98,7 @@ pub struct SandboxSettings {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum SandboxKind {
+pub(crate) enum SandboxKind {
     #[default]
     Auto,
     Bubblewrap,
@@ -108,7 +108,7 @@ pub enum SandboxKind {
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Network {
+pub(crate) enum Network {
     #[default]
     None,
 }
@@ -116,7 +116,7 @@ pub enum Network {
 /// How a grader's verdict is recognised: by a file's name, or by a JSON key with a score after it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Verdicts {
+pub(crate) struct Verdicts {
     pub files: Globs,
     pub keys: Vec<String>,
 }
@@ -155,14 +155,14 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub fn load(path: &Path) -> Result<Self, Problem> {
+    pub(crate) fn load(path: &Path) -> Result<Self, Problem> {
         text::read(path, 1 << 20).and_then(|source| Self::parse(&source)).map_err(|error| {
             let hint = "correct it; docs/settings.md lists every key";
             Problem::bad_input(format!("{} is not valid", path.display()), hint).because(error)
         })
     }
 
-    pub fn parse(source: &str) -> Result<Self> {
+    pub(crate) fn parse(source: &str) -> Result<Self> {
         let settings: Self = yaml::parse(source)?;
         settings.check_k(settings.k)?;
         for (alias, model) in &settings.models {
@@ -174,23 +174,27 @@ impl Settings {
             ("selector", settings.selector.as_ref()),
             ("reflector", settings.reflector.as_ref()),
         ];
-        let domains = settings.domains.iter().map(|(name, d)| (format!("domains.{name}.executor"), d.executor.as_ref()));
+        let domains =
+            settings.domains.iter().map(|(name, d)| (format!("domains.{name}.executor"), d.executor.as_ref()));
         for (key, executor) in roles.into_iter().map(|(key, executor)| (key.to_owned(), executor)).chain(domains) {
             executor.map_or(Ok(()), |executor| settings.check_executor(executor)).context(key)?;
         }
         for name in settings.models.values().filter_map(|model| model.key_env.as_ref()) {
-            ensure!(!settings.sandbox.env.contains_key(name), "sandbox.env sets {name}, but no agent may hold a model's key");
+            ensure!(
+                !settings.sandbox.env.contains_key(name),
+                "sandbox.env sets {name}, but no agent may hold a model's key"
+            );
         }
         Ok(settings)
     }
 
-    pub fn check_k(&self, k: u32) -> Result<()> {
+    pub(crate) fn check_k(&self, k: u32) -> Result<()> {
         ensure!((1..=self.limits.k).contains(&k), "k is {k}, and must be from 1 to {} (limits.k)", self.limits.k);
         Ok(())
     }
 
     /// The model that an agent names or, if it names none, the only one there is.
-    pub fn model_of(&self, executor: &ExecutorSettings) -> Result<Model> {
+    pub(crate) fn model_of(&self, executor: &ExecutorSettings) -> Result<Model> {
         let mut aliases = self.models.keys().map(String::as_str);
         let alias = match (&executor.model, self.models.len()) {
             (_, 0) => bail!("an agent needs a model, and `models` lists none"),
@@ -199,7 +203,10 @@ impl Settings {
             (None, _) => bail!("`model` must say which of the models to use"),
         };
         let model = self.models.get(alias).with_context(|| {
-            format!("there is no model `{alias}`; the nearest is `{}`", text::nearest(alias, aliases).unwrap_or_default())
+            format!(
+                "there is no model `{alias}`; the nearest is `{}`",
+                text::nearest(alias, aliases).unwrap_or_default()
+            )
         })?;
         Ok(model.frozen(alias))
     }
@@ -249,7 +256,9 @@ mod tests {
     #[test]
     fn answer_keys_are_found_behind_a_dot_at_any_depth_and_in_any_case() {
         let keys = Settings::parse(MODEL).unwrap().answer_keys;
-        for path in ["key/a", ".key/a", "x/y/key/z/a", "x/Answer Key.docx", "answer_key/a", "answerkey.txt", "rubric.json"] {
+        for path in
+            ["key/a", ".key/a", "x/y/key/z/a", "x/Answer Key.docx", "answer_key/a", "answerkey.txt", "rubric.json"]
+        {
             assert!(keys.covers_anywhere(path), "{path}");
         }
         for path in ["monkey/a", "key.txt", "keys/a", "answers.csv"] {

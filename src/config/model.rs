@@ -11,7 +11,7 @@ use crate::money::Price;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ModelSettings {
+pub(crate) struct ModelSettings {
     pub url: String,
     pub name: String,
     pub key_env: Option<String>,
@@ -33,7 +33,7 @@ pub struct ModelSettings {
 
 /// What about a model shapes a result. Its address, key and price stay live.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Model {
+pub(crate) struct Model {
     pub alias: String,
     pub name: String,
     pub context: u32,
@@ -45,26 +45,26 @@ pub struct Model {
 const RESERVED: [&str; 7] = ["model", "messages", "max_tokens", "max_completion_tokens", "n", "best_of", "stream"];
 
 impl ModelSettings {
-    pub fn frozen(&self, alias: &str) -> Model {
+    pub(crate) fn frozen(&self, alias: &str) -> Model {
         let context = self.context.map_or(32_768, NonZeroU32::get);
         let max_output = self.max_output.map_or((context / 4).clamp(1, 4096), NonZeroU32::get);
         Model { alias: alias.into(), name: self.name.clone(), context, max_output, extra: self.extra.clone() }
     }
 
-    pub fn concurrency(&self) -> usize {
+    pub(crate) fn concurrency(&self) -> usize {
         self.concurrency.map_or(32, |n| n.get() as usize)
     }
 
-    pub fn request_timeout(&self) -> Timeout {
+    pub(crate) fn request_timeout(&self) -> Timeout {
         self.request_timeout.unwrap_or(Timeout::minutes(10))
     }
 
-    pub fn serve_timeout(&self) -> Timeout {
+    pub(crate) fn serve_timeout(&self) -> Timeout {
         self.serve_timeout.unwrap_or(Timeout::minutes(20))
     }
 
     /// OpenAI's own models refuse `max_tokens`, and several other servers ignore its successor.
-    pub fn max_output_field(&self) -> &str {
+    pub(crate) fn max_output_field(&self) -> &str {
         let at_openai = self.url.starts_with("https://api.openai.com/") || self.url.contains(".openai.azure.com/");
         self.max_output_field.as_deref().unwrap_or(if at_openai { "max_completion_tokens" } else { "max_tokens" })
     }
@@ -82,13 +82,19 @@ impl ModelSettings {
             "models.{alias}.key_env must be the name of an environment variable, not the key itself"
         );
         let Model { context, max_output, .. } = self.frozen(alias);
-        ensure!(max_output < context, "models.{alias}.max_output ({max_output}) must be less than its context ({context})");
+        ensure!(
+            max_output < context,
+            "models.{alias}.max_output ({max_output}) must be less than its context ({context})"
+        );
         ensure!(
             matches!(self.max_output_field(), "max_tokens" | "max_completion_tokens"),
             "models.{alias}.max_output_field must be max_tokens or max_completion_tokens"
         );
         for field in RESERVED {
-            ensure!(!self.extra.contains_key(field), "models.{alias}.extra cannot set `{field}`: the bill depends on it");
+            ensure!(
+                !self.extra.contains_key(field),
+                "models.{alias}.extra cannot set `{field}`: the bill depends on it"
+            );
         }
         Ok(())
     }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A time limit, written as `90s` or `20m`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Timeout(pub Duration);
+pub(crate) struct Timeout(pub Duration);
 
 impl Timeout {
     const MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 
-    pub const fn minutes(minutes: u64) -> Self {
+    pub(crate) const fn minutes(minutes: u64) -> Self {
         Self(Duration::from_secs(minutes * 60))
     }
 }
@@ -80,7 +80,13 @@ impl TryFrom<Vec<String>> for Globs {
         let mut set = GlobSetBuilder::new();
         for pattern in &patterns {
             let pattern = pattern.trim_start_matches("./").trim_matches('/');
-            set.add(GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).case_insensitive(true).build()?);
+            set.add(
+                GlobBuilder::new(pattern)
+                    .literal_separator(true)
+                    .empty_alternates(true)
+                    .case_insensitive(true)
+                    .build()?,
+            );
         }
         Ok(Self { set: set.build()?, patterns })
     }

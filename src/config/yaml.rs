@@ -7,12 +7,12 @@ use serde::de::DeserializeOwned;
 use crate::text;
 
 /// Parses a document. An unknown key is reported with its line and the nearest known key.
-pub fn parse<T: DeserializeOwned>(source: &str) -> Result<T> {
+pub(crate) fn parse<T: DeserializeOwned>(source: &str) -> Result<T> {
     // Typed maps let a repeated key win in silence; the untyped form refuses it.
     serde_yaml::from_str::<serde_yaml::Value>(source).and_then(|_| serde_yaml::from_str(source)).map_err(explain)
 }
 
-pub fn write(value: &impl Serialize) -> Result<String> {
+pub(crate) fn write(value: &impl Serialize) -> Result<String> {
     Ok(serde_yaml::to_string(value)?)
 }
 
@@ -27,7 +27,7 @@ fn explain(error: serde_yaml::Error) -> anyhow::Error {
 }
 
 /// Splits a Markdown file into its YAML front matter and its body.
-pub fn front_matter(text: &str) -> Option<(&str, &str)> {
+pub(crate) fn front_matter(text: &str) -> Option<(&str, &str)> {
     let mut lines = text.trim_start().split_inclusive('\n');
     let opening = lines.next().filter(|line| line.trim_end() == "---")?;
     let rest = &text.trim_start()[opening.len()..];

@@ -14,7 +14,7 @@ const ALIKE: f32 = 0.6;
 const REACH: usize = 8;
 
 /// One tool call, normalised.
-pub struct Action {
+pub(super) struct Action {
     pub step: usize,
     pub tool: String,
     pub input: String,
@@ -23,33 +23,35 @@ pub struct Action {
 }
 
 /// Places in the old run's actions and the new run's.
-pub enum Link {
+pub(super) enum Link {
     Same(usize, usize),
     Changed(usize, usize),
     /// Calls that only the old run made, and those that only the new one made in their place. Either may be empty.
     Apart(Range<usize>, Range<usize>),
 }
 
-pub struct Alignment {
+pub(super) struct Alignment {
     pub old: Vec<Action>,
     pub new: Vec<Action>,
     pub links: Vec<Link>,
 }
 
 impl Alignment {
-    pub fn of(old: &Side, new: &Side) -> Self {
+    pub(super) fn of(old: &Side, new: &Side) -> Self {
         let mut alignment = Self { old: actions(old), new: actions(new), links: Vec::new() };
         let keys = |actions: &[Action]| actions.iter().map(|a| (a.tool.clone(), a.input.clone())).collect::<Vec<_>>();
         for operation in capture_diff_slices(Algorithm::Myers, &keys(&alignment.old), &keys(&alignment.new)) {
             match operation.as_tag_tuple() {
-                (DiffTag::Equal, old, new) => alignment.links.extend(old.zip(new).map(|(old, new)| Link::Same(old, new))),
+                (DiffTag::Equal, old, new) => {
+                    alignment.links.extend(old.zip(new).map(|(old, new)| Link::Same(old, new)))
+                }
                 (_, old, new) => alignment.pair(old, new),
             }
         }
         alignment
     }
 
-    pub fn distance(&self) -> usize {
+    pub(super) fn distance(&self) -> usize {
         let cost = |link: &Link| match link {
             Link::Same(..) => 0,
             Link::Changed(..) => 1,
@@ -76,7 +78,7 @@ impl Alignment {
     }
 }
 
-pub fn actions(side: &Side) -> Vec<Action> {
+pub(super) fn actions(side: &Side) -> Vec<Action> {
     let turns = side.trajectory.iter().flat_map(|trajectory| trajectory.turns().zip(1..));
     let calls = turns.flat_map(|(turn, step)| turn.calls.iter().map(move |call| (call, step)));
     let action = |(call, step): (&crate::trajectory::Call, usize)| Action {
@@ -90,6 +92,8 @@ pub fn actions(side: &Side) -> Vec<Action> {
 }
 
 fn alike(a: &Action, b: &Action) -> bool {
-    let words = |action: &Action| text::clip(&action.input, 2000).split_whitespace().map(|word| format!("{word}\n")).collect::<String>();
+    let words = |action: &Action| {
+        text::clip(&action.input, 2000).split_whitespace().map(|word| format!("{word}\n")).collect::<String>()
+    };
     a.tool == b.tool && TextDiff::from_lines(&words(a), &words(b)).ratio() >= ALIKE
 }

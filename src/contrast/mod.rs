@@ -17,7 +17,7 @@ use crate::text;
 use crate::trajectory::Trajectory;
 
 /// One rollout, as far as a contrast looks at it.
-pub struct Side {
+pub(crate) struct Side {
     pub label: String,
     pub ending: String,
     pub trajectory: Option<Trajectory>,
@@ -29,7 +29,7 @@ pub struct Side {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Contrast {
+pub(crate) struct Contrast {
     /// The reference that behaved most like the probe, so that the least is put down to the edit.
     pub against: String,
     pub references: usize,
@@ -37,7 +37,7 @@ pub struct Contrast {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Observation {
+pub(crate) struct Observation {
     pub id: String,
     /// One line, with no time in it: entries quote it.
     pub text: String,
@@ -48,10 +48,20 @@ pub struct Observation {
 
 impl Contrast {
     /// `edited` holds each part that the probe's harness changed, and whether the part is still there.
-    pub fn of(store: &Store, probe: &Side, references: &[Side], edited: &BTreeSet<(Part, bool)>) -> Result<Self> {
+    pub(crate) fn of(
+        store: &Store,
+        probe: &Side,
+        references: &[Side],
+        edited: &BTreeSet<(Part, bool)>,
+    ) -> Result<Self> {
         let distance = |reference: &&Side| {
             let files = reference.files.differences(&probe.files).len();
-            (reference.trajectory.is_none(), Alignment::of(reference, probe).distance(), files, reference.message != probe.message)
+            (
+                reference.trajectory.is_none(),
+                Alignment::of(reference, probe).distance(),
+                files,
+                reference.message != probe.message,
+            )
         };
         let closest = references.iter().min_by_key(distance).context("a contrast needs a reference")?;
         let others: Vec<&Side> = references.iter().filter(|other| other.label != closest.label).collect();
@@ -62,10 +72,13 @@ impl Contrast {
         Ok(Self { against: closest.label.clone(), references: references.len(), observations })
     }
 
-    pub fn markdown(&self) -> String {
+    pub(crate) fn markdown(&self) -> String {
         let mut page = match self.references {
             1 => format!("Compared with {}. With one reference, chance cannot be told from effect.\n\n", self.against),
-            n => format!("Compared with {}, the closest of {n} references. [noise] marks where those differ among themselves.\n\n", self.against),
+            n => format!(
+                "Compared with {}, the closest of {n} references. [noise] marks where those differ among themselves.\n\n",
+                self.against
+            ),
         };
         for Observation { id, text, detail, noise } in &self.observations {
             let _ = writeln!(page, "- {id}{}: {text}", if *noise { " [noise]" } else { "" });

@@ -20,6 +20,6 @@ static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     masks.into_iter().map(|(pattern, mask)| (Regex::new(pattern).expect("a valid pattern"), mask)).collect()
 });
 
-pub fn normalise(text: &str) -> String {
+pub(super) fn normalise(text: &str) -> String {
     MASKS.iter().fold(text.trim().to_owned(), |text, (pattern, mask)| pattern.replace_all(&text, *mask).into_owned())
 }

@@ -18,7 +18,7 @@ const MOST: usize = 12;
 const LINE: usize = 110;
 const DETAIL: usize = 1200;
 
-pub struct Observer<'a> {
+pub(super) struct Observer<'a> {
     pub store: &'a Store,
     pub probe: &'a Side,
     pub closest: &'a Side,
@@ -31,7 +31,7 @@ fn seen(text: String, detail: &str, noise: bool) -> Observation {
 }
 
 impl Observer<'_> {
-    pub fn all(&self) -> Result<Vec<Observation>> {
+    pub(super) fn all(&self) -> Result<Vec<Observation>> {
         let untraced = [self.probe, self.closest].into_iter().find(|side| side.trajectory.is_none());
         let mut changes = self.outcome()?;
         if untraced.is_none() {
@@ -39,7 +39,8 @@ impl Observer<'_> {
             changes.extend(capped(self.calls(), "difference in the calls"));
         }
         if changes.is_empty() {
-            let same = if untraced.is_some() { "ending and deliverable" } else { "calls, results, ending and deliverable" };
+            let same =
+                if untraced.is_some() { "ending and deliverable" } else { "calls, results, ending and deliverable" };
             changes.push(seen(format!("nothing changed: the same {same}"), "", false));
         }
         let last = match untraced {
@@ -58,7 +59,9 @@ impl Observer<'_> {
             _ if !present => "was removed".into(),
             (component, _) if component.is_always_on() => "is always in context".into(),
             (_, None) => "may or may not have been used: the executor does not say".into(),
-            (Component::Script, Some(0)) => "was not used by any of the agent's calls (a hook or another script may run it)".into(),
+            (Component::Script, Some(0)) => {
+                "was not used by any of the agent's calls (a hook or another script may run it)".into()
+            }
             (_, Some(0)) => "was not used".into(),
             (Component::Skill, Some(times)) => format!("was used: loaded {}", count(times, "time")),
             (Component::Hooks, Some(times)) => format!("was used: fired {}", count(times, "time")),
@@ -75,20 +78,35 @@ impl Observer<'_> {
     fn outcome(&self) -> Result<Vec<Observation>> {
         let (old, new) = (self.closest, self.probe);
         let ending = |side: &Side| headline(&normalise(&side.ending), LINE);
-        let shortfalls = |side: &Side| if side.shortfalls.is_empty() { "none".into() } else { side.shortfalls.join("; ") };
+        let shortfalls =
+            |side: &Side| if side.shortfalls.is_empty() { "none".into() } else { side.shortfalls.join("; ") };
         let mut found = Vec::new();
         for (name, aspect) in [("ending", &ending as &dyn Fn(&Side) -> String), ("shortfalls", &shortfalls)] {
             if aspect(old) != aspect(new) {
-                found.push(seen(format!("{name}: was \"{}\", now \"{}\"", aspect(old), aspect(new)), "", self.varies(aspect)));
+                found.push(seen(
+                    format!("{name}: was \"{}\", now \"{}\"", aspect(old), aspect(new)),
+                    "",
+                    self.varies(aspect),
+                ));
             }
         }
         let paths = old.files.differences(&new.files);
         for &path in paths.iter().take(MOST) {
             let (before, after) = (old.files.get(path), new.files.get(path));
-            let what = if before.is_none() { "is new" } else if after.is_none() { "is no longer delivered" } else { "changed" };
+            let what = if before.is_none() {
+                "is new"
+            } else if after.is_none() {
+                "is no longer delivered"
+            } else {
+                "changed"
+            };
             let diff = self.store.diff_file(path, before, after)?;
             let noise = self.varies(|side| side.files.get(path).copied());
-            found.push(seen(format!("deliverable: {path} {what}"), diff.splitn(3, '\n').last().unwrap_or_default(), noise));
+            found.push(seen(
+                format!("deliverable: {path} {what}"),
+                diff.splitn(3, '\n').last().unwrap_or_default(),
+                noise,
+            ));
         }
         found.extend(rest(paths.len(), "file that differs"));
         let message = |side: &Side| normalise(&side.message);
@@ -101,9 +119,15 @@ impl Observer<'_> {
 
     fn errors(&self) -> Vec<Observation> {
         let errors = |side: &Side| -> BTreeMap<String, Action> {
-            actions(side).into_iter().rev().filter(|action| action.failed).map(|action| (complaint(&action.result), action)).collect()
+            actions(side)
+                .into_iter()
+                .rev()
+                .filter(|action| action.failed)
+                .map(|action| (complaint(&action.result), action))
+                .collect()
         };
-        let (old, new, others) = (errors(self.closest), errors(self.probe), self.others.iter().map(|side| errors(side)).collect::<Vec<_>>());
+        let (old, new, others) =
+            (errors(self.closest), errors(self.probe), self.others.iter().map(|side| errors(side)).collect::<Vec<_>>());
         let mut found = Vec::new();
         for (verb, side, has, lacks) in [("gained", self.probe, &new, &old), ("lost", self.closest, &old, &new)] {
             let mut only: Vec<_> = has.iter().filter(|(error, _)| !lacks.contains_key(*error)).collect();
@@ -121,7 +145,13 @@ impl Observer<'_> {
         let (unsteady_calls, unsteady_results) = self.unsteady();
         let names_an_edit = |action: &Action| self.edited.iter().any(|(part, _)| action.input.contains(part.name()));
         let by_chance = |at: &Range<usize>, added: &[Action]| {
-            let touches = |other: &Range<usize>| if at.is_empty() { other.start <= at.start && at.end <= other.end } else { other.start < at.end && at.start < other.end };
+            let touches = |other: &Range<usize>| {
+                if at.is_empty() {
+                    other.start <= at.start && at.end <= other.end
+                } else {
+                    other.start < at.end && at.start < other.end
+                }
+            };
             unsteady_calls.iter().any(touches) && !added.iter().any(names_an_edit)
         };
         let mut found = Vec::new();
@@ -140,8 +170,18 @@ impl Observer<'_> {
                     let (dropped, added) = (&old[a.clone()], &new[b]);
                     let text = match (dropped.len(), added.len()) {
                         (0, _) => format!("{} added at step {}", count(added.len(), "call"), added[0].step),
-                        (_, 0) => format!("{} dropped, from {}'s step {}", count(dropped.len(), "call"), self.closest.label, dropped[0].step),
-                        _ => format!("{} dropped and {} added at step {}", count(dropped.len(), "call"), added.len(), added[0].step),
+                        (_, 0) => format!(
+                            "{} dropped, from {}'s step {}",
+                            count(dropped.len(), "call"),
+                            self.closest.label,
+                            dropped[0].step
+                        ),
+                        _ => format!(
+                            "{} dropped and {} added at step {}",
+                            count(dropped.len(), "call"),
+                            added.len(),
+                            added[0].step
+                        ),
                     };
                     let detail = listing('-', dropped) + &listing('+', added);
                     Observation { detail, ..seen(text, "", by_chance(&a, added)) }
@@ -171,10 +211,13 @@ impl Observer<'_> {
     }
 
     fn effort(&self) -> Option<Observation> {
-        let effort = |side: &Side| side.trajectory.as_ref().map(|trajectory| [trajectory.turns().count() as u64, trajectory.tokens()]);
+        let effort = |side: &Side| {
+            side.trajectory.as_ref().map(|trajectory| [trajectory.turns().count() as u64, trajectory.tokens()])
+        };
         let (old, new) = (effort(self.closest)?, effort(self.probe)?);
         let all: Vec<[u64; 2]> = self.others.iter().filter_map(|side| effort(side)).chain([old]).collect();
-        let within = |i: usize| all.iter().any(|other| other[i] <= new[i]) && all.iter().any(|other| other[i] >= new[i]);
+        let within =
+            |i: usize| all.iter().any(|other| other[i] <= new[i]) && all.iter().any(|other| other[i] >= new[i]);
         let (before, after) = (self.closest.seconds, self.probe.seconds);
         // Small changes in time are the machine's doing, and would make two equal runs read differently.
         let notable = (before - after).abs() > before.min(after).max(10.0);
@@ -192,14 +235,19 @@ fn uses(call: &Call, part: &Part) -> bool {
         !call.failed && named && tools.contains(&&*call.name.to_lowercase())
     };
     let only_looks = |command: &str| {
-        let lookers = ["cat", "head", "tail", "less", "ls", "sed", "grep", "wc", "nl", "file", "stat", "find", "echo", "cp"];
+        let lookers =
+            ["cat", "head", "tail", "less", "ls", "sed", "grep", "wc", "nl", "file", "stat", "find", "echo", "cp"];
         command.split_whitespace().next().is_some_and(|program| lookers.contains(&program))
     };
     match part.component {
         Component::Skill => asks_for(["skill", "load_skill"]) || call.input().contains(&format!("{}/", part.path)),
-        Component::Subagent => call.subagent.is_some() && call.arguments["name"] == part.name() || asks_for(["task", "agent"]),
+        Component::Subagent => {
+            call.subagent.is_some() && call.arguments["name"] == part.name() || asks_for(["task", "agent"])
+        }
         _ => {
-            let runs = |command: &str| !only_looks(command) && command.split([' ', '/', '"', '\'']).any(|word| word == part.name());
+            let runs = |command: &str| {
+                !only_looks(command) && command.split([' ', '/', '"', '\'']).any(|word| word == part.name())
+            };
             call.command().is_some_and(|line| line.split(['\n', ';', '&', '|', '(', ')']).any(runs))
         }
     }
@@ -208,7 +256,9 @@ fn uses(call: &Call, part: &Part) -> bool {
 /// The line of a failed call's result that says what went wrong.
 fn complaint(result: &str) -> String {
     let mut lines = result.lines().rev().map(str::trim).filter(|line| !line.is_empty());
-    let telling = lines.clone().find(|line| ["error", "not found", "no such", "failed", "denied"].iter().any(|word| line.to_lowercase().contains(word)));
+    let telling = lines.clone().find(|line| {
+        ["error", "not found", "no such", "failed", "denied"].iter().any(|word| line.to_lowercase().contains(word))
+    });
     let last = lines.clone().find(|line| !line.starts_with("[exit code"));
     headline(telling.or(last).or(lines.next()).unwrap_or("a call failed with no message"), LINE)
 }
@@ -224,10 +274,16 @@ fn listing(sign: char, actions: &[Action]) -> String {
 
 fn lines_diff(old: &str, new: &str) -> String {
     let diff = text::diff(&format!("{old}\n"), &format!("{new}\n"));
-    let changed: Vec<String> = diff.lines().filter(|line| line.starts_with(['-', '+'])).map(|line| line.chars().take(2 * LINE).collect()).collect();
+    let changed: Vec<String> = diff
+        .lines()
+        .filter(|line| line.starts_with(['-', '+']))
+        .map(|line| line.chars().take(2 * LINE).collect())
+        .collect();
     let side = |sign| {
-        let lines: Vec<&str> = changed.iter().map(String::as_str).filter(|line| line.starts_with(sign) && line.trim().len() > 1).collect();
-        let more = lines.len().checked_sub(MOST / 2).filter(|&more| more > 0).map(|more| format!("{sign} and {more} more\n"));
+        let lines: Vec<&str> =
+            changed.iter().map(String::as_str).filter(|line| line.starts_with(sign) && line.trim().len() > 1).collect();
+        let more =
+            lines.len().checked_sub(MOST / 2).filter(|&more| more > 0).map(|more| format!("{sign} and {more} more\n"));
         lines.iter().take(MOST / 2).map(|line| format!("{line}\n")).chain(more).collect::<String>()
     };
     side('-') + &side('+')

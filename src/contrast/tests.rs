@@ -8,16 +8,26 @@ use crate::trajectory::{Call, Step};
 fn side(store: &Store, label: &str, calls: &[(&str, &str)], total: &str) -> Side {
     let step = |&(command, result): &(&str, &str)| {
         let (failed, result) = (result.starts_with('!'), result.trim_start_matches('!').into());
-        let call = Call { name: "shell".into(), arguments: json!({"command": command}), result, failed, subagent: None };
+        let call =
+            Call { name: "shell".into(), arguments: json!({"command": command}), result, failed, subagent: None };
         Step { calls: vec![call], ..Step::default() }
     };
-    let trajectory = Trajectory { steps: calls.iter().map(step).collect(), hooks_fired: Some(0), ..Trajectory::default() };
+    let trajectory =
+        Trajectory { steps: calls.iter().map(step).collect(), hooks_fired: Some(0), ..Trajectory::default() };
     traced(label, trajectory, tree_of(store, &[("total.txt", total)]))
 }
 
 fn traced(label: &str, trajectory: Trajectory, files: Tree) -> Side {
     let (ending, message) = ("finished".into(), String::new());
-    Side { label: label.into(), ending, trajectory: Some(trajectory), message, files, shortfalls: Vec::new(), seconds: 1.0 }
+    Side {
+        label: label.into(),
+        ending,
+        trajectory: Some(trajectory),
+        message,
+        files,
+        shortfalls: Vec::new(),
+        seconds: 1.0,
+    }
 }
 
 fn lines(store: &Store, probe: &Side, references: &[Side], edited: &[&str]) -> Vec<String> {
@@ -33,7 +43,12 @@ fn a_fix_shows_as_use_a_changed_deliverable_and_a_lost_error() {
     let base = side(&store, "base1", &[("ls", "a.csv"), (run, "!Traceback\nNameError: totl\n[exit code 1]")], "");
     let probe = side(&store, "inv1", &[("ls", "a.csv"), (run, "85.15"), ("cat .harness/scripts/b.py", "x")], "85.15");
     assert_eq!(
-        lines(&store, &probe, &[base], &["scripts/sum.py", "scripts/b.py", "skills/check/SKILL.md", "hooks.json", "memory.md"]),
+        lines(
+            &store,
+            &probe,
+            &[base],
+            &["scripts/sum.py", "scripts/b.py", "skills/check/SKILL.md", "hooks.json", "memory.md"]
+        ),
         [
             "inv1.1: edited memory.md is always in context",
             "inv1.2: edited skills/check was not used",
@@ -52,9 +67,14 @@ fn a_fix_shows_as_use_a_changed_deliverable_and_a_lost_error() {
 #[test]
 fn clocks_ids_and_work_folders_are_no_difference() {
     let (_folder, store) = scratch();
-    let base = side(&store, "base1", &[("ls /tmp/h/unit-aaaaaa/work", "Dec  1 10:01 a\n<at 0x7f00aa11> in 0.3s, pid 7")], "1");
-    let probe = side(&store, "dom1", &[("ls /tmp/h/unit-bbbbbb/work", "Dec 25 23:59 a\n<at 0x7f99bb22> in 1.2s, pid 91")], "1");
-    assert_eq!(lines(&store, &probe, &[base], &[]), ["dom1.1: nothing changed: the same calls, results, ending and deliverable"]);
+    let base =
+        side(&store, "base1", &[("ls /tmp/h/unit-aaaaaa/work", "Dec  1 10:01 a\n<at 0x7f00aa11> in 0.3s, pid 7")], "1");
+    let probe =
+        side(&store, "dom1", &[("ls /tmp/h/unit-bbbbbb/work", "Dec 25 23:59 a\n<at 0x7f99bb22> in 1.2s, pid 91")], "1");
+    assert_eq!(
+        lines(&store, &probe, &[base], &[]),
+        ["dom1.1: nothing changed: the same calls, results, ending and deliverable"]
+    );
 }
 
 #[test]

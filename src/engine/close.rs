@@ -10,11 +10,11 @@ use tokio::task::block_in_place;
 
 use super::worker::Worker;
 use super::{Site, load_history};
-use crate::{crash, text};
 use crate::ledger::TaskRow;
 use crate::library::{Branch, NewEntry};
 use crate::method::{Deliverable, Reflection};
 use crate::store::{Store, TreePath};
+use crate::{crash, text};
 
 impl Worker {
     pub(super) async fn close(&self, task: &TaskRow) -> Result<()> {
@@ -22,10 +22,13 @@ impl Worker {
         let history = load_history(&ledger.units(task.id).await?)?;
         let folder = project.root.join(&self.stream.out).join(&task.domain).join(&task.name);
         let deliverable = history.rollout(history.winner())?.deliverable;
-        block_in_place(|| deliver(store, deliverable, &folder)).with_context(|| format!("cannot deliver to {}", folder.display()))?;
+        block_in_place(|| deliver(store, deliverable, &folder))
+            .with_context(|| format!("cannot deliver to {}", folder.display()))?;
         crash::boundary("delivery");
         let commit = match (&self.stream.branch, history.reflection()) {
-            (Some(branch), Some(reflection)) => Some(self.commit_entry(task, &Branch(branch.clone()), reflection).await?),
+            (Some(branch), Some(reflection)) => {
+                Some(self.commit_entry(task, &Branch(branch.clone()), reflection).await?)
+            }
             _ => None,
         };
         let verdict = match history.reflection() {
@@ -42,7 +45,9 @@ impl Worker {
         let name = match ledger.entry_of(task.id).await? {
             Some(entry) => {
                 let id = format!("{}/{}", task.domain, entry.name);
-                if let Some(commit) = block_in_place(|| library.find_commit(branch, &id, task.library_commit.as_deref()))? {
+                if let Some(commit) =
+                    block_in_place(|| library.find_commit(branch, &id, task.library_commit.as_deref()))?
+                {
                     return Ok(commit);
                 }
                 entry.name
@@ -67,7 +72,9 @@ impl Worker {
     async fn name_entry(&self, task: &TaskRow, branch: &Branch) -> Result<String> {
         let Site { ledger, library, .. } = &*self.site;
         let (mut name, mut run) = (task.name.clone(), 1);
-        while ledger.author_of(&branch.0, &task.domain, &name).await?.is_some() || library.has(branch, &format!("{}/{name}", task.domain))? {
+        while ledger.author_of(&branch.0, &task.domain, &name).await?.is_some()
+            || library.has(branch, &format!("{}/{name}", task.domain))?
+        {
             run += 1;
             name = text::slug(&format!("{}--{run}", task.name));
         }
@@ -82,8 +89,12 @@ fn deliver(store: &Store, deliverable: Deliverable, folder: &Path) -> Result<()>
         return Ok(());
     }
     let mut files = store.get(deliverable.files)?;
-    let names = ["answer.md".to_owned(), "final-message.md".into()].into_iter().chain((2..).map(|n| format!("final-message-{n}.md")));
-    let free = names.flat_map(|name| name.parse::<TreePath>()).find(|name| !files.contains_key(name) && files.obstacle(name).is_none());
+    let names = ["answer.md".to_owned(), "final-message.md".into()]
+        .into_iter()
+        .chain((2..).map(|n| format!("final-message-{n}.md")));
+    let free = names
+        .flat_map(|name| name.parse::<TreePath>())
+        .find(|name| !files.contains_key(name) && files.obstacle(name).is_none());
     files.extend(free.map(|name| (name, deliverable.message)));
 
     let draft = folder.with_extension("part");

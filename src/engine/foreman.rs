@@ -19,7 +19,7 @@ const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 /// So many failed tasks in a row point to a fault that the rest would meet too.
 const FAILURES_IN_A_ROW: u32 = 3;
 
-pub struct Foreman {
+pub(super) struct Foreman {
     site: Arc<Site>,
     dispatcher: Dispatcher,
     runs: BTreeMap<StreamId, Run>,
@@ -46,12 +46,12 @@ struct Flight {
 }
 
 impl Foreman {
-    pub fn new(site: Arc<Site>) -> Self {
+    pub(super) fn new(site: Arc<Site>) -> Self {
         let (dispatcher, runs, workers, flights, awaiting_cuts) = Default::default();
         Self { site, dispatcher, runs, workers, flights, awaiting_cuts, stopping: false }
     }
 
-    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<(Order, Reply)>) -> Result<()> {
+    pub(super) async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<(Order, Reply)>) -> Result<()> {
         let mut purse = self.site.purse.changes();
         while !(self.stopping && self.runs.is_empty()) {
             self.start_steps();
@@ -68,7 +68,8 @@ impl Foreman {
     fn start_steps(&mut self) {
         let settings = &self.site.machine.live().settings;
         self.site.purse.set_daily_cap(settings.max_usd_per_day);
-        let may_start = |stream| self.runs.get(&stream).is_some_and(|run| !run.pausing) && !self.site.purse.has_queue(stream);
+        let may_start =
+            |stream| self.runs.get(&stream).is_some_and(|run| !run.pausing) && !self.site.purse.has_queue(stream);
         while let Some(ticket) = self.dispatcher.next(settings.jobs.get(), may_start) {
             let run = &self.runs[&ticket.stream];
             let (worker, (tether, cut)) = (run.worker.clone(), oneshot::channel());
@@ -84,7 +85,8 @@ impl Foreman {
     }
 
     async fn land(&mut self, landed: Result<(Id, Result<Progress, Setback>), JoinError>) -> Result<()> {
-        let (id, landing) = landed.unwrap_or_else(|panic| (panic.id(), Err(Setback::Fault(format!("hone has a bug: {panic}")))));
+        let (id, landing) =
+            landed.unwrap_or_else(|panic| (panic.id(), Err(Setback::Fault(format!("hone has a bug: {panic}")))));
         let Some(Flight { ticket, .. }) = self.flights.remove(&id) else { return Ok(()) };
         let Some(run) = self.runs.get_mut(&ticket.stream) else { return Ok(()) };
         let outages = run.outages.remove(&ticket).unwrap_or_default() + 1;
@@ -104,7 +106,11 @@ impl Foreman {
                 let task = self.site.ledger.task(ticket.task).await?;
                 run.failures += u32::from(task.state == TaskState::Running);
                 self.site.ledger.abandon_task(&task, TaskState::Failed, Some(cause.clone())).await?;
-                let problem = Problem::new(format!("{FAILURES_IN_A_ROW} tasks in a row failed"), "mend the cause; `hone retry` runs them again").because(cause);
+                let problem = Problem::new(
+                    format!("{FAILURES_IN_A_ROW} tasks in a row failed"),
+                    "mend the cause; `hone retry` runs them again",
+                )
+                .because(cause);
                 (Progress::Ended, (run.failures >= FAILURES_IN_A_ROW).then(|| Pause::for_problem(&problem)))
             }
         };
@@ -117,7 +123,9 @@ impl Foreman {
 
     /// Lets go of the streams that have nothing in flight and nothing to start.
     async fn rest(&mut self) -> Result<()> {
-        let idle = |&stream: &StreamId, run: &mut Run| !self.dispatcher.is_flying(stream) && (run.pausing || !self.dispatcher.has_tasks(stream));
+        let idle = |&stream: &StreamId, run: &mut Run| {
+            !self.dispatcher.is_flying(stream) && (run.pausing || !self.dispatcher.has_tasks(stream))
+        };
         for (stream, _) in self.runs.extract_if(.., idle).collect::<Vec<_>>() {
             self.dispatcher.forget(stream);
             self.site.ledger.come_to_rest(stream).await?;
@@ -141,7 +149,11 @@ impl Foreman {
             Order::Admit { .. } | Order::Resume { .. } | Order::Retry { .. } if self.stopping => Err(stopping().into()),
             Order::Admit { stream, new, sources, tasks } => {
                 if new.is_none() && ledger.stream(stream).await?.state == StreamState::Cancelled {
-                    return Err(Problem::bad_input(format!("stream {stream} was cancelled"), "enqueue the tasks as a new stream").into());
+                    return Err(Problem::bad_input(
+                        format!("stream {stream} was cancelled"),
+                        "enqueue the tasks as a new stream",
+                    )
+                    .into());
                 }
                 ledger.admit(stream, new, &sources, tasks).await?;
                 self.take(stream, self.runs.get(&stream).map_or(0, |run| run.latest_task)).await
@@ -194,7 +206,13 @@ impl Foreman {
         let places = site.ledger.unended_tasks(id, after).await?;
         let latest_task = places.last().map_or(after, |place| place.id);
         self.dispatcher.add(id, worker.recipe.plan, worker.recipe.window, places);
-        let run = self.runs.entry(id).or_insert(Run { worker: worker.clone(), latest_task, pausing: false, outages: BTreeMap::new(), failures: 0 });
+        let run = self.runs.entry(id).or_insert(Run {
+            worker: worker.clone(),
+            latest_task,
+            pausing: false,
+            outages: BTreeMap::new(),
+            failures: 0,
+        });
         (run.worker, run.latest_task, run.pausing) = (worker, latest_task, false);
         Ok(())
     }
@@ -209,7 +227,10 @@ impl Foreman {
     }
 
     fn cut(&mut self, stream: StreamId, only: Option<TaskId>) {
-        let flights = self.flights.values_mut().filter(|flight| flight.ticket.stream == stream && only.is_none_or(|task| task == flight.ticket.task));
+        let flights = self
+            .flights
+            .values_mut()
+            .filter(|flight| flight.ticket.stream == stream && only.is_none_or(|task| task == flight.ticket.task));
         flights.for_each(|flight| flight.tether = None);
     }
 }

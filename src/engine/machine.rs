@@ -15,7 +15,7 @@ use crate::model::Client;
 use crate::money::Price;
 use crate::project::Project;
 
-pub struct Machine {
+pub(crate) struct Machine {
     project: Project,
     /// Where work folders are made, outside the project.
     pub scratch: PathBuf,
@@ -24,7 +24,7 @@ pub struct Machine {
 }
 
 /// `hone.yaml` as it was at one moment.
-pub struct Live {
+pub(crate) struct Live {
     source: Vec<u8>,
     pub settings: Settings,
     /// A model whose key is missing has none.
@@ -33,13 +33,13 @@ pub struct Live {
 }
 
 impl Machine {
-    pub fn new(project: &Project, scratch: &Path) -> Result<Self> {
+    pub(crate) fn new(project: &Project, scratch: &Path) -> Result<Self> {
         let live = Mutex::new(Arc::new(Live::load(project, None)?));
         Ok(Self { project: project.clone(), scratch: scratch.into(), servers: Servers::new(project), live })
     }
 
     /// Reads the settings again if they have changed.
-    pub fn reload(&self) -> Result<Arc<Live>> {
+    pub(crate) fn reload(&self) -> Result<Arc<Live>> {
         let mut live = self.live.lock().unwrap_or_else(PoisonError::into_inner);
         if !std::fs::read(self.project.root.join(config::FILE)).is_ok_and(|source| source == live.source) {
             *live = Arc::new(Live::load(&self.project, Some(&live))?);
@@ -48,11 +48,11 @@ impl Machine {
     }
 
     /// While the file is not valid, as in the middle of an edit, running work keeps the last good settings.
-    pub fn live(&self) -> Arc<Live> {
+    pub(crate) fn live(&self) -> Arc<Live> {
         self.reload().unwrap_or_else(|_| self.live.lock().unwrap_or_else(PoisonError::into_inner).clone())
     }
 
-    pub fn check_room(&self, live: &Live) -> Result<()> {
+    pub(crate) fn check_room(&self, live: &Live) -> Result<()> {
         for folder in [&self.project.state(), &self.scratch] {
             let disk = rustix::fs::statvfs(folder).map_err(std::io::Error::from)?;
             let free = disk.f_bavail.saturating_mul(disk.f_frsize);
@@ -70,7 +70,8 @@ impl Live {
         let settings = project.settings()?;
         let (mut clients, mut slots) = (BTreeMap::new(), BTreeMap::new());
         for (alias, model) in &settings.models {
-            clients.extend(Client::new(alias, model, settings.limits.reply_bytes).map(|client| (alias.clone(), client)));
+            clients
+                .extend(Client::new(alias, model, settings.limits.reply_bytes).map(|client| (alias.clone(), client)));
             let size = model.concurrency();
             let kept = previous.and_then(|previous| previous.slots.get(alias)).filter(|(before, _)| *before == size);
             slots.insert(alias.clone(), kept.cloned().unwrap_or_else(|| (size, Arc::new(Semaphore::new(size)))));
@@ -79,8 +80,13 @@ impl Live {
     }
 
     /// Says why a model cannot be called, if it cannot.
-    pub fn model(&self, alias: &str) -> Result<(&ModelSettings, &Client)> {
-        let gone = || Problem::bad_input(format!("the stream needs the model `{alias}`, which hone.yaml no longer lists"), "put it back under `models`");
+    pub(crate) fn model(&self, alias: &str) -> Result<(&ModelSettings, &Client)> {
+        let gone = || {
+            Problem::bad_input(
+                format!("the stream needs the model `{alias}`, which hone.yaml no longer lists"),
+                "put it back under `models`",
+            )
+        };
         let settings = self.settings.models.get(alias).ok_or_else(gone)?;
         match self.clients.get(alias) {
             Some(client) => Ok((settings, client)),
@@ -89,20 +95,20 @@ impl Live {
     }
 
     /// Today's price, unless the alias has since been given to another model.
-    pub fn price(&self, model: &Model, recipe: &Recipe) -> Option<Price> {
+    pub(crate) fn price(&self, model: &Model, recipe: &Recipe) -> Option<Price> {
         match self.settings.models.get(&model.alias) {
             Some(live) if live.name == model.name => live.usd_per_million,
             _ => recipe.prices.get(&model.alias).copied().flatten(),
         }
     }
 
-    pub async fn slot(&self, alias: &str) -> Result<OwnedSemaphorePermit> {
+    pub(crate) async fn slot(&self, alias: &str) -> Result<OwnedSemaphorePermit> {
         let (_, slots) = self.slots.get(alias).ok_or_else(|| anyhow::anyhow!("there is no model `{alias}`"))?;
         Ok(slots.clone().acquire_owned().await?)
     }
 }
 
-pub fn unpriced(alias: &str) -> Problem {
+pub(crate) fn unpriced(alias: &str) -> Problem {
     let hint = format!("set models.{alias}.usd_per_million in hone.yaml, or cap the stream with --max-tokens instead");
     Problem::bad_input(format!("a cap in dollars cannot be kept, since the model `{alias}` is unpriced"), hint)
 }

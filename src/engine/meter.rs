@@ -6,13 +6,13 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::machine::{Live, unpriced};
 use super::Site;
+use super::machine::{Live, unpriced};
 use crate::ledger::{Payer, TaskId};
 use crate::model::{Charge, Hold, Meter};
 use crate::money::{Cost, Price, Usage};
 
-pub struct Till<'a> {
+pub(crate) struct Till<'a> {
     site: &'a Site,
     live: &'a Live,
     payer: Payer,
@@ -23,7 +23,13 @@ pub struct Till<'a> {
 }
 
 impl<'a> Till<'a> {
-    pub fn new(site: &'a Site, live: &'a Live, payer: Payer, task: TaskId, prices: HashMap<String, Option<Price>>) -> Self {
+    pub(crate) fn new(
+        site: &'a Site,
+        live: &'a Live,
+        payer: Payer,
+        task: TaskId,
+        prices: HashMap<String, Option<Price>>,
+    ) -> Self {
         Self { site, live, payer, task, prices, open: Mutex::default() }
     }
 
@@ -52,7 +58,9 @@ impl Meter for Till<'_> {
     }
 
     async fn settle(&self, hold: Hold, charge: Charge) -> Result<()> {
-        let Some((worst, day)) = self.open.lock().unwrap_or_else(PoisonError::into_inner).remove(&hold.id) else { return Ok(()) };
+        let Some((worst, day)) = self.open.lock().unwrap_or_else(PoisonError::into_inner).remove(&hold.id) else {
+            return Ok(());
+        };
         let usage = match charge {
             Charge::Unknown => return self.site.ledger.leave_uncertain(hold.id).await,
             Charge::Nothing => Usage::default(),
@@ -60,7 +68,11 @@ impl Meter for Till<'_> {
         };
         let usd = self.price(&hold.model).map(|price| price.of(usage));
         self.site.ledger.settle(hold.id, usd, usage).await?;
-        self.site.purse.correct(self.payer.stream, day, Cost { usd: usd.unwrap_or_default(), tokens: usage.tokens() } - worst);
+        self.site.purse.correct(
+            self.payer.stream,
+            day,
+            Cost { usd: usd.unwrap_or_default(), tokens: usage.tokens() } - worst,
+        );
         Ok(())
     }
 }

@@ -19,10 +19,10 @@ use tokio::task::JoinHandle;
 
 use self::foreman::Foreman;
 use self::machine::Machine;
-pub use self::machine::{Live, unpriced};
-pub use self::meter::Till;
+pub(crate) use self::machine::{Live, unpriced};
+pub(crate) use self::meter::Till;
 use self::purse::Purse;
-pub use self::purse::today;
+pub(crate) use self::purse::today;
 use crate::error::{Exit, Problem};
 use crate::ledger::{BillScope, Caps, Ledger, NewStream, NewTask, Pause, StreamId, TaskId, UnitRow};
 use crate::library::Library;
@@ -31,7 +31,7 @@ use crate::project::Project;
 use crate::store::Store;
 
 /// A project as its owner holds it.
-pub struct Site {
+pub(crate) struct Site {
     pub project: Project,
     pub ledger: Ledger,
     pub store: Store,
@@ -43,28 +43,48 @@ pub struct Site {
     pub library_turn: Mutex<()>,
 }
 
-pub enum Order {
-    Admit { stream: StreamId, new: Option<NewStream>, sources: BTreeSet<PathBuf>, tasks: Vec<NewTask> },
+pub(crate) enum Order {
+    Admit {
+        stream: StreamId,
+        new: Option<NewStream>,
+        sources: BTreeSet<PathBuf>,
+        tasks: Vec<NewTask>,
+    },
     /// Units in flight finish, unless `now`.
-    Pause { stream: StreamId, pause: Pause, now: bool },
-    Resume { stream: StreamId, caps: Caps },
-    Cancel { stream: StreamId, only: Option<TaskId> },
-    Retry { stream: StreamId, only: Option<TaskId> },
+    Pause {
+        stream: StreamId,
+        pause: Pause,
+        now: bool,
+    },
+    Resume {
+        stream: StreamId,
+        caps: Caps,
+    },
+    Cancel {
+        stream: StreamId,
+        only: Option<TaskId>,
+    },
+    Retry {
+        stream: StreamId,
+        only: Option<TaskId>,
+    },
     /// Pauses every stream as interrupted, and ends the engine.
-    Stop { now: bool },
+    Stop {
+        now: bool,
+    },
 }
 
 type Reply = oneshot::Sender<Result<()>>;
 
 #[derive(Clone)]
-pub struct Engine {
+pub(crate) struct Engine {
     pub site: Arc<Site>,
     orders: mpsc::UnboundedSender<(Order, Reply)>,
 }
 
 impl Engine {
     /// For whoever holds the project's lock. The handle ends after `Order::Stop`, or when the ledger fails.
-    pub async fn start(project: &Project, scratch: &Path) -> Result<(Self, JoinHandle<Result<()>>)> {
+    pub(crate) async fn start(project: &Project, scratch: &Path) -> Result<(Self, JoinHandle<Result<()>>)> {
         let machine = Machine::new(project, scratch)?;
         let (ledger, library) = (Ledger::own(&project.ledger()).await?, Arc::new(Library::at(project.library())));
         ledger.recover().await?;
@@ -73,21 +93,31 @@ impl Engine {
         let purse = Purse::new(day, ledger.bill(BillScope::Day(day)).await?.at_most().usd);
         purse.set_daily_cap(machine.live().settings.max_usd_per_day);
         let store = Store::at(project.store());
-        let site = Site { project: project.clone(), ledger, store, library, machine, purse, store_in_use: RwLock::default(), library_turn: Mutex::default() };
+        let site = Site {
+            project: project.clone(),
+            ledger,
+            store,
+            library,
+            machine,
+            purse,
+            store_in_use: RwLock::default(),
+            library_turn: Mutex::default(),
+        };
         let (site, (orders, inbox)) = (Arc::new(site), mpsc::unbounded_channel());
         Ok((Self { site: site.clone(), orders }, tokio::spawn(Foreman::new(site).run(inbox))))
     }
 
     /// Returns once the order is recorded, and any unit that it cuts has landed.
-    pub async fn order(&self, order: Order) -> Result<()> {
+    pub(crate) async fn order(&self, order: Order) -> Result<()> {
         let (reply, answer) = oneshot::channel();
         let _ = self.orders.send((order, reply));
         answer.await.map_err(|_| stopping())?
     }
 }
 
-pub fn load_history<'a>(rows: impl IntoIterator<Item = &'a UnitRow>) -> Result<History> {
-    let outcomes = rows.into_iter().filter_map(|row| Some(row.outcome().transpose()?.map(|outcome| (row.unit, outcome))));
+pub(crate) fn load_history<'a>(rows: impl IntoIterator<Item = &'a UnitRow>) -> Result<History> {
+    let outcomes =
+        rows.into_iter().filter_map(|row| Some(row.outcome().transpose()?.map(|outcome| (row.unit, outcome))));
     Ok(History(outcomes.collect::<Result<_>>()?))
 }
 

@@ -12,12 +12,12 @@ use crate::ledger::{Caps, Pause, PausedBy, StreamId, TaskId};
 use crate::money::{Cost, MicroUsd};
 
 /// Days since 1970, in UTC.
-pub fn today() -> i64 {
+pub(crate) fn today() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| (since.as_secs() / 86_400) as i64)
 }
 
 #[derive(Clone, Default)]
-pub struct Purse {
+pub(super) struct Purse {
     books: Arc<Mutex<Books>>,
     changes: watch::Sender<()>,
 }
@@ -42,7 +42,7 @@ struct Account {
 }
 
 /// Money set aside for one request. Dropped before it is `committed`, it gives the money back.
-pub struct Reservation {
+pub(super) struct Reservation {
     purse: Purse,
     stream: Option<StreamId>,
     place: (TaskId, u64),
@@ -52,40 +52,46 @@ pub struct Reservation {
 }
 
 impl Purse {
-    pub fn new(day: i64, spent_today: MicroUsd) -> Self {
+    pub(super) fn new(day: i64, spent_today: MicroUsd) -> Self {
         Self { books: Arc::new(Mutex::new(Books { day, spent_today, ..Books::default() })), ..Self::default() }
     }
 
     /// `spent` counts only for a stream that is new to the purse.
-    pub fn open(&self, stream: StreamId, caps: Caps, spent: Cost) {
+    pub(super) fn open(&self, stream: StreamId, caps: Caps, spent: Cost) {
         self.books().accounts.entry(Some(stream)).or_insert(Account { spent, ..Account::default() }).caps = caps;
         self.changes.send_replace(());
     }
 
-    pub fn set_daily_cap(&self, cap: Option<MicroUsd>) {
+    pub(super) fn set_daily_cap(&self, cap: Option<MicroUsd>) {
         if std::mem::replace(&mut self.books().daily_cap, cap) != cap {
             self.changes.send_replace(());
         }
     }
 
-    pub fn counts_dollars(&self, stream: Option<StreamId>) -> bool {
+    pub(super) fn counts_dollars(&self, stream: Option<StreamId>) -> bool {
         let books = self.books();
         books.daily_cap.is_some() || books.accounts.get(&stream).is_some_and(|account| account.caps.max_usd.is_some())
     }
 
-    pub fn has_queue(&self, stream: StreamId) -> bool {
+    pub(super) fn has_queue(&self, stream: StreamId) -> bool {
         self.books().accounts.get(&Some(stream)).is_some_and(|account| !account.queue.is_empty())
     }
 
-    pub fn changes(&self) -> watch::Receiver<()> {
+    pub(super) fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
 
     /// Waits while requests in flight may still give back enough. With none in flight, the cap is reached.
-    pub async fn reserve(&self, stream: Option<StreamId>, task: TaskId, worst: Cost) -> Result<Reservation, Pause> {
+    pub(super) async fn reserve(
+        &self,
+        stream: Option<StreamId>,
+        task: TaskId,
+        worst: Cost,
+    ) -> Result<Reservation, Pause> {
         let mut changes = self.changes();
         let place = self.books().join_queue(stream, task);
-        let mut reservation = Reservation { purse: self.clone(), stream, place, granted: None, day: 0, committed: false };
+        let mut reservation =
+            Reservation { purse: self.clone(), stream, place, granted: None, day: 0, committed: false };
         loop {
             let granted = self.books().grant(stream, place, worst)?;
             if let Some(day) = granted {
@@ -98,7 +104,7 @@ impl Purse {
     }
 
     /// Puts what a request really cost in the place of its worst case.
-    pub fn correct(&self, stream: Option<StreamId>, day: i64, difference: Cost) {
+    pub(super) fn correct(&self, stream: Option<StreamId>, day: i64, difference: Cost) {
         self.books().add(stream, day, difference);
     }
 
@@ -128,7 +134,10 @@ impl Books {
             return if account.in_flight > 0 { Ok(None) } else { Err(pause) };
         }
         if let Some(cap) = self.daily_cap.filter(|cap| worst.usd.0 > 0 && self.spent_today.0 + worst.usd.0 > cap.0) {
-            let cause = format!("the project has spent {} of its daily cap of {cap}, and the next request may cost {}", self.spent_today, worst.usd);
+            let cause = format!(
+                "the project has spent {} of its daily cap of {cap}, and the next request may cost {}",
+                self.spent_today, worst.usd
+            );
             let hint = Some("raise max_usd_per_day in hone.yaml, or wait for the next day in UTC".into());
             return if anywhere_in_flight { Ok(None) } else { Err(Pause { by: PausedBy::DailyCap, cause, hint }) };
         }
@@ -151,11 +160,15 @@ impl Account {
     fn overdrawn_by(&self, worst: Cost, stream: StreamId) -> Option<Pause> {
         let (spent, after) = (self.spent, self.spent + worst);
         let (cause, flag) = match self.caps {
-            Caps { max_usd: Some(cap), .. } if after.usd > cap => {
-                (format!("it has spent {} of its {cap} cap, and the next request may cost {}", spent.usd, worst.usd), format!("--max-usd {}", 2.0 * f64::from(after.usd)))
-            }
+            Caps { max_usd: Some(cap), .. } if after.usd > cap => (
+                format!("it has spent {} of its {cap} cap, and the next request may cost {}", spent.usd, worst.usd),
+                format!("--max-usd {}", 2.0 * f64::from(after.usd)),
+            ),
             Caps { max_tokens: Some(cap), .. } if after.tokens > cap => (
-                format!("it has used {} of its cap of {cap} tokens, and the next request may take {}", spent.tokens, worst.tokens),
+                format!(
+                    "it has used {} of its cap of {cap} tokens, and the next request may take {}",
+                    spent.tokens, worst.tokens
+                ),
                 format!("--max-tokens {}", 2 * after.tokens),
             ),
             _ => return None,

@@ -17,7 +17,7 @@ use crate::text;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
-pub struct Servers {
+pub(crate) struct Servers {
     project: Project,
     /// By command, since several aliases may share one server.
     posts: Mutex<BTreeMap<Vec<String>, Arc<Mutex<Post>>>>,
@@ -31,17 +31,18 @@ struct Post {
 }
 
 impl Servers {
-    pub fn new(project: &Project) -> Self {
+    pub(crate) fn new(project: &Project) -> Self {
         Self { project: project.clone(), posts: Mutex::default() }
     }
 
     /// Returns once the model's server answers, if it is hone's to start.
-    pub async fn ensure(&self, alias: &str, live: &Live) -> Result<()> {
+    pub(crate) async fn ensure(&self, alias: &str, live: &Live) -> Result<()> {
         let (settings, client) = live.model(alias)?;
         if settings.serve.is_empty() {
             return Ok(());
         }
-        let (asked, post) = (Instant::now(), self.posts.lock().await.entry(settings.serve.clone()).or_default().clone());
+        let (asked, post) =
+            (Instant::now(), self.posts.lock().await.entry(settings.serve.clone()).or_default().clone());
         let mut post = post.lock().await;
         // Those who waited behind a start that failed do not each try again.
         if post.failure.as_ref().is_none_or(|(at, _)| *at < asked) {
@@ -51,7 +52,7 @@ impl Servers {
         post.failure.clone().map_or(Ok(()), |(_, detail)| Err(Outage::NotServed { model: alias.into(), detail }.into()))
     }
 
-    pub async fn stop(&self) {
+    pub(crate) async fn stop(&self) {
         for post in std::mem::take(&mut *self.posts.lock().await).into_values() {
             if let Some(server) = post.lock().await.server.take() {
                 server.stop().await;

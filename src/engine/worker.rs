@@ -23,7 +23,7 @@ use crate::tripwire::Tripwire;
 use crate::unit::{Role, Unit};
 
 /// All that a stream's steps share.
-pub struct Worker {
+pub(super) struct Worker {
     pub site: Arc<Site>,
     pub stream: Stream,
     pub recipe: Recipe,
@@ -31,7 +31,7 @@ pub struct Worker {
 }
 
 /// Why a step gave no result.
-pub enum Setback {
+pub(super) enum Setback {
     /// By a pause or a cancel.
     Cut,
     /// An outage that another attempt may not meet.
@@ -47,7 +47,8 @@ impl Setback {
             return Self::Pause(pause.clone());
         }
         let passing = error.downcast_ref::<Outage>().is_some_and(Outage::may_pass);
-        let of_the_world = error.is::<Outage>() || error.is::<Problem>() || error.chain().any(|cause| cause.is::<std::io::Error>());
+        let of_the_world =
+            error.is::<Outage>() || error.is::<Problem>() || error.chain().any(|cause| cause.is::<std::io::Error>());
         let pause = Pause::for_problem(&error.into());
         match step {
             _ if passing => Self::Passing(pause),
@@ -59,7 +60,9 @@ impl Setback {
     fn ending(&self) -> (AttemptEnding, String) {
         match self {
             Self::Cut => (AttemptEnding::Cut, "it was stopped".into()),
-            Self::Passing(pause) | Self::Pause(pause @ Pause { by: PausedBy::Outage, .. }) => (AttemptEnding::Outage, pause.cause.clone()),
+            Self::Passing(pause) | Self::Pause(pause @ Pause { by: PausedBy::Outage, .. }) => {
+                (AttemptEnding::Outage, pause.cause.clone())
+            }
             Self::Pause(pause) => (AttemptEnding::Cut, pause.cause.clone()),
             Self::Fault(cause) => (AttemptEnding::Error, cause.clone()),
         }
@@ -67,7 +70,7 @@ impl Setback {
 }
 
 impl Worker {
-    pub async fn new(site: Arc<Site>, stream: Stream) -> Result<Self> {
+    pub(super) async fn new(site: Arc<Site>, stream: Stream) -> Result<Self> {
         let recipe: Recipe = site.store.get(stream.recipe.into())?;
         let private: Vec<_> = stream.sources.iter().chain([&site.project.root]).cloned().collect();
         // A stream keeps the level that it began with, so that no resumed result is confined less.
@@ -77,7 +80,11 @@ impl Worker {
     }
 
     /// A unit is cut when the other end of `cut` is dropped.
-    pub async fn take(&self, Ticket { task, step, .. }: Ticket, cut: oneshot::Receiver<()>) -> Result<Progress, Setback> {
+    pub(super) async fn take(
+        &self,
+        Ticket { task, step, .. }: Ticket,
+        cut: oneshot::Receiver<()>,
+    ) -> Result<Progress, Setback> {
         let _in_use = self.site.store_in_use.read().await;
         let result = async {
             let task = self.site.ledger.task(task).await?;
@@ -95,7 +102,9 @@ impl Worker {
         let ledger = &self.site.ledger;
         if task.served.is_none() {
             let (commit, served) = match &self.stream.branch {
-                Some(branch) => self.serve(task, &Branch(branch.clone())).await.map(|(commit, served)| (Some(commit), served))?,
+                Some(branch) => {
+                    self.serve(task, &Branch(branch.clone())).await.map(|(commit, served)| (Some(commit), served))?
+                }
                 None => (None, Vec::new()),
             };
             let twin = match self.stream.same_base {
@@ -113,7 +122,14 @@ impl Worker {
         let commit = block_in_place(|| library.enter(branch, self.stream.library_start.as_deref()))?;
         let withheld = ledger.entries_too_new_for(task, self.recipe.window).await?.into_iter().collect();
         let tripwire = Tripwire::new(&self.recipe.verdicts)?;
-        let request = Request { commit: &commit, domain: &task.domain, prompt: &task.visible.prompt, withheld, limits: &self.recipe.limits, tripwire: &tripwire };
+        let request = Request {
+            commit: &commit,
+            domain: &task.domain,
+            prompt: &task.visible.prompt,
+            withheld,
+            limits: &self.recipe.limits,
+            tripwire: &tripwire,
+        };
         let shelf = block_in_place(|| library.serve(&request, store))?;
         drop(turn);
         for skipped in shelf.skipped.iter().take(10) {
@@ -136,8 +152,10 @@ impl Worker {
         let library = task.served.clone().unwrap_or_default();
         let job = Job { recipe: self.stream.recipe.into(), task: task.visible.clone(), unit, history, library };
 
-        let attempt = ledger.begin_attempt(rows.iter().find(|row| row.unit == unit).context("the unit has no row")?.id).await?;
-        let meter = Till::new(&self.site, &live, Payer { stream: Some(task.stream), attempt: Some(attempt) }, task.id, prices);
+        let attempt =
+            ledger.begin_attempt(rows.iter().find(|row| row.unit == unit).context("the unit has no row")?.id).await?;
+        let meter =
+            Till::new(&self.site, &live, Payer { stream: Some(task.stream), attempt: Some(attempt) }, task.id, prices);
         let host = Host { store, sandbox: &self.sandbox, clients: &live.clients, meter: &meter };
         let result = tokio::select! {
             biased;
@@ -147,7 +165,11 @@ impl Worker {
         let note = |kind, text| Note { unit: Some(unit.to_string()), ..task.note(kind, text) };
         match result {
             Ok(outcome) => {
-                let recorded = Recorded { outcome: &outcome, fell_back: outcome.fallback().is_some(), stamp: self.stamp(task, unit, &outcome) };
+                let recorded = Recorded {
+                    outcome: &outcome,
+                    fell_back: outcome.fallback().is_some(),
+                    stamp: self.stamp(task, unit, &outcome),
+                };
                 ledger.record(attempt, recorded, note(EventKind::Unit, outcome.summary(store)?)).await.map(Ok)
             }
             Err(setback) => {
@@ -164,7 +186,8 @@ impl Worker {
             Outcome::Edit(edit) => edit.start,
             _ => self.recipe.domain(&task.visible.domain).harness,
         };
-        let library = task.library_commit.as_ref().filter(|_| unit.role() != Role::Select && !matches!(unit, Unit::Reference(_)));
+        let library =
+            task.library_commit.as_ref().filter(|_| unit.role() != Role::Select && !matches!(unit, Unit::Reference(_)));
         json!({
             "task": task.hash, "harness": harness, "settings": self.stream.recipe, "templates": self.recipe.templates,
             "library": library, "sandbox": self.sandbox.level(),

@@ -19,7 +19,7 @@ const OUTAGE: Status = Status::Exited(75);
 const PROGRAMS: &str = ".programs";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spec {
+pub(super) struct Spec {
     run: Vec<Word>,
     /// The project's files that `run` names. They are copied, since the project itself stays out of sight.
     pub home: Tree,
@@ -33,7 +33,7 @@ enum Word {
 }
 
 impl Spec {
-    pub fn freeze(run: &[String], project: &Path, store: &Store) -> Result<Self> {
+    pub(super) fn freeze(run: &[String], project: &Path, store: &Store) -> Result<Self> {
         let mut home = Tree::default();
         let freeze = |(place, word): (usize, &String)| {
             let path = project.join(word);
@@ -49,27 +49,33 @@ impl Spec {
         Ok(Self { run: run.iter().enumerate().map(freeze).collect::<Result<_>>()?, home })
     }
 
-    pub async fn open(&self, sandbox: &Sandbox, store: &Store, layout: Layout) -> Result<Workspace> {
+    pub(super) async fn open(&self, sandbox: &Sandbox, store: &Store, layout: Layout) -> Result<Workspace> {
         let named = self.argv("").into_iter().map(PathBuf::from);
         let readable: Vec<PathBuf> = named.filter(|path| path.is_absolute() && path.is_file()).collect();
         Workspace::open(sandbox, store, Layout { home: self.home.clone(), ..layout }, &readable).await
     }
 
-    pub async fn check(&self, sandbox: &Sandbox, store: &Store) -> Result<()> {
+    pub(super) async fn check(&self, sandbox: &Sandbox, store: &Store) -> Result<()> {
         let mut workspace = self.open(sandbox, store, Layout::default()).await?;
         let program = self.argv(&workspace.cell.home).into_iter().next().context("`run` is empty")?;
         let found = workspace.cell.finds(&program).await?;
         workspace.close(store).await?;
-        anyhow::ensure!(found, Outage::NoProgram { program: self.name(), detail: "it is missing there, or not executable".into() });
+        anyhow::ensure!(
+            found,
+            Outage::NoProgram { program: self.name(), detail: "it is missing there, or not executable".into() }
+        );
         Ok(())
     }
 
-    pub async fn run(&self, assignment: &Assignment<'_>, time: Duration, cell: &mut Cell) -> Result<Run> {
+    pub(super) async fn run(&self, assignment: &Assignment<'_>, time: Duration, cell: &mut Cell) -> Result<Run> {
         let Assignment { role, label, prompt, schema, error, seed, limits, .. } = assignment;
         let trajectory_path = format!("{}/trajectory.json", cell.tmp);
         let mut launch = Launch::new(self.argv(&cell.home), time, limits.reply_bytes);
-        launch.stdin = json!({"role": role, "label": label, "prompt": prompt, "schema": schema, "error": error}).to_string() + "\n";
-        launch.env = [("HONE_TRAJECTORY".into(), trajectory_path.clone()), ("HONE_SEED".into(), seed.to_string())].into();
+        launch.stdin = json!({"role": role, "label": label, "prompt": prompt, "schema": schema, "error": error})
+            .to_string()
+            + "\n";
+        launch.env =
+            [("HONE_TRAJECTORY".into(), trajectory_path.clone()), ("HONE_SEED".into(), seed.to_string())].into();
         let started = Instant::now();
         let output = match cell.run(launch).await {
             Ok(started) => started.map_err(|detail| Outage::NoProgram { program: self.name(), detail })?,
@@ -83,7 +89,9 @@ impl Spec {
         let ending = match output.status {
             Status::SUCCESS => Ending::Finished,
             Status::TimedOut => Ending::OutOfTime,
-            OUTAGE => return Err(Outage::Declared { program: self.name(), detail: text::headline(&complaint, 400) }.into()),
+            OUTAGE => {
+                return Err(Outage::Declared { program: self.name(), detail: text::headline(&complaint, 400) }.into());
+            }
             status => Ending::Crashed(format!("{status}\n{complaint}").trim().into()),
         };
         let atif = cell.read(&trajectory_path, limits.reply_bytes).await.ok().and_then(Result::ok);

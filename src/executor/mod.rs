@@ -15,7 +15,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::workspace::{Keep, Layout, Left, Workspace};
+pub(crate) use self::workspace::{Keep, Layout, Left, Workspace};
 use crate::config::{ExecutorKind, ExecutorSettings, Limits, Model, Settings, Timeout};
 use crate::harness::Harness;
 use crate::model::{Client, Meter};
@@ -27,7 +27,7 @@ use crate::unit::Role;
 
 /// An executor's settings, as they are frozen with a stream.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Executor {
+pub(crate) struct Executor {
     kind: Kind,
     timeout: Timeout,
 }
@@ -41,14 +41,14 @@ enum Kind {
 
 /// What the machine that runs a job supplies.
 #[derive(Clone, Copy)]
-pub struct Host<'a> {
+pub(crate) struct Host<'a> {
     pub store: &'a Store,
     pub sandbox: &'a Sandbox,
     pub clients: &'a BTreeMap<String, Client>,
     pub meter: &'a dyn Meter,
 }
 
-pub struct Assignment<'a> {
+pub(crate) struct Assignment<'a> {
     pub role: Role,
     pub label: String,
     pub prompt: String,
@@ -66,7 +66,7 @@ pub struct Assignment<'a> {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ending {
+pub(crate) enum Ending {
     Finished,
     OutOfSteps,
     OutOfTime,
@@ -77,7 +77,7 @@ pub enum Ending {
 
 impl Ending {
     /// The part that the run itself wrote.
-    pub fn detail(&mut self) -> Option<&mut String> {
+    pub(crate) fn detail(&mut self) -> Option<&mut String> {
         let (Self::Blocked(detail) | Self::Crashed(detail)) = self else { return None };
         Some(detail)
     }
@@ -96,7 +96,7 @@ impl fmt::Display for Ending {
     }
 }
 
-pub struct Run {
+pub(crate) struct Run {
     pub ending: Ending,
     pub message: String,
     pub trajectory: Option<Trajectory>,
@@ -106,7 +106,12 @@ pub struct Run {
 
 impl Executor {
     /// A command's relative paths start at `project`.
-    pub fn freeze(chosen: &ExecutorSettings, settings: &Settings, project: &Path, store: &Store) -> Result<Self> {
+    pub(crate) fn freeze(
+        chosen: &ExecutorSettings,
+        settings: &Settings,
+        project: &Path,
+        store: &Store,
+    ) -> Result<Self> {
         let kind = match chosen.kind {
             ExecutorKind::Agent => Kind::Agent(agent::Spec {
                 model: settings.model_of(chosen)?,
@@ -118,7 +123,7 @@ impl Executor {
         Ok(Self { kind, timeout: chosen.timeout.unwrap_or(Timeout::minutes(20)) })
     }
 
-    pub fn model(&self) -> Option<&Model> {
+    pub(crate) fn model(&self) -> Option<&Model> {
         match &self.kind {
             Kind::Agent(spec) => Some(&spec.model),
             Kind::Command(_) => None,
@@ -126,7 +131,7 @@ impl Executor {
     }
 
     /// What it keeps in the store.
-    pub fn files(&self) -> Option<&Tree> {
+    pub(crate) fn files(&self) -> Option<&Tree> {
         match &self.kind {
             Kind::Agent(_) => None,
             Kind::Command(spec) => Some(&spec.home),
@@ -134,19 +139,19 @@ impl Executor {
     }
 
     /// Whether a session can open the evidence and change files, or has only its prompt.
-    pub fn has_tools(&self) -> bool {
+    pub(crate) fn has_tools(&self) -> bool {
         !matches!(&self.kind, Kind::Agent(spec) if spec.max_steps == 1)
     }
 
     /// Finds, at no cost, a program that could not start.
-    pub async fn check_program(&self, sandbox: &Sandbox, store: &Store) -> Result<()> {
+    pub(crate) async fn check_program(&self, sandbox: &Sandbox, store: &Store) -> Result<()> {
         match &self.kind {
             Kind::Agent(_) => Ok(()),
             Kind::Command(spec) => spec.check(sandbox, store).await,
         }
     }
 
-    pub async fn run(&self, host: Host<'_>, assignment: &Assignment<'_>, layout: Layout) -> Result<(Run, Left)> {
+    pub(crate) async fn run(&self, host: Host<'_>, assignment: &Assignment<'_>, layout: Layout) -> Result<(Run, Left)> {
         let time = assignment.timeout.unwrap_or(self.timeout).0;
         match &self.kind {
             Kind::Agent(spec) if assignment.role != Role::Rollout && !self.has_tools() => {
@@ -168,7 +173,7 @@ impl Executor {
 }
 
 /// The last JSON object in a reply, which models like to wrap in a fence or in talk.
-pub fn json_in(reply: &str) -> Option<Value> {
+pub(crate) fn json_in(reply: &str) -> Option<Value> {
     let (mut rest, mut last, mut misses) = (reply, None, 0);
     while let Some(start) = rest.find('{').filter(|_| misses < 64) {
         let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Value>();
@@ -190,7 +195,10 @@ mod tests {
 
     #[test]
     fn a_reply_is_found_among_talk_but_not_inside_a_cut_one() {
-        assert_eq!(json_in("I weighed {a, b} and {\"x\": 0}.\n```json\n{\"x\": {\"y\": 1}}\n```"), Some(json!({"x": {"y": 1}})));
+        assert_eq!(
+            json_in("I weighed {a, b} and {\"x\": 0}.\n```json\n{\"x\": {\"y\": 1}}\n```"),
+            Some(json!({"x": {"y": 1}}))
+        );
         assert_eq!(json_in(r#"{"edits": [{"path": "a"}, {"path"#), None);
     }
 }

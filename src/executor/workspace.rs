@@ -11,7 +11,7 @@ use crate::store::{Listing, Quota, Skipped, Store, Tree};
 use crate::unit::HARNESS_FOLDER;
 
 #[derive(Default)]
-pub struct Layout {
+pub(crate) struct Layout {
     /// Writable, at the root of the work folder.
     pub files: Tree,
     /// Folders of the work folder, by name.
@@ -22,7 +22,7 @@ pub struct Layout {
 
 /// Which of the files that a run leaves are read back.
 #[derive(Clone, Copy, Default)]
-pub enum Keep {
+pub(crate) enum Keep {
     #[default]
     Nothing,
     Harness(Quota),
@@ -30,12 +30,12 @@ pub enum Keep {
     Everything(Quota),
 }
 
-pub struct Left {
+pub(crate) struct Left {
     pub files: Tree,
     pub skipped: Vec<Skipped>,
 }
 
-pub struct Workspace {
+pub(crate) struct Workspace {
     // Declared first, so that it is dropped before the folder that its processes use.
     pub cell: Cell,
     folder: Folder,
@@ -45,7 +45,12 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub async fn open(sandbox: &Sandbox, store: &Store, layout: Layout, also_readable: &[PathBuf]) -> Result<Self> {
+    pub(crate) async fn open(
+        sandbox: &Sandbox,
+        store: &Store,
+        layout: Layout,
+        also_readable: &[PathBuf],
+    ) -> Result<Self> {
         let folder = block_in_place(|| {
             let mut folder = sandbox.folder()?;
             store.check_out(&layout.files, &folder.work())?;
@@ -64,21 +69,24 @@ impl Workspace {
     }
 
     /// Ends every process first, so that nothing can swap a file for a link while it is read.
-    pub async fn close(self, store: &Store) -> Result<Left> {
+    pub(crate) async fn close(self, store: &Store) -> Result<Left> {
         let Self { cell, folder, read_only, keep, start } = self;
         cell.close().await?;
         block_in_place(move || {
             let given = |path: &Path| read_only.iter().any(|name| path == Path::new(name));
             let listing = match keep {
                 Keep::Nothing => Ok(Listing::default()),
-                Keep::Harness(quota) => {
-                    Listing::of(&folder.work(), quota, |path| !path.starts_with(HARNESS_FOLDER) || harness::is_litter(path))
-                }
+                Keep::Harness(quota) => Listing::of(&folder.work(), quota, |path| {
+                    !path.starts_with(HARNESS_FOLDER) || harness::is_litter(path)
+                }),
                 Keep::Everything(quota) => Listing::of(&folder.work(), quota.besides(&start), given),
             };
             Ok(match listing {
                 Ok(listing) => Left { files: store.put_files(&listing.files)?, skipped: listing.skipped },
-                Err(over) => Left { files: start, skipped: vec![Skipped { path: "the folder".into(), reason: over.to_string() }] },
+                Err(over) => Left {
+                    files: start,
+                    skipped: vec![Skipped { path: "the folder".into(), reason: over.to_string() }],
+                },
             })
         })
     }

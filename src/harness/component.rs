@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Component {
+pub(crate) enum Component {
     System,
     Guardrails,
     Memory,
@@ -16,21 +16,21 @@ pub enum Component {
 }
 
 impl Component {
-    pub fn is_always_on(self) -> bool {
+    pub(crate) fn is_always_on(self) -> bool {
         matches!(self, Self::System | Self::Guardrails | Self::Memory | Self::Tools)
     }
 }
 
 /// What an agent uses or does not use as one: a file, or a skill's whole folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Part {
+pub(crate) struct Part {
     pub component: Component,
     pub path: String,
 }
 
 impl Part {
     /// `None` for a path off the surface.
-    pub fn of(path: &str) -> Option<Self> {
+    pub(crate) fn of(path: &str) -> Option<Self> {
         let component = match *path.split('/').collect::<Vec<_>>() {
             ["system.md"] => Component::System,
             ["guardrails.md"] => Component::Guardrails,
@@ -39,19 +39,21 @@ impl Part {
             ["hooks.json"] => Component::Hooks,
             ["scripts", _, ..] => Component::Script,
             ["agents", name] if name.len() > 3 && name.ends_with(".md") => Component::Subagent,
-            ["skills", name, _, ..] => return Some(Self { component: Component::Skill, path: format!("skills/{name}") }),
+            ["skills", name, _, ..] => {
+                return Some(Self { component: Component::Skill, path: format!("skills/{name}") });
+            }
             _ => return None,
         };
         Some(Self { component, path: path.into() })
     }
 
     /// What the agent calls it.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         let name = self.path.rsplit('/').next().unwrap_or_default();
         if self.component == Component::Subagent { name.strip_suffix(".md").unwrap_or(name) } else { name }
     }
 
-    pub fn main_file(&self) -> String {
+    pub(crate) fn main_file(&self) -> String {
         if self.component == Component::Skill { format!("{}/SKILL.md", self.path) } else { self.path.clone() }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use crate::config::yaml;
 
 #[derive(Serialize)]
-pub struct Document {
+pub(crate) struct Document {
     /// From its path, which is what the agent asks for.
     pub name: String,
     pub description: String,
@@ -16,9 +16,10 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn parse(name: &str, text: &str) -> Self {
+    pub(crate) fn parse(name: &str, text: &str) -> Self {
         let (front, body) = yaml::front_matter(text).unwrap_or(("", text));
-        let fields: Map<String, Value> = yaml::parse(front).or_else(|_| yaml::parse(&quote_values(front))).unwrap_or_default();
+        let fields: Map<String, Value> =
+            yaml::parse(front).or_else(|_| yaml::parse(&quote_values(front))).unwrap_or_default();
         let field = |key| fields.get(key)?.as_str().map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
         let description = field("description").unwrap_or_default();
         Self { name: name.into(), description, body: body.trim().into(), declared_name: field("name") }
@@ -52,7 +53,11 @@ mod tests {
         ] {
             let harness = Harness::of(&store, &tree_of(&store, &[("skills/sums/SKILL.md", text)])).unwrap();
             let skill = &harness.skills[0];
-            assert_eq!((&*skill.name, &*skill.description, &*skill.body), ("sums", "Use when: adding", "Body"), "{text}");
+            assert_eq!(
+                (&*skill.name, &*skill.description, &*skill.body),
+                ("sums", "Use when: adding", "Body"),
+                "{text}"
+            );
         }
     }
 }

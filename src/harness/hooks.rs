@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Event {
+pub(crate) enum Event {
     SessionStart,
     UserPromptSubmit,
     PreToolUse,
@@ -18,7 +18,7 @@ pub enum Event {
     Stop,
 }
 
-pub struct Hook {
+pub(crate) struct Hook {
     event: Event,
     matcher: Option<Regex>,
     pub command: String,
@@ -26,7 +26,7 @@ pub struct Hook {
 }
 
 #[derive(Default)]
-pub struct Hooks(Vec<Hook>);
+pub(crate) struct Hooks(Vec<Hook>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -52,7 +52,7 @@ struct Handler {
 
 impl Hooks {
     /// The hooks that are well formed, and what is wrong with each of the others.
-    pub fn parse(text: &str) -> (Self, Vec<String>) {
+    pub(crate) fn parse(text: &str) -> (Self, Vec<String>) {
         let file: File = match serde_json::from_str(text) {
             Ok(file) => file,
             Err(error) => return (Self::default(), vec![error.to_string()]),
@@ -73,12 +73,12 @@ impl Hooks {
         (Self(hooks), faults)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The hooks of an event. A matcher is tried against each of the names that a tool goes by.
-    pub fn matching(&self, event: Event, names: &[&str]) -> Vec<&Hook> {
+    pub(crate) fn matching(&self, event: Event, names: &[&str]) -> Vec<&Hook> {
         let matches = |matcher: &Regex| names.is_empty() || names.iter().any(|name| matcher.is_match(name));
         self.0.iter().filter(|hook| hook.event == event && hook.matcher.as_ref().is_none_or(matches)).collect()
     }
@@ -93,8 +93,11 @@ fn parse_group(event: &str, group: Value) -> Result<Vec<Hook>> {
     let hook = |handler: Handler| {
         ensure!(handler.r#type == "command", "a hook's `type` must be \"command\"");
         ensure!(!handler.command.trim().is_empty(), "a hook's `command` is empty");
-        let timeout = handler.timeout.map_or(Some(DEFAULT_TIMEOUT), |seconds| Duration::try_from_secs_f64(seconds).ok());
-        let timeout = timeout.filter(|time| !time.is_zero()).context("a hook's `timeout` must be a positive number of seconds")?;
+        let timeout =
+            handler.timeout.map_or(Some(DEFAULT_TIMEOUT), |seconds| Duration::try_from_secs_f64(seconds).ok());
+        let timeout = timeout
+            .filter(|time| !time.is_zero())
+            .context("a hook's `timeout` must be a positive number of seconds")?;
         Ok(Hook { event, matcher: matcher.clone(), command: handler.command, timeout })
     };
     group.hooks.into_iter().map(hook).collect()

@@ -2,16 +2,16 @@
 
 mod component;
 mod document;
-pub mod hooks;
-pub mod validate;
+pub(crate) mod hooks;
+pub(crate) mod validate;
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-pub use self::component::{Component, Part};
-pub use self::document::Document;
+pub(crate) use self::component::{Component, Part};
+pub(crate) use self::document::Document;
 use self::hooks::Hooks;
 use crate::config::Limits;
 use crate::store::{Blob, Listing, Quota, Store, Tree};
@@ -22,7 +22,7 @@ const PLACEHOLDER: &str = "hone:placeholder";
 
 /// A tree as an agent meets it. What does not parse is left out; the validator is what reports it.
 #[derive(Default, Serialize)]
-pub struct Harness {
+pub(crate) struct Harness {
     pub system: String,
     pub guardrails: String,
     pub memory: String,
@@ -35,7 +35,7 @@ pub struct Harness {
 }
 
 impl Harness {
-    pub fn of(store: &Store, tree: &Tree) -> Result<Self> {
+    pub(crate) fn of(store: &Store, tree: &Tree) -> Result<Self> {
         let mut harness = Self::default();
         for (path, &blob) in tree.iter() {
             let Some(part) = Part::of(path).filter(|part| part.main_file() == **path) else { continue };
@@ -56,7 +56,7 @@ impl Harness {
 }
 
 /// The tree that an agent is given.
-pub fn without_placeholders(store: &Store, tree: &Tree) -> Result<Tree> {
+pub(crate) fn without_placeholders(store: &Store, tree: &Tree) -> Result<Tree> {
     let mut real = Tree::default();
     for (path, &blob) in tree.iter() {
         if !is_placeholder(store, path, blob)? {
@@ -74,7 +74,7 @@ fn is_placeholder(store: &Store, path: &str, blob: Blob) -> Result<bool> {
 }
 
 /// Reads the user's own harness. What cannot be part of a tree is refused by name.
-pub fn read(folder: &Path, store: &Store, limits: &Limits) -> Result<Tree> {
+pub(crate) fn read(folder: &Path, store: &Store, limits: &Limits) -> Result<Tree> {
     anyhow::ensure!(folder.is_dir(), "it is not a folder");
     let listing = Listing::of(folder, quota(limits), is_litter)?;
     if let Some(skipped) = listing.skipped.first() {
@@ -83,12 +83,12 @@ pub fn read(folder: &Path, store: &Store, limits: &Limits) -> Result<Tree> {
     store.put_files(&listing.files)
 }
 
-pub fn quota(limits: &Limits) -> Quota {
+pub(crate) fn quota(limits: &Limits) -> Quota {
     Quota { bytes: limits.harness_bytes, files: limits.harness_files, setting: "harness" }
 }
 
 /// What tools leave in a folder without anyone meaning it.
-pub fn is_litter(path: &Path) -> bool {
+pub(crate) fn is_litter(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     matches!(&*name, ".git" | ".gitkeep" | "__pycache__" | ".DS_Store" | "Thumbs.db") || name.starts_with("._")
 }

@@ -15,13 +15,13 @@ use crate::text;
 use crate::tripwire::Tripwire;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Fault {
+pub(crate) struct Fault {
     pub path: String,
     pub problem: String,
 }
 
 impl Fault {
-    pub fn new(path: &str, problem: impl Into<String>) -> Self {
+    pub(crate) fn new(path: &str, problem: impl Into<String>) -> Self {
         Self { path: path.into(), problem: problem.into() }
     }
 }
@@ -32,7 +32,7 @@ impl fmt::Display for Fault {
     }
 }
 
-pub struct Validator<'a> {
+pub(crate) struct Validator<'a> {
     pub store: &'a Store,
     pub limits: &'a Limits,
     pub pinned: &'a Globs,
@@ -46,12 +46,13 @@ const SURFACE: &str = "it is off the surface; a harness holds only system.md, gu
                        hooks.json, skills/NAME/..., scripts/... and agents/NAME.md";
 
 static HELPER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:^|[^\w/.-]|\./|(\.harness/|HONE_HARNESS\}?.?/))((?:scripts|skills|agents)/[\w./-]*\w\.\w+)").expect("a valid pattern")
+    Regex::new(r"(?:^|[^\w/.-]|\./|(\.harness/|HONE_HARNESS\}?.?/))((?:scripts|skills|agents)/[\w./-]*\w\.\w+)")
+        .expect("a valid pattern")
 });
 
 impl Validator<'_> {
     /// What an editor did wrong on the way from `start` to `edited`. A fault that it inherited is not its own.
-    pub fn faults_of_edit(&self, start: &Tree, edited: &Tree) -> Result<BTreeSet<Fault>> {
+    pub(crate) fn faults_of_edit(&self, start: &Tree, edited: &Tree) -> Result<BTreeSet<Fault>> {
         let cap = self.limits.always_on_chars.max(self.always_on_chars(start)?);
         let mut faults = &self.faults_under(edited, cap)? - &self.faults_under(start, cap)?;
         for path in start.differences(edited) {
@@ -66,12 +67,12 @@ impl Validator<'_> {
         Ok(faults)
     }
 
-    pub fn faults(&self, tree: &Tree) -> Result<BTreeSet<Fault>> {
+    pub(crate) fn faults(&self, tree: &Tree) -> Result<BTreeSet<Fault>> {
         self.faults_under(tree, self.limits.always_on_chars)
     }
 
     /// Unlike other faults, these are never excused.
-    pub fn verdicts(&self, tree: &Tree) -> Result<Vec<Fault>> {
+    pub(crate) fn verdicts(&self, tree: &Tree) -> Result<Vec<Fault>> {
         let mut faults = Vec::new();
         for (path, &blob) in tree.iter() {
             if self.tripwire.finds_in_file(self.store, path, blob)? {
@@ -88,7 +89,9 @@ impl Validator<'_> {
         }
         let always_on = self.always_on_chars(tree)?;
         if always_on > always_on_cap {
-            let problem = format!("together they have {always_on} characters, and the cap is {always_on_cap} (limits.always_on_chars)");
+            let problem = format!(
+                "together they have {always_on} characters, and the cap is {always_on_cap} (limits.always_on_chars)"
+            );
             faults.insert(Fault::new(ALWAYS_ON, problem));
         }
         for (path, &blob) in tree.iter() {
@@ -120,7 +123,9 @@ impl Validator<'_> {
             problems.push(format!("it holds the invisible character U+{:04X}", c as u32));
         }
         match part.component {
-            Component::Skill | Component::Subagent if is_main => problems.extend(document_problems(&Document::parse(part.name(), text))),
+            Component::Skill | Component::Subagent if is_main => {
+                problems.extend(document_problems(&Document::parse(part.name(), text)))
+            }
             Component::Hooks => problems.extend(Hooks::parse(text).1),
             _ => {}
         }
@@ -149,7 +154,10 @@ fn document_problems(document: &Document) -> Vec<String> {
     let Document { name, description, body, declared_name } = document;
     let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
     let checks = [
-        (name.len() <= 64 && name.split('-').all(is_word), "its name must be lower-case words joined by hyphens, in at most 64 characters"),
+        (
+            name.len() <= 64 && name.split('-').all(is_word),
+            "its name must be lower-case words joined by hyphens, in at most 64 characters",
+        ),
         (declared_name.as_ref() == Some(name), "its front matter needs a `name` equal to the name in its path"),
         (!description.is_empty(), "its front matter needs a `description` that says when to use it"),
         (description.chars().count() <= 1024, "its `description` is longer than 1024 characters"),
@@ -185,7 +193,11 @@ mod tests {
             ("skills/b/notes.md", "", "has no SKILL.md"),
             ("agents/B c.md", "---\nname: B c\ndescription: d\n---\nBody", "lower-case words"),
             ("tools.md", "Run .harness/scripts/gone.py.", "names scripts/gone.py"),
-            ("hooks.json", r#"{"hooks": {"Stop": [{"matcher": 42, "hooks": []}]}}"#, "Stop: invalid type: integer `42`"),
+            (
+                "hooks.json",
+                r#"{"hooks": {"Stop": [{"matcher": 42, "hooks": []}]}}"#,
+                "Stop: invalid type: integer `42`",
+            ),
             ("notes.txt", "", "off the surface"),
             ("scripts/a.py.bak", "", "stray backup"),
             ("scripts/.gitattributes", "", "to git"),
@@ -197,7 +209,10 @@ mod tests {
         ];
         let report = faults(&[], &cases.map(|(path, text, _)| (path, text)));
         for (path, _, problem) in cases {
-            assert!(report.lines().any(|line| line.starts_with(path) && line.contains(problem)), "{path} in:\n{report}");
+            assert!(
+                report.lines().any(|line| line.starts_with(path) && line.contains(problem)),
+                "{path} in:\n{report}"
+            );
         }
         assert!(!report.contains("0.625"));
     }

@@ -29,7 +29,7 @@ const CHECKS: [&str; 8] = [
 ];
 
 impl Ledger {
-    pub async fn breaches(&self) -> Result<Vec<String>> {
+    pub(crate) async fn breaches(&self) -> Result<Vec<String>> {
         let mut breaches = Vec::new();
         for check in CHECKS {
             breaches.extend(query_scalar::<_, String>(check).fetch_all(&self.readers).await?);

@@ -9,13 +9,13 @@ use crate::money::{Cost, MicroUsd, Usage};
 
 /// Work outside a stream has neither.
 #[derive(Clone, Copy, Default)]
-pub struct Payer {
+pub(crate) struct Payer {
     pub stream: Option<StreamId>,
     pub attempt: Option<i64>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Scope {
+pub(crate) enum Scope {
     Stream(StreamId),
     /// The part of a stream's bill that went on tasks which are done.
     FinishedTasks(StreamId),
@@ -25,7 +25,7 @@ pub enum Scope {
 }
 
 #[derive(Clone, Copy, Debug, Default, FromRow)]
-pub struct Bill {
+pub(crate) struct Bill {
     pub requests: i64,
     /// Of priced models only.
     pub usd: MicroUsd,
@@ -38,7 +38,7 @@ pub struct Bill {
 }
 
 #[derive(FromRow)]
-pub struct MeanCost {
+pub(crate) struct MeanCost {
     pub class: String,
     pub micro_usd: Option<f64>,
     pub tokens: f64,
@@ -46,11 +46,11 @@ pub struct MeanCost {
 
 impl Bill {
     /// What counts against a cap.
-    pub fn at_most(self) -> Cost {
+    pub(crate) fn at_most(self) -> Cost {
         Cost { usd: MicroUsd(self.usd.0 + self.usd_uncertain.0), tokens: self.tokens + self.tokens_uncertain }
     }
 
-    pub fn is_priced(self) -> bool {
+    pub(crate) fn is_priced(self) -> bool {
         self.tokens_unpriced == 0
     }
 }
@@ -69,26 +69,43 @@ impl Serialize for Bill {
 }
 
 impl Ledger {
-    pub async fn hold(&self, payer: Payer, model: &str, day: i64, usd: Option<MicroUsd>, tokens: i64) -> Result<i64> {
+    pub(crate) async fn hold(
+        &self,
+        payer: Payer,
+        model: &str,
+        day: i64,
+        usd: Option<MicroUsd>,
+        tokens: i64,
+    ) -> Result<i64> {
         let insert = query("INSERT INTO requests (stream, attempt, model, day, usd, tokens) VALUES (?, ?, ?, ?, ?, ?)");
-        self.write([insert.bind(payer.stream).bind(payer.attempt).bind(model.to_owned()).bind(day).bind(usd).bind(tokens)]).await
+        self.write([insert
+            .bind(payer.stream)
+            .bind(payer.attempt)
+            .bind(model.to_owned())
+            .bind(day)
+            .bind(usd)
+            .bind(tokens)])
+            .await
     }
 
-    pub async fn settle(&self, request: i64, usd: Option<MicroUsd>, usage: Usage) -> Result<()> {
+    pub(crate) async fn settle(&self, request: i64, usd: Option<MicroUsd>, usage: Usage) -> Result<()> {
         let update = query(
             "UPDATE requests SET state = 'settled', usd = ?, tokens = ?, input = ?, cached_input = ?, cache_write = ?, output = ?
              WHERE id = ? AND state = 'held'",
         );
-        let update = update.bind(usd).bind(usage.tokens()).bind(usage.input).bind(usage.cached_input).bind(usage.cache_write);
+        let update =
+            update.bind(usd).bind(usage.tokens()).bind(usage.input).bind(usage.cached_input).bind(usage.cache_write);
         self.write([update.bind(usage.output).bind(request)]).await.map(drop)
     }
 
-    pub async fn leave_uncertain(&self, request: i64) -> Result<()> {
-        self.write([query("UPDATE requests SET state = 'uncertain' WHERE id = ? AND state = 'held'").bind(request)]).await.map(drop)
+    pub(crate) async fn leave_uncertain(&self, request: i64) -> Result<()> {
+        self.write([query("UPDATE requests SET state = 'uncertain' WHERE id = ? AND state = 'held'").bind(request)])
+            .await
+            .map(drop)
     }
 
     /// What a unit of each class has cost in a stream, retries included.
-    pub async fn mean_costs(&self, stream: StreamId) -> Result<Vec<MeanCost>> {
+    pub(crate) async fn mean_costs(&self, stream: StreamId) -> Result<Vec<MeanCost>> {
         let select = query_as(
             "SELECT class, iif(total(requests.id IS NOT NULL AND usd IS NULL), NULL, total(usd) / count(DISTINCT units.id)) micro_usd,
                     total(tokens) / count(DISTINCT units.id) tokens
@@ -99,7 +116,7 @@ impl Ledger {
         Ok(select.bind(stream).fetch_all(&self.readers).await?)
     }
 
-    pub async fn bill(&self, scope: Scope) -> Result<Bill> {
+    pub(crate) async fn bill(&self, scope: Scope) -> Result<Bill> {
         const ATTEMPTS: &str = "attempt IN (SELECT attempts.id FROM tasks JOIN units ON task = tasks.id JOIN attempts ON unit = units.id WHERE";
         let (filter, id) = match scope {
             Scope::Stream(id) => ("stream = ?".into(), id),

@@ -10,7 +10,7 @@ use crate::text;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
-pub enum Kind {
+pub(crate) enum Kind {
     Stream,
     Task,
     /// A unit was recorded.
@@ -20,7 +20,7 @@ pub enum Kind {
     Warning,
 }
 
-pub struct Note {
+pub(crate) struct Note {
     pub stream: StreamId,
     pub task: Option<TaskId>,
     pub unit: Option<String>,
@@ -29,7 +29,7 @@ pub struct Note {
 }
 
 #[derive(Serialize, FromRow)]
-pub struct Event {
+pub(crate) struct Event {
     pub id: i64,
     pub at: i64,
     pub stream: StreamId,
@@ -41,7 +41,7 @@ pub struct Event {
 }
 
 impl Note {
-    pub fn on_stream(stream: StreamId, kind: Kind, text: impl Into<String>) -> Self {
+    pub(crate) fn on_stream(stream: StreamId, kind: Kind, text: impl Into<String>) -> Self {
         Self { stream, task: None, unit: None, kind, text: text.into() }
     }
 
@@ -60,11 +60,11 @@ impl Note {
 }
 
 impl Ledger {
-    pub async fn note(&self, note: Note) -> Result<()> {
+    pub(crate) async fn note(&self, note: Note) -> Result<()> {
         self.write([note.statement()]).await.map(drop)
     }
 
-    pub async fn warn(&self, stream: StreamId, warnings: &[String]) -> Result<()> {
+    pub(crate) async fn warn(&self, stream: StreamId, warnings: &[String]) -> Result<()> {
         if warnings.is_empty() {
             return Ok(());
         }
@@ -72,7 +72,7 @@ impl Ledger {
     }
 
     /// The next page of events, of one stream or of all.
-    pub async fn events(&self, stream: Option<StreamId>, after: i64) -> Result<Vec<Event>> {
+    pub(crate) async fn events(&self, stream: Option<StreamId>, after: i64) -> Result<Vec<Event>> {
         let select = query_as(
             "SELECT events.id, at, events.stream, domain || '/' || name task, unit, kind, text
              FROM events LEFT JOIN tasks ON tasks.id = events.task
@@ -81,7 +81,7 @@ impl Ledger {
         Ok(select.bind(after).bind(stream).fetch_all(&self.readers).await?)
     }
 
-    pub async fn latest_event(&self) -> Result<i64> {
+    pub(crate) async fn latest_event(&self) -> Result<i64> {
         Ok(sqlx::query_scalar("SELECT coalesce(max(id), 0) FROM events").fetch_one(&self.readers).await?)
     }
 }

@@ -20,28 +20,28 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePool, SqlitePo
 use sqlx::{ConnectOptions, Connection};
 use tokio::sync::watch;
 
-pub use self::bill::{Bill, Payer, Scope as BillScope};
-pub use self::events::{Event, Kind as EventKind, Note};
-pub use self::streams::{Caps, NewStream, Pause, PausedBy, Stream, StreamState};
-pub use self::tasks::{NewTask, Place, TaskCounts, TaskRow, TaskState};
-pub use self::units::{Attempt, AttemptEnding, Recorded, Tally, UnitRow};
+pub(crate) use self::bill::{Bill, Payer, Scope as BillScope};
+pub(crate) use self::events::{Event, Kind as EventKind, Note};
+pub(crate) use self::streams::{Caps, NewStream, Pause, PausedBy, Stream, StreamState};
+pub(crate) use self::tasks::{NewTask, Place, TaskCounts, TaskRow, TaskState};
+pub(crate) use self::units::{Attempt, AttemptEnding, Recorded, Tally, UnitRow};
 use self::writer::{Statement, Writer};
 use crate::error::Problem;
 
-pub type StreamId = i64;
-pub type TaskId = i64;
+pub(crate) type StreamId = i64;
+pub(crate) type TaskId = i64;
 
 static MIGRATOR: Migrator = sqlx::migrate!();
 
 #[derive(Clone)]
-pub struct Ledger {
+pub(crate) struct Ledger {
     readers: SqlitePool,
     writer: Option<Writer>,
 }
 
 impl Ledger {
     /// For whoever holds the project's lock.
-    pub async fn own(path: &Path) -> Result<Self> {
+    pub(crate) async fn own(path: &Path) -> Result<Self> {
         if !path.exists() {
             // Made under another name, so that no reader meets it without its tables.
             let draft = tempfile::NamedTempFile::new_in(path.parent().context("the ledger has no folder")?)?;
@@ -53,7 +53,7 @@ impl Ledger {
     }
 
     /// A project that has run nothing reads as an empty ledger.
-    pub async fn read(path: &Path) -> Result<Self> {
+    pub(crate) async fn read(path: &Path) -> Result<Self> {
         if !path.exists() {
             let one = SqlitePoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
             let readers = one.connect_with(SqliteConnectOptions::new()).await?;
@@ -62,13 +62,19 @@ impl Ledger {
         }
         let readers = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false).acquire_timeout(PATIENCE);
         let readers = readers.connect_lazy_with(options(path).read_only(true));
-        let format: i64 = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations").fetch_one(&readers).await.map_err(|error| {
-            Problem::new(format!("{} cannot be read as a ledger", path.display()), "restore it from a backup").because(error)
-        })?;
+        let format: i64 = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations")
+            .fetch_one(&readers)
+            .await
+            .map_err(|error| {
+                Problem::new(format!("{} cannot be read as a ledger", path.display()), "restore it from a backup")
+                    .because(error)
+            })?;
         let newest = MIGRATOR.iter().map(|migration| migration.version).max().unwrap_or_default();
         if format > newest {
             let problem = Problem::new("this project was written by a newer hone", "upgrade hone; nothing was changed");
-            return Err(problem.because(format!("its ledger has format {format}, and this version reads up to {newest}")).into());
+            return Err(problem
+                .because(format!("its ledger has format {format}, and this version reads up to {newest}"))
+                .into());
         }
         if format < newest {
             migrate(durable(path)).await?;
@@ -77,12 +83,12 @@ impl Ledger {
     }
 
     /// Changes whenever something has been committed.
-    pub fn commits(&self) -> Result<watch::Receiver<u64>> {
+    pub(crate) fn commits(&self) -> Result<watch::Receiver<u64>> {
         Ok(self.writer()?.commits.clone())
     }
 
     /// Leaves the ledger as one file, with no log beside it.
-    pub async fn close(&self) {
+    pub(crate) async fn close(&self) {
         self.readers.close().await;
         if let Some(writer) = &self.writer {
             writer.close().await;
@@ -111,6 +117,9 @@ fn durable(path: &Path) -> SqliteConnectOptions {
 
 async fn migrate(options: SqliteConnectOptions) -> Result<()> {
     let mut connection = options.connect().await?;
-    MIGRATOR.run_direct(None, &mut connection, false).await.context("the ledger cannot be brought to this version's format")?;
+    MIGRATOR
+        .run_direct(None, &mut connection, false)
+        .await
+        .context("the ledger cannot be brought to this version's format")?;
     Ok(connection.close().await?)
 }

@@ -20,7 +20,7 @@ use crate::unit::Goal;
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum StreamState {
+pub(crate) enum StreamState {
     Running,
     Paused,
     Done,
@@ -32,7 +32,7 @@ pub enum StreamState {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
-pub enum PausedBy {
+pub(crate) enum PausedBy {
     User,
     Outage,
     Cap,
@@ -42,7 +42,7 @@ pub enum PausedBy {
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{cause}")]
-pub struct Pause {
+pub(crate) struct Pause {
     pub by: PausedBy,
     pub cause: String,
     /// What to do before resuming.
@@ -50,25 +50,25 @@ pub struct Pause {
 }
 
 impl Pause {
-    pub fn for_problem(problem: &Problem) -> Self {
+    pub(crate) fn for_problem(problem: &Problem) -> Self {
         Self { by: PausedBy::Outage, cause: problem.story(), hint: Some(problem.hint.clone()) }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, FromRow)]
-pub struct Caps {
+pub(crate) struct Caps {
     pub max_usd: Option<MicroUsd>,
     pub max_tokens: Option<i64>,
 }
 
 impl Caps {
-    pub fn new(max_usd: Option<MicroUsd>, max_tokens: Option<u64>) -> Self {
+    pub(crate) fn new(max_usd: Option<MicroUsd>, max_tokens: Option<u64>) -> Self {
         Self { max_usd, max_tokens: max_tokens.map(|most| most.try_into().unwrap_or(i64::MAX)) }
     }
 }
 
 #[derive(Clone, FromRow)]
-pub struct Stream {
+pub(crate) struct Stream {
     pub id: StreamId,
     #[sqlx(try_from = "String")]
     pub recipe: Hash,
@@ -92,7 +92,7 @@ pub struct Stream {
     pub ended_at: Option<i64>,
 }
 
-pub struct NewStream {
+pub(crate) struct NewStream {
     pub goal: Goal,
     pub k: u32,
     pub recipe: Hash,
@@ -105,21 +105,28 @@ pub struct NewStream {
 }
 
 impl Ledger {
-    pub async fn streams(&self) -> Result<Vec<Stream>> {
+    pub(crate) async fn streams(&self) -> Result<Vec<Stream>> {
         Ok(query_as("SELECT * FROM streams ORDER BY id").fetch_all(&self.readers).await?)
     }
 
-    pub async fn stream(&self, id: StreamId) -> Result<Stream> {
+    pub(crate) async fn stream(&self, id: StreamId) -> Result<Stream> {
         let stream = query_as("SELECT * FROM streams WHERE id = ?").bind(id).fetch_optional(&self.readers).await?;
-        Ok(stream.ok_or_else(|| Problem::bad_input(format!("there is no stream {id}"), "`hone status` lists the streams"))?)
+        Ok(stream
+            .ok_or_else(|| Problem::bad_input(format!("there is no stream {id}"), "`hone status` lists the streams"))?)
     }
 
-    pub async fn latest_stream(&self) -> Result<Option<StreamId>> {
+    pub(crate) async fn latest_stream(&self) -> Result<Option<StreamId>> {
         Ok(query_scalar("SELECT max(id) FROM streams").fetch_one(&self.readers).await?)
     }
 
     /// Adds tasks to a stream, which is made first if it is `new`. One that had run out of tasks runs again.
-    pub async fn admit(&self, id: StreamId, new: Option<NewStream>, sources: &BTreeSet<PathBuf>, tasks: Vec<NewTask>) -> Result<()> {
+    pub(crate) async fn admit(
+        &self,
+        id: StreamId,
+        new: Option<NewStream>,
+        sources: &BTreeSet<PathBuf>,
+        tasks: Vec<NewTask>,
+    ) -> Result<()> {
         let create = new.map(|new| {
             query(
                 "INSERT INTO streams (id, goal, k, recipe, sandbox, out, branch, library_start, same_base, max_usd, max_tokens, sources, entry_mark)
@@ -139,24 +146,29 @@ impl Ledger {
         });
         let rest = [
             query("UPDATE streams SET sources = ? WHERE id = ?").bind(Json(sources.clone())).bind(id),
-            query("UPDATE streams SET state = 'running', ended_at = NULL WHERE id = ? AND state IN ('done', 'failed')").bind(id),
+            query("UPDATE streams SET state = 'running', ended_at = NULL WHERE id = ? AND state IN ('done', 'failed')")
+                .bind(id),
             Note::on_stream(id, EventKind::Stream, format!("{} added", text::count(tasks.len(), "task"))).statement(),
         ];
-        self.write(create.into_iter().chain(rest).chain(tasks.into_iter().map(|task| task.statement(id)))).await.map(drop)
+        self.write(create.into_iter().chain(rest).chain(tasks.into_iter().map(|task| task.statement(id))))
+            .await
+            .map(drop)
     }
 
     /// The first reason stands, except against the user's own, which nothing may lift by itself.
-    pub async fn pause(&self, id: StreamId, pause: &Pause) -> Result<()> {
+    pub(crate) async fn pause(&self, id: StreamId, pause: &Pause) -> Result<()> {
         let update = query(
             "UPDATE streams SET paused_by = ?1, cause = ?2, hint = ?3
              WHERE id = ?4 AND state IN ('running', 'paused') AND (paused_by IS NULL OR ?1 = 'user')",
         );
         let update = update.bind(pause.by).bind(pause.cause.clone()).bind(pause.hint.clone()).bind(id);
-        self.write([update, Note::on_stream(id, EventKind::Stream, format!("pausing: {pause}")).if_changed()]).await.map(drop)
+        self.write([update, Note::on_stream(id, EventKind::Stream, format!("pausing: {pause}")).if_changed()])
+            .await
+            .map(drop)
     }
 
     /// Caps that are given replace the stream's own.
-    pub async fn resume(&self, id: StreamId, caps: Caps) -> Result<()> {
+    pub(crate) async fn resume(&self, id: StreamId, caps: Caps) -> Result<()> {
         let update = query(
             "UPDATE streams SET state = 'running', paused_by = NULL, cause = NULL, hint = NULL, ended_at = NULL,
                     max_usd = coalesce(?, max_usd), max_tokens = coalesce(?, max_tokens) WHERE id = ?",
@@ -165,7 +177,7 @@ impl Ledger {
         self.write([update, Note::on_stream(id, EventKind::Stream, "resumed").statement()]).await.map(drop)
     }
 
-    pub async fn cancel(&self, id: StreamId) -> Result<()> {
+    pub(crate) async fn cancel(&self, id: StreamId) -> Result<()> {
         let statements = [
             query("UPDATE tasks SET state = 'cancelled' WHERE stream = ? AND state IN ('queued', 'running')").bind(id),
             query("UPDATE streams SET state = 'cancelled', paused_by = NULL, cause = NULL, hint = NULL, ended_at = unixepoch() WHERE id = ?").bind(id),
@@ -175,24 +187,31 @@ impl Ledger {
     }
 
     /// Names the state of a stream that has nothing in flight. It stays running if tasks came in meanwhile.
-    pub async fn come_to_rest(&self, id: StreamId) -> Result<()> {
+    pub(crate) async fn come_to_rest(&self, id: StreamId) -> Result<()> {
         let end = query(
             "UPDATE streams SET paused_by = NULL, cause = NULL, hint = NULL, ended_at = unixepoch(),
                     state = iif(EXISTS (SELECT 1 FROM tasks WHERE stream = ?1 AND state = 'failed'), 'failed', 'done')
              WHERE id = ?1 AND state IN ('running', 'paused')
                AND NOT EXISTS (SELECT 1 FROM tasks WHERE stream = ?1 AND state IN ('queued', 'running'))",
         );
-        let pause = query("UPDATE streams SET state = 'paused' WHERE id = ? AND state = 'running' AND paused_by IS NOT NULL");
-        let tell = || query("INSERT INTO events (stream, kind, text) SELECT id, 'stream', state FROM streams WHERE id = ? AND changes()").bind(id);
+        let pause =
+            query("UPDATE streams SET state = 'paused' WHERE id = ? AND state = 'running' AND paused_by IS NOT NULL");
+        let tell = || {
+            query("INSERT INTO events (stream, kind, text) SELECT id, 'stream', state FROM streams WHERE id = ? AND changes()").bind(id)
+        };
         self.write([end.bind(id), tell(), pause.bind(id), tell()]).await.map(drop)
     }
 
     /// Closes whatever an owner that is gone left open. A request that it may have sent stays charged.
-    pub async fn recover(&self) -> Result<()> {
+    pub(crate) async fn recover(&self) -> Result<()> {
         let statements: [Statement; 4] = [
             query("UPDATE requests SET state = 'uncertain' WHERE state = 'held'"),
-            query("UPDATE attempts SET ending = 'cut', cause = 'hone was stopped', ended_at = unixepoch() WHERE ending IS NULL"),
-            query("INSERT INTO events (stream, kind, text) SELECT id, 'stream', 'found interrupted' FROM streams WHERE state = 'running'"),
+            query(
+                "UPDATE attempts SET ending = 'cut', cause = 'hone was stopped', ended_at = unixepoch() WHERE ending IS NULL",
+            ),
+            query(
+                "INSERT INTO events (stream, kind, text) SELECT id, 'stream', 'found interrupted' FROM streams WHERE state = 'running'",
+            ),
             query(
                 "UPDATE streams SET state = 'paused', paused_by = coalesce(paused_by, 'interruption'),
                         cause = coalesce(cause, 'hone was stopped') WHERE state = 'running'",
@@ -201,7 +220,7 @@ impl Ledger {
         self.write(statements).await.map(drop)
     }
 
-    pub async fn mark_collected(&self, id: StreamId) -> Result<()> {
+    pub(crate) async fn mark_collected(&self, id: StreamId) -> Result<()> {
         self.write([query("UPDATE streams SET collected = TRUE WHERE id = ?").bind(id)]).await.map(drop)
     }
 }

@@ -16,7 +16,7 @@ use crate::unit::Unit;
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum TaskState {
+pub(crate) enum TaskState {
     Queued,
     Running,
     Done,
@@ -24,7 +24,7 @@ pub enum TaskState {
     Cancelled,
 }
 
-pub struct NewTask {
+pub(crate) struct NewTask {
     pub visible: Task,
     pub hidden: Hidden,
     pub hash: Hash,
@@ -34,7 +34,7 @@ pub struct NewTask {
 
 /// A task without its hidden part.
 #[derive(Clone, FromRow)]
-pub struct TaskRow {
+pub(crate) struct TaskRow {
     pub id: TaskId,
     pub stream: StreamId,
     /// `domain` and `name` are slugs.
@@ -55,14 +55,14 @@ pub struct TaskRow {
 
 /// Where a task stands in its domain's line.
 #[derive(Clone, Debug, FromRow)]
-pub struct Place {
+pub(crate) struct Place {
     pub id: TaskId,
     pub domain: String,
     pub turn: u32,
 }
 
 #[derive(Clone, Copy, Default, Serialize, FromRow)]
-pub struct TaskCounts {
+pub(crate) struct TaskCounts {
     pub tasks_total: i64,
     pub tasks_done: i64,
     pub tasks_failed: i64,
@@ -88,54 +88,70 @@ impl NewTask {
 }
 
 impl TaskRow {
-    pub fn note(&self, kind: EventKind, text: impl Into<String>) -> Note {
+    pub(crate) fn note(&self, kind: EventKind, text: impl Into<String>) -> Note {
         Note { task: Some(self.id), ..Note::on_stream(self.stream, kind, text) }
     }
 
     /// As the user types it.
-    pub fn address(&self) -> String {
+    pub(crate) fn address(&self) -> String {
         format!("{}/{}/{}", self.stream, self.domain, self.name)
     }
 }
 
 impl Ledger {
-    pub async fn task(&self, id: TaskId) -> Result<TaskRow> {
+    pub(crate) async fn task(&self, id: TaskId) -> Result<TaskRow> {
         Ok(query_as("SELECT * FROM tasks WHERE id = ?").bind(id).fetch_one(&self.readers).await?)
     }
 
-    pub async fn task_named(&self, stream: StreamId, domain: &str, name: &str) -> Result<Option<TaskRow>> {
+    pub(crate) async fn task_named(&self, stream: StreamId, domain: &str, name: &str) -> Result<Option<TaskRow>> {
         let select = query_as("SELECT * FROM tasks WHERE stream = ? AND domain = ? AND name = ?");
         Ok(select.bind(stream).bind(text::slug(domain)).bind(text::slug(name)).fetch_optional(&self.readers).await?)
     }
 
-    pub async fn task_keyed(&self, key: &str, place: i64) -> Result<Option<TaskRow>> {
-        Ok(query_as("SELECT * FROM tasks WHERE key = ? AND key_place = ?").bind(key).bind(place).fetch_optional(&self.readers).await?)
+    pub(crate) async fn task_keyed(&self, key: &str, place: i64) -> Result<Option<TaskRow>> {
+        Ok(query_as("SELECT * FROM tasks WHERE key = ? AND key_place = ?")
+            .bind(key)
+            .bind(place)
+            .fetch_optional(&self.readers)
+            .await?)
     }
 
-    pub async fn stream_keyed(&self, key: &str) -> Result<Option<StreamId>> {
-        Ok(query_scalar("SELECT stream FROM tasks WHERE key = ? LIMIT 1").bind(key).fetch_optional(&self.readers).await?)
+    pub(crate) async fn stream_keyed(&self, key: &str) -> Result<Option<StreamId>> {
+        Ok(query_scalar("SELECT stream FROM tasks WHERE key = ? LIMIT 1")
+            .bind(key)
+            .fetch_optional(&self.readers)
+            .await?)
     }
 
-    pub async fn task_ids(&self, stream: StreamId) -> Result<Vec<TaskId>> {
-        Ok(query_scalar("SELECT id FROM tasks WHERE stream = ? ORDER BY id").bind(stream).fetch_all(&self.readers).await?)
+    pub(crate) async fn task_ids(&self, stream: StreamId) -> Result<Vec<TaskId>> {
+        Ok(query_scalar("SELECT id FROM tasks WHERE stream = ? ORDER BY id")
+            .bind(stream)
+            .fetch_all(&self.readers)
+            .await?)
     }
 
-    pub async fn hidden_part(&self, id: TaskId) -> Result<Hidden> {
-        Ok(query_scalar::<_, Json<Hidden>>("SELECT hidden FROM tasks WHERE id = ?").bind(id).fetch_one(&self.readers).await?.0)
+    pub(crate) async fn hidden_part(&self, id: TaskId) -> Result<Hidden> {
+        Ok(query_scalar::<_, Json<Hidden>>("SELECT hidden FROM tasks WHERE id = ?")
+            .bind(id)
+            .fetch_one(&self.readers)
+            .await?
+            .0)
     }
 
-    pub async fn unended_tasks(&self, stream: StreamId, after: TaskId) -> Result<Vec<Place>> {
-        let select = query_as("SELECT id, domain, turn FROM tasks WHERE stream = ? AND state IN ('queued', 'running') AND id > ? ORDER BY id");
+    pub(crate) async fn unended_tasks(&self, stream: StreamId, after: TaskId) -> Result<Vec<Place>> {
+        let select = query_as(
+            "SELECT id, domain, turn FROM tasks WHERE stream = ? AND state IN ('queued', 'running') AND id > ? ORDER BY id",
+        );
         Ok(select.bind(stream).bind(after).fetch_all(&self.readers).await?)
     }
 
     /// As the tasks and the settings write them.
-    pub async fn domains(&self, stream: StreamId) -> Result<Vec<String>> {
+    pub(crate) async fn domains(&self, stream: StreamId) -> Result<Vec<String>> {
         let select = query_scalar("SELECT visible ->> 'domain' FROM tasks WHERE stream = ? AND turn = 1");
         Ok(select.bind(stream).fetch_all(&self.readers).await?)
     }
 
-    pub async fn task_counts(&self, stream: StreamId) -> Result<TaskCounts> {
+    pub(crate) async fn task_counts(&self, stream: StreamId) -> Result<TaskCounts> {
         let select = query_as(
             "SELECT count(*) tasks_total, count(*) FILTER (WHERE state = 'done') tasks_done,
                     count(*) FILTER (WHERE state = 'failed') tasks_failed, count(*) FILTER (WHERE state = 'cancelled') tasks_cancelled
@@ -145,11 +161,26 @@ impl Ledger {
     }
 
     /// Fixes what a task is served, and makes its whole budget into rows. References come from `reuse`, as far as it has them.
-    pub async fn open_task(&self, task: &TaskRow, units: &[Unit], commit: Option<String>, served: Vec<Served>, reuse: Option<TaskId>) -> Result<()> {
-        let note = task.note(EventKind::Task, format!("started, with {} from the library", text::count(served.len(), "entry")));
-        let open = query("UPDATE tasks SET library_commit = ?, served = ?, state = iif(state = 'queued', 'running', state) WHERE id = ?");
+    pub(crate) async fn open_task(
+        &self,
+        task: &TaskRow,
+        units: &[Unit],
+        commit: Option<String>,
+        served: Vec<Served>,
+        reuse: Option<TaskId>,
+    ) -> Result<()> {
+        let note = task
+            .note(EventKind::Task, format!("started, with {} from the library", text::count(served.len(), "entry")));
+        let open = query(
+            "UPDATE tasks SET library_commit = ?, served = ?, state = iif(state = 'queued', 'running', state) WHERE id = ?",
+        );
         let mut statements = vec![open.bind(commit).bind(Json(served)).bind(task.id), note.statement()];
-        let insert = |unit: &Unit| query("INSERT INTO units (task, kind, number) VALUES (?, ?, ?)").bind(task.id).bind(unit.kind()).bind(unit.number().unwrap_or(1));
+        let insert = |unit: &Unit| {
+            query("INSERT INTO units (task, kind, number) VALUES (?, ?, ?)")
+                .bind(task.id)
+                .bind(unit.kind())
+                .bind(unit.number().unwrap_or(1))
+        };
         statements.extend(units.iter().map(insert));
         let copy = query(
             "UPDATE units SET reused = TRUE, recorded_at = unixepoch(), stamp = old.stamp, outcome = old.outcome FROM units AS old
@@ -160,7 +191,12 @@ impl Ledger {
         self.write(statements).await.map(drop)
     }
 
-    pub async fn finish_task(&self, task: &TaskRow, entry_commit: Option<String>, summary: String) -> Result<()> {
+    pub(crate) async fn finish_task(
+        &self,
+        task: &TaskRow,
+        entry_commit: Option<String>,
+        summary: String,
+    ) -> Result<()> {
         let statements = [
             query("UPDATE entries SET commit_id = ? WHERE task = ?").bind(entry_commit).bind(task.id),
             query("UPDATE tasks SET state = 'done', cause = NULL WHERE id = ?").bind(task.id),
@@ -170,14 +206,15 @@ impl Ledger {
     }
 
     /// Ends a task short, as failed or cancelled. What it has recorded is kept for a retry.
-    pub async fn abandon_task(&self, task: &TaskRow, state: TaskState, cause: Option<String>) -> Result<()> {
-        let note = task.note(EventKind::Task, cause.as_ref().map_or(state.to_string(), |cause| format!("{state}: {cause}")));
+    pub(crate) async fn abandon_task(&self, task: &TaskRow, state: TaskState, cause: Option<String>) -> Result<()> {
+        let note =
+            task.note(EventKind::Task, cause.as_ref().map_or(state.to_string(), |cause| format!("{state}: {cause}")));
         let update = query("UPDATE tasks SET state = ?, cause = ? WHERE id = ? AND state IN ('queued', 'running')");
         self.write([update.bind(state).bind(cause).bind(task.id), note.if_changed()]).await.map(drop)
     }
 
     /// Puts back a stream's failed and cancelled tasks, or only one of them.
-    pub async fn requeue(&self, stream: StreamId, only: Option<TaskId>) -> Result<()> {
+    pub(crate) async fn requeue(&self, stream: StreamId, only: Option<TaskId>) -> Result<()> {
         let tasks = query(
             "UPDATE tasks SET state = iif(served IS NULL, 'queued', 'running'), cause = NULL
              WHERE stream = ?1 AND id = coalesce(?2, id) AND state IN ('failed', 'cancelled')",

@@ -10,7 +10,7 @@ use super::{Ledger, Note, Statement, StreamId, TaskId};
 use crate::unit::Unit;
 
 #[derive(FromRow)]
-pub struct UnitRow {
+pub(crate) struct UnitRow {
     pub id: i64,
     #[sqlx(try_from = "String")]
     pub unit: Unit,
@@ -22,16 +22,16 @@ pub struct UnitRow {
 }
 
 impl UnitRow {
-    pub fn is_recorded(&self) -> bool {
+    pub(crate) fn is_recorded(&self) -> bool {
         self.outcome.is_some()
     }
 
-    pub fn outcome<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+    pub(crate) fn outcome<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         Ok(self.outcome.as_deref().map(serde_json::from_str).transpose()?)
     }
 }
 
-pub struct Recorded<'a, T> {
+pub(crate) struct Recorded<'a, T> {
     pub outcome: &'a T,
     pub fell_back: bool,
     /// The hashes of what the result rests on.
@@ -42,7 +42,7 @@ pub struct Recorded<'a, T> {
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum AttemptEnding {
+pub(crate) enum AttemptEnding {
     Recorded,
     /// By a cap, a pause, a cancel or a kill.
     Cut,
@@ -51,7 +51,7 @@ pub enum AttemptEnding {
 }
 
 #[derive(Serialize, FromRow)]
-pub struct Attempt {
+pub(crate) struct Attempt {
     pub ending: Option<AttemptEnding>,
     pub cause: Option<String>,
     pub started_at: i64,
@@ -60,7 +60,7 @@ pub struct Attempt {
 
 /// Recorded units by class.
 #[derive(Clone, Copy, Debug, Default, Serialize, FromRow)]
-pub struct Tally {
+pub(crate) struct Tally {
     pub rollouts: i64,
     pub rollouts_reused: i64,
     /// The 3k editing ones.
@@ -71,14 +71,14 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn units(self) -> i64 {
+    pub(crate) fn units(self) -> i64 {
         self.rollouts + self.sessions + self.selections + self.reflections
     }
 }
 
 impl Ledger {
     /// In the plan's order.
-    pub async fn units(&self, task: TaskId) -> Result<Vec<UnitRow>> {
+    pub(crate) async fn units(&self, task: TaskId) -> Result<Vec<UnitRow>> {
         let select = query_as(
             "SELECT id, iif(kind IN ('select', 'reflect'), kind, kind || number) unit, reused, stamp, outcome,
                     EXISTS (SELECT 1 FROM attempts WHERE attempts.unit = units.id AND ending IS NULL) in_flight
@@ -87,11 +87,11 @@ impl Ledger {
         Ok(select.bind(task).fetch_all(&self.readers).await?)
     }
 
-    pub async fn attempts(&self, unit: i64) -> Result<Vec<Attempt>> {
+    pub(crate) async fn attempts(&self, unit: i64) -> Result<Vec<Attempt>> {
         Ok(query_as("SELECT * FROM attempts WHERE unit = ? ORDER BY id").bind(unit).fetch_all(&self.readers).await?)
     }
 
-    pub async fn tally(&self, stream: StreamId) -> Result<Tally> {
+    pub(crate) async fn tally(&self, stream: StreamId) -> Result<Tally> {
         let select = query_as(
             "SELECT count(*) FILTER (WHERE class = 'rollout') rollouts, count(*) FILTER (WHERE reused) rollouts_reused,
                     count(*) FILTER (WHERE class = 'session') sessions, count(*) FILTER (WHERE class = 'selection') selections,
@@ -102,7 +102,7 @@ impl Ledger {
     }
 
     /// Each as `DOMAIN/TASK/UNIT`.
-    pub async fn units_in_flight(&self, stream: StreamId) -> Result<Vec<String>> {
+    pub(crate) async fn units_in_flight(&self, stream: StreamId) -> Result<Vec<String>> {
         let select = sqlx::query_scalar(
             "SELECT domain || '/' || name || '/' || iif(kind IN ('select', 'reflect'), kind, kind || number)
              FROM attempts CROSS JOIN units ON units.id = attempts.unit CROSS JOIN tasks ON tasks.id = units.task
@@ -111,26 +111,42 @@ impl Ledger {
         Ok(select.bind(stream).fetch_all(&self.readers).await?)
     }
 
-    pub async fn begin_attempt(&self, unit: i64) -> Result<i64> {
+    pub(crate) async fn begin_attempt(&self, unit: i64) -> Result<i64> {
         self.write([query("INSERT INTO attempts (unit) VALUES (?)").bind(unit)]).await
     }
 
-    pub async fn record<T: Serialize>(&self, attempt: i64, recorded: Recorded<'_, T>, note: Note) -> Result<()> {
+    pub(crate) async fn record<T: Serialize>(&self, attempt: i64, recorded: Recorded<'_, T>, note: Note) -> Result<()> {
         let update = query(
             "UPDATE units SET outcome = ?, fell_back = ?, stamp = ?, recorded_at = unixepoch() WHERE id = (SELECT unit FROM attempts WHERE id = ?)",
         );
-        let update = update.bind(serde_json::to_string(recorded.outcome)?).bind(recorded.fell_back).bind(recorded.stamp.to_string());
-        self.write(closing(attempt, AttemptEnding::Recorded, None).into_iter().chain([update.bind(attempt), note.statement()])).await.map(drop)
+        let update = update
+            .bind(serde_json::to_string(recorded.outcome)?)
+            .bind(recorded.fell_back)
+            .bind(recorded.stamp.to_string());
+        self.write(
+            closing(attempt, AttemptEnding::Recorded, None).into_iter().chain([update.bind(attempt), note.statement()]),
+        )
+        .await
+        .map(drop)
     }
 
-    pub async fn give_up_attempt(&self, attempt: i64, ending: AttemptEnding, cause: String, note: Note) -> Result<()> {
+    pub(crate) async fn give_up_attempt(
+        &self,
+        attempt: i64,
+        ending: AttemptEnding,
+        cause: String,
+        note: Note,
+    ) -> Result<()> {
         self.write(closing(attempt, ending, Some(cause)).into_iter().chain([note.statement()])).await.map(drop)
     }
 }
 
 fn closing(attempt: i64, ending: AttemptEnding, cause: Option<String>) -> [Statement; 2] {
     [
-        query("UPDATE attempts SET ending = ?, cause = ?, ended_at = unixepoch() WHERE id = ?").bind(ending).bind(cause).bind(attempt),
+        query("UPDATE attempts SET ending = ?, cause = ?, ended_at = unixepoch() WHERE id = ?")
+            .bind(ending)
+            .bind(cause)
+            .bind(attempt),
         query("UPDATE requests SET state = 'uncertain' WHERE attempt = ? AND state = 'held'").bind(attempt),
     ]
 }

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use crate::crash;
 use crate::error::Problem;
 
-pub type Statement = Query<'static, Sqlite, SqliteArguments>;
+pub(super) type Statement = Query<'static, Sqlite, SqliteArguments>;
 
 const LARGEST_GROUP: usize = 512;
 
@@ -20,22 +20,33 @@ struct Write {
 }
 
 #[derive(Clone)]
-pub struct Writer {
+pub(super) struct Writer {
     queue: mpsc::UnboundedSender<Write>,
     pub commits: watch::Receiver<u64>,
 }
 
 impl Writer {
-    pub fn start(mut connection: SqliteConnection) -> Self {
+    pub(super) fn start(mut connection: SqliteConnection) -> Self {
         let (queue, mut writes) = mpsc::unbounded_channel::<Write>();
         let (committed, commits) = watch::channel(0);
         tokio::spawn(async move {
             let (mut group, mut closing) = (Vec::new(), false);
             while !closing && writes.recv_many(&mut group, LARGEST_GROUP).await > 0 {
-                let (batches, waiters): (Vec<_>, Vec<_>) = group.drain(..).map(|write| (write.statements, write.done)).unzip();
+                let (batches, waiters): (Vec<_>, Vec<_>) =
+                    group.drain(..).map(|write| (write.statements, write.done)).unzip();
                 closing = batches.iter().any(Vec::is_empty);
                 let results = commit(&mut connection, batches).await.unwrap_or_else(|error| {
-                    waiters.iter().map(|_| Err(Problem::new("the ledger cannot be written", "check that its disk has room, then run `hone resume`").because(&error).into())).collect()
+                    waiters
+                        .iter()
+                        .map(|_| {
+                            Err(Problem::new(
+                                "the ledger cannot be written",
+                                "check that its disk has room, then run `hone resume`",
+                            )
+                            .because(&error)
+                            .into())
+                        })
+                        .collect()
                 });
                 committed.send_modify(|count| *count += 1);
                 for (waiter, result) in waiters.into_iter().zip(results) {
@@ -48,13 +59,13 @@ impl Writer {
     }
 
     /// Once this has been polled, the write happens even if the caller stops waiting.
-    pub async fn write(&self, statements: Vec<Statement>) -> Result<i64> {
+    pub(super) async fn write(&self, statements: Vec<Statement>) -> Result<i64> {
         let (done, result) = oneshot::channel();
         let _ = self.queue.send(Write { statements, done });
         result.await.map_err(|_| anyhow!("the ledger is closed"))?
     }
 
-    pub async fn close(&self) {
+    pub(super) async fn close(&self) {
         let _ = self.write(Vec::new()).await;
         self.queue.closed().await;
     }
@@ -86,7 +97,12 @@ async fn apply(connection: &mut SqliteConnection, statements: Vec<Statement>) ->
     for statement in statements {
         match statement.execute(&mut *connection).await {
             Ok(done) => first_row = first_row.or(Some(done.last_insert_rowid())),
-            Err(sqlx::Error::Database(error)) if error.code().and_then(|code| code.parse::<i32>().ok()).is_some_and(|code| code & 0xff == SQLITE_CONSTRAINT) => {
+            Err(sqlx::Error::Database(error))
+                if error
+                    .code()
+                    .and_then(|code| code.parse::<i32>().ok())
+                    .is_some_and(|code| code & 0xff == SQLITE_CONSTRAINT) =>
+            {
                 run(connection, "ROLLBACK TO write; RELEASE write").await?;
                 return Ok(Err(anyhow!("the ledger refused a write: {}", error.message())));
             }

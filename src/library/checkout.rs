@@ -17,13 +17,19 @@ const MARKER: &str = "hone-writing";
 
 impl Library {
     /// For a new owner of the project.
-    pub fn recover(&self) -> Result<()> {
+    pub(crate) fn recover(&self) -> Result<()> {
         if !self.exists() || !self.git_file(MARKER).is_ok_and(|marker| marker.exists()) {
             return Ok(());
         }
         let repository = self.open()?;
-        let refs = walkdir::WalkDir::new(repository.commondir().join("refs/heads")).into_iter().flatten().map(walkdir::DirEntry::into_path);
-        for lock in refs.filter(|path| path.extension().is_some_and(|extension| extension == "lock")).chain([repository.path().join("index.lock")]) {
+        let refs = walkdir::WalkDir::new(repository.commondir().join("refs/heads"))
+            .into_iter()
+            .flatten()
+            .map(walkdir::DirEntry::into_path);
+        for lock in refs
+            .filter(|path| path.extension().is_some_and(|extension| extension == "lock"))
+            .chain([repository.path().join("index.lock")])
+        {
             let _ = fs::remove_file(lock);
         }
         self.catch_up(&repository)
@@ -46,12 +52,17 @@ impl Library {
             let mut index = repository.index()?;
             for change in repository.diff_tree_to_tree(Some(&old), Some(&new), None)?.deltas() {
                 // hone only adds and rewrites plain files. The rest are the user's commits, which git has checked out.
-                let Some(path) = change.new_file().path().filter(|_| matches!(change.new_file().mode(), FileMode::Blob | FileMode::BlobExecutable)) else {
+                let Some(path) = change
+                    .new_file()
+                    .path()
+                    .filter(|_| matches!(change.new_file().mode(), FileMode::Blob | FileMode::BlobExecutable))
+                else {
                     continue;
                 };
                 let before = Some(change.old_file().id()).filter(|id| !id.is_zero());
                 if content_id(&self.folder.join(path)) == before {
-                    self.write_file(repository, path, &change).with_context(|| format!("cannot write {}", path.display()))?;
+                    self.write_file(repository, path, &change)
+                        .with_context(|| format!("cannot write {}", path.display()))?;
                 }
                 if index.get_path(path, 0).map(|staged| staged.id) == before {
                     index.add(&staged(&change))?;
@@ -81,5 +92,18 @@ fn content_id(path: &Path) -> Option<Oid> {
 fn staged(change: &DiffDelta<'_>) -> IndexEntry {
     let (file, never) = (change.new_file(), IndexTime::new(0, 0));
     let path = file.path_bytes().unwrap_or_default().into();
-    IndexEntry { ctime: never, mtime: never, dev: 0, ino: 0, mode: file.mode().into(), uid: 0, gid: 0, file_size: 0, id: file.id(), flags: 0, flags_extended: 0, path }
+    IndexEntry {
+        ctime: never,
+        mtime: never,
+        dev: 0,
+        ino: 0,
+        mode: file.mode().into(),
+        uid: 0,
+        gid: 0,
+        file_size: 0,
+        id: file.id(),
+        flags: 0,
+        flags_extended: 0,
+        path,
+    }
 }

@@ -15,9 +15,9 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use git2::{ConfigLevel, ErrorCode, IndexAddOption, Oid, Repository, RepositoryInitOptions};
 
-pub use self::read::{Entry, Request};
 use self::read::Lesson;
-pub use self::write::NewEntry;
+pub(crate) use self::read::{Entry, Request};
+pub(crate) use self::write::NewEntry;
 use crate::error::Problem;
 use crate::text;
 
@@ -27,51 +27,61 @@ const OWN_CONFIG: &str = "hone.config";
 
 /// `main`, or an experiment's `exp/NAME/main`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Branch(pub String);
+pub(crate) struct Branch(pub String);
 
 impl Branch {
-    pub fn of(experiment: Option<&str>) -> Self {
+    pub(crate) fn of(experiment: Option<&str>) -> Self {
         Self(experiment.map_or("main".into(), |name| format!("exp/{}/main", text::slug(name))))
     }
 
-    pub fn experiment(&self) -> Option<&str> {
+    pub(crate) fn experiment(&self) -> Option<&str> {
         self.0.strip_prefix("exp/")?.strip_suffix("/main")
     }
 
     /// The branch that holds an entry's adopted tree.
-    pub fn adopted(&self, entry: &str) -> String {
+    pub(crate) fn adopted(&self, entry: &str) -> String {
         format!("{}adopted/{entry}", self.0.strip_suffix("main").unwrap_or_default())
     }
 }
 
-pub struct Library {
+pub(crate) struct Library {
     folder: PathBuf,
     /// By the id of their entry's tree, so that a large library is parsed once.
     lessons: Mutex<HashMap<Oid, Arc<Lesson>>>,
 }
 
 impl Library {
-    pub fn at(folder: PathBuf) -> Self {
+    pub(crate) fn at(folder: PathBuf) -> Self {
         Self { folder, lessons: Mutex::default() }
     }
 
-    pub fn exists(&self) -> bool {
+    pub(crate) fn exists(&self) -> bool {
         self.folder.join(".git").exists()
     }
 
     /// Whether the folder began as a library, and is not something else of that name.
-    pub fn is_hones(&self) -> bool {
-        std::fs::read_to_string(self.folder.join("README.md")).is_ok_and(|readme| readme.lines().next() == README.lines().next())
+    pub(crate) fn is_hones(&self) -> bool {
+        std::fs::read_to_string(self.folder.join("README.md"))
+            .is_ok_and(|readme| readme.lines().next() == README.lines().next())
     }
 
     /// Makes the repository if there is none. Files that the folder already holds become its first commit.
-    pub fn create(&self) -> Result<()> {
+    pub(crate) fn create(&self) -> Result<()> {
         if Repository::open(&self.folder).is_err() {
-            let foreign = self.folder.read_dir().is_ok_and(|files| files.flatten().any(|file| file.file_name() != ".git")) && !self.is_hones();
+            let foreign =
+                self.folder.read_dir().is_ok_and(|files| files.flatten().any(|file| file.file_name() != ".git"))
+                    && !self.is_hones();
             if foreign {
-                return Err(Problem::bad_input(format!("{} is not a hone library", self.folder.display()), "move it aside, or run with --no-library").into());
+                return Err(Problem::bad_input(
+                    format!("{} is not a hone library", self.folder.display()),
+                    "move it aside, or run with --no-library",
+                )
+                .into());
             }
-            Repository::init_opts(&self.folder, RepositoryInitOptions::new().initial_head("main").external_template(false))?;
+            Repository::init_opts(
+                &self.folder,
+                RepositoryInitOptions::new().initial_head("main").external_template(false),
+            )?;
         }
         // The ledger will say that an entry is in git, so git must not lose it to a power cut.
         std::fs::write(self.git_file(OWN_CONFIG)?, "[core]\nfsyncObjectFiles = true\n")?;
@@ -92,13 +102,13 @@ impl Library {
     }
 
     /// The commit that a branch is at, if there is such a branch.
-    pub fn tip(&self, branch: &Branch) -> Result<Option<String>> {
+    pub(crate) fn tip(&self, branch: &Branch) -> Result<Option<String>> {
         let tip = if self.exists() { tip(&self.open()?, &branch.0)? } else { None };
         Ok(tip.map(|commit| commit.to_string()))
     }
 
     /// The tip of a stream's branch. An experiment's is made from `start` on first use.
-    pub fn enter(&self, branch: &Branch, start: Option<&str>) -> Result<String> {
+    pub(crate) fn enter(&self, branch: &Branch, start: Option<&str>) -> Result<String> {
         let repository = self.open()?;
         if let (Some(_), None, Some(start)) = (branch.experiment(), tip(&repository, &branch.0)?, start) {
             repository.reference(&full(&branch.0), start.parse()?, false, "fork")?;
@@ -107,7 +117,7 @@ impl Library {
     }
 
     /// `main` first, then the experiments.
-    pub fn branches(&self) -> Result<Vec<Branch>> {
+    pub(crate) fn branches(&self) -> Result<Vec<Branch>> {
         let mut branches = vec![Branch::of(None)];
         if self.exists() {
             for reference in self.open()?.references_glob("refs/heads/exp/*/main")? {
@@ -118,14 +128,15 @@ impl Library {
         Ok(branches)
     }
 
-    pub fn holds_commit(&self, commit: &str) -> bool {
+    pub(crate) fn holds_commit(&self, commit: &str) -> bool {
         self.open().is_ok_and(|repository| commit.parse().is_ok_and(|id| repository.find_commit(id).is_ok()))
     }
 
     fn open(&self) -> Result<Repository> {
         let repository = Repository::open(&self.folder).map_err(|error| {
             let hint = "restore it from a backup, or run with --no-library";
-            Problem::new(format!("{} cannot be opened as a git repository", self.folder.display()), hint).because(error.message())
+            Problem::new(format!("{} cannot be opened as a git repository", self.folder.display()), hint)
+                .because(error.message())
         })?;
         repository.config()?.add_file(&repository.path().join(OWN_CONFIG), ConfigLevel::App, false)?;
         Ok(repository)
@@ -149,7 +160,8 @@ fn tip(repository: &Repository, branch: &str) -> Result<Option<Oid>> {
 
 fn existing_tip(repository: &Repository, branch: &Branch) -> Result<Oid> {
     let hint = format!("restore it: git -C library branch {} COMMIT", branch.0);
-    Ok(tip(repository, &branch.0)?.ok_or_else(|| Problem::new(format!("the library has no branch {}", branch.0), hint))?)
+    Ok(tip(repository, &branch.0)?
+        .ok_or_else(|| Problem::new(format!("the library has no branch {}", branch.0), hint))?)
 }
 
 #[cfg(test)]

@@ -18,12 +18,12 @@ use crate::{harness, text};
 
 const LARGEST_EXPERIENCE: usize = 1 << 20;
 
-pub struct Lesson {
+pub(crate) struct Lesson {
     pub experience: Experience,
     words: Words,
 }
 
-pub struct Entry {
+pub(crate) struct Entry {
     /// `DOMAIN/TASK`.
     pub id: String,
     pub lesson: Arc<Lesson>,
@@ -31,12 +31,12 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.id.split_once('/').map_or("", |(_, name)| name)
     }
 }
 
-pub struct Shelf<T> {
+pub(crate) struct Shelf<T> {
     pub entries: Vec<T>,
     /// Each names an entry and says what is wrong with it.
     pub skipped: Vec<String>,
@@ -49,7 +49,7 @@ impl<T> Default for Shelf<T> {
 }
 
 /// What a task asks of the library.
-pub struct Request<'a> {
+pub(crate) struct Request<'a> {
     pub commit: &'a str,
     pub domain: &'a str,
     pub prompt: &'a str,
@@ -58,14 +58,14 @@ pub struct Request<'a> {
     pub tripwire: &'a Tripwire,
 }
 
-pub struct Adoption {
+pub(crate) struct Adoption {
     pub branch: String,
     pub base: Tree,
 }
 
 impl Library {
     /// The entries of one domain, or of all, by name.
-    pub fn list(&self, branch: &Branch, domain: Option<&str>) -> Result<Shelf<Entry>> {
+    pub(crate) fn list(&self, branch: &Branch, domain: Option<&str>) -> Result<Shelf<Entry>> {
         let repository = self.open()?;
         let root = repository.find_commit(existing_tip(&repository, branch)?)?.tree()?;
         let mut all = Shelf::default();
@@ -78,7 +78,7 @@ impl Library {
     }
 
     /// Copies the entries most relevant to a task into the store.
-    pub fn serve(&self, request: &Request<'_>, store: &Store) -> Result<Shelf<Served>> {
+    pub(crate) fn serve(&self, request: &Request<'_>, store: &Store) -> Result<Shelf<Served>> {
         let repository = self.open()?;
         let root = repository.find_commit(request.commit.parse()?)?.tree()?;
         let Shelf { mut entries, skipped } = self.shelf(&repository, &root, request.domain)?;
@@ -95,7 +95,11 @@ impl Library {
             match screened(&repository, *tree, &draft, request) {
                 Ok(files) => {
                     store.take_from(&draft, draft.hashes())?;
-                    served.entries.push(Served { id: id.clone(), cue: lesson.experience.lesson.cue.clone(), files: store.put(&files)? });
+                    served.entries.push(Served {
+                        id: id.clone(),
+                        cue: lesson.experience.lesson.cue.clone(),
+                        files: store.put(&files)?,
+                    });
                 }
                 // A disk that fails says nothing about the entry.
                 Err(error) if error.chain().any(|cause| cause.is::<std::io::Error>()) => return Err(error),
@@ -105,37 +109,47 @@ impl Library {
         Ok(served)
     }
 
-    pub fn has(&self, branch: &Branch, entry: &str) -> Result<bool> {
+    pub(crate) fn has(&self, branch: &Branch, entry: &str) -> Result<bool> {
         let repository = self.open()?;
         let in_tree = entry_tree(&repository, branch, entry)?.is_some();
         Ok(in_tree || tip(&repository, &branch.adopted(entry))?.is_some())
     }
 
-    pub fn files(&self, branch: &Branch, entry: &str, store: &Store, limits: &Limits) -> Result<Tree> {
+    pub(crate) fn files(&self, branch: &Branch, entry: &str, store: &Store, limits: &Limits) -> Result<Tree> {
         let repository = self.open()?;
         let tree = entry_tree(&repository, branch, entry)?.ok_or_else(|| self.absent(branch, entry))?;
-        objects::read_tree(&repository, tree, store, quota(limits)).with_context(|| format!("the entry {entry} is malformed"))
+        objects::read_tree(&repository, tree, store, quota(limits))
+            .with_context(|| format!("the entry {entry} is malformed"))
     }
 
     /// An entry as the commit that wrote it has it.
-    pub fn files_at(&self, commit: &str, entry: &str, store: &Store, limits: &Limits) -> Result<Tree> {
+    pub(crate) fn files_at(&self, commit: &str, entry: &str, store: &Store, limits: &Limits) -> Result<Tree> {
         let repository = self.open()?;
         let tree = repository.find_commit(commit.parse()?)?.tree()?.get_path(Path::new(entry))?.id();
         objects::read_tree(&repository, tree, store, quota(limits))
     }
 
     /// Where an entry's tree was adopted. An entry that came with a fork or a clone has its branch elsewhere.
-    pub fn adoption(&self, branch: &Branch, entry: &str, store: &Store, limits: &Limits) -> Result<Option<Adoption>> {
+    pub(crate) fn adoption(
+        &self,
+        branch: &Branch,
+        entry: &str,
+        store: &Store,
+        limits: &Limits,
+    ) -> Result<Option<Adoption>> {
         let repository = self.open()?;
         let Some(files) = entry_tree(&repository, branch, entry)? else { return Ok(None) };
-        let Some(harness) = repository.find_tree(files)?.get_name("harness").map(|item| item.id()) else { return Ok(None) };
+        let Some(harness) = repository.find_tree(files)?.get_name("harness").map(|item| item.id()) else {
+            return Ok(None);
+        };
         let mut candidates = Vec::new();
         for reference in repository.references_glob(&format!("refs/*/adopted/{entry}"))? {
             let reference = reference?;
             candidates.push((reference.shorthand()?.to_owned(), reference.peel_to_commit()?));
         }
         let own = branch.adopted(entry);
-        let best = candidates.into_iter().min_by_key(|(name, commit)| (*name != own, commit.tree_id() != harness, name.len()));
+        let best =
+            candidates.into_iter().min_by_key(|(name, commit)| (*name != own, commit.tree_id() != harness, name.len()));
         let Some((branch, commit)) = best else { return Ok(None) };
         let base = objects::read_tree(&repository, commit.parent(0)?.tree_id(), store, quota(limits))?;
         Ok(Some(Adoption { branch, base }))
@@ -146,7 +160,11 @@ impl Library {
         let Some((_, folder)) = folders(root).find(|(name, _)| name == domain) else { return Ok(shelf) };
         for (name, tree) in folders(&repository.find_tree(folder)?) {
             let id = format!("{domain}/{name}");
-            let named_safely = if text::slug(&name) == name { Ok(()) } else { Err(anyhow::anyhow!("its folder should be named {}", text::slug(&name))) };
+            let named_safely = if text::slug(&name) == name {
+                Ok(())
+            } else {
+                Err(anyhow::anyhow!("its folder should be named {}", text::slug(&name)))
+            };
             match named_safely.and_then(|()| self.lesson(repository, tree)) {
                 Ok(lesson) => shelf.entries.push(Entry { id, lesson, tree }),
                 Err(error) => shelf.skipped.push(text::headline(&format!("{id}: {error:#}"), 400)),
@@ -161,17 +179,30 @@ impl Library {
         if let Some(lesson) = known.get(&entry) {
             return Ok(lesson.clone());
         }
-        let file = repository.find_tree(entry)?.get_name(experience::FILE).with_context(|| format!("it has no {}", experience::FILE))?.id();
-        ensure!(repository.odb()?.read_header(file)?.0 <= LARGEST_EXPERIENCE, "its {} has more than 1 MiB", experience::FILE);
+        let file = repository
+            .find_tree(entry)?
+            .get_name(experience::FILE)
+            .with_context(|| format!("it has no {}", experience::FILE))?
+            .id();
+        ensure!(
+            repository.odb()?.read_header(file)?.0 <= LARGEST_EXPERIENCE,
+            "its {} has more than 1 MiB",
+            experience::FILE
+        );
         let blob = repository.find_blob(file)?;
         let document = text::decode(blob.content()).context(text::NOT_TEXT);
-        let experience = document.and_then(|document| Experience::parse(&text::unix_lines(&document))).context(experience::FILE)?;
-        let words = relevance::words(&format!("{} {} {}", experience.task, experience.lesson.cue, experience.lesson.lesson));
+        let experience =
+            document.and_then(|document| Experience::parse(&text::unix_lines(&document))).context(experience::FILE)?;
+        let words =
+            relevance::words(&format!("{} {} {}", experience.task, experience.lesson.cue, experience.lesson.lesson));
         Ok(known.entry(entry).or_insert(Arc::new(Lesson { experience, words })).clone())
     }
 
     fn absent(&self, branch: &Branch, entry: &str) -> Problem {
-        let ids: Vec<String> = self.list(branch, None).map(|shelf| shelf.entries.into_iter().map(|entry| entry.id).collect()).unwrap_or_default();
+        let ids: Vec<String> = self
+            .list(branch, None)
+            .map(|shelf| shelf.entries.into_iter().map(|entry| entry.id).collect())
+            .unwrap_or_default();
         let what = format!("the library's branch {} has no entry {}", branch.0, text::headline(entry, 100));
         let problem = Problem::bad_input(what, "`hone library list` lists the entries");
         match text::nearest(entry, ids.iter().map(String::as_str)) {
@@ -184,7 +215,10 @@ impl Library {
 fn screened(repository: &Repository, tree: Oid, store: &Store, request: &Request<'_>) -> Result<Tree> {
     let files = objects::read_tree(repository, tree, store, quota(request.limits))?;
     for (path, &blob) in files.iter() {
-        ensure!(!request.tripwire.finds_in_file(store, path, blob)?, "{path} looks like a grader's verdict, or holds one");
+        ensure!(
+            !request.tripwire.finds_in_file(store, path, blob)?,
+            "{path} looks like a grader's verdict, or holds one"
+        );
     }
     Ok(files)
 }
@@ -192,7 +226,11 @@ fn screened(repository: &Repository, tree: Oid, store: &Store, request: &Request
 /// A harness, and room for the files that describe it.
 fn quota(limits: &Limits) -> Quota {
     let harness = harness::quota(limits);
-    Quota { bytes: harness.bytes.saturating_add(2 * LARGEST_EXPERIENCE as u64), files: harness.files.saturating_add(16), ..harness }
+    Quota {
+        bytes: harness.bytes.saturating_add(2 * LARGEST_EXPERIENCE as u64),
+        files: harness.files.saturating_add(16),
+        ..harness
+    }
 }
 
 fn entry_tree(repository: &Repository, branch: &Branch, entry: &str) -> Result<Option<Oid>> {
@@ -203,6 +241,7 @@ fn entry_tree(repository: &Repository, branch: &Branch, entry: &str) -> Result<O
 
 /// Without those that start with a dot, which belong to other tools.
 fn folders<'a>(tree: &'a git2::Tree<'_>) -> impl Iterator<Item = (String, Oid)> + 'a {
-    let folders = tree.iter().filter(|item| item.kind() == Some(ObjectType::Tree) && !item.name_bytes().starts_with(b"."));
+    let folders =
+        tree.iter().filter(|item| item.kind() == Some(ObjectType::Tree) && !item.name_bytes().starts_with(b"."));
     folders.map(|item| (String::from_utf8_lossy(item.name_bytes()).into_owned(), item.id()))
 }

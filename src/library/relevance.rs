@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-pub type Words = BTreeSet<String>;
+pub(super) type Words = BTreeSet<String>;
 
 /// Scripts without spaces are cut into pairs of characters.
-pub fn words(text: &str) -> Words {
+pub(super) fn words(text: &str) -> Words {
     let mut words = Words::new();
     for word in text.to_lowercase().split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
         let characters: Vec<char> = word.chars().collect();
@@ -19,8 +19,9 @@ pub fn words(text: &str) -> Words {
 }
 
 /// The places of the documents, best first. Equals keep their order.
-pub fn rank(query: &Words, documents: &[&Words]) -> Vec<usize> {
-    let shared: Vec<Vec<&String>> = documents.iter().map(|words| words.iter().filter(|word| query.contains(*word)).collect()).collect();
+pub(super) fn rank(query: &Words, documents: &[&Words]) -> Vec<usize> {
+    let shared: Vec<Vec<&String>> =
+        documents.iter().map(|words| words.iter().filter(|word| query.contains(*word)).collect()).collect();
     let mut holders = std::collections::HashMap::<&String, f64>::new();
     for word in shared.iter().flatten() {
         *holders.entry(word).or_default() += 1.0;

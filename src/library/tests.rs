@@ -30,14 +30,31 @@ impl Fixture {
         files.extend(tree_of(&self.store, extra).iter().map(|(path, blob)| (path.clone(), *blob)));
         let base = tree_of(&self.store, &[("system.md", "")]);
         let (branch, recent) = (Branch::of(None), vec![name.into()]);
-        let entry = NewEntry { branch: &branch, domain: "d", name, files, experience: &experience, base_name: "harness".into(), base, recent };
+        let entry = NewEntry {
+            branch: &branch,
+            domain: "d",
+            name,
+            files,
+            experience: &experience,
+            base_name: "harness".into(),
+            base,
+            recent,
+        };
         self.library.commit(&entry, &self.store).unwrap()
     }
 
     fn serve(&self, prompt: &str, most: usize) -> (Vec<String>, Vec<String>) {
         let commit = self.library.tip(&Branch::of(None)).unwrap().unwrap();
-        let (limits, tripwire) = (Limits { library_entries: most, ..Limits::default() }, Tripwire::new(&Verdicts::default()).unwrap());
-        let request = Request { commit: &commit, domain: "d", prompt, withheld: HashSet::new(), limits: &limits, tripwire: &tripwire };
+        let (limits, tripwire) =
+            (Limits { library_entries: most, ..Limits::default() }, Tripwire::new(&Verdicts::default()).unwrap());
+        let request = Request {
+            commit: &commit,
+            domain: "d",
+            prompt,
+            withheld: HashSet::new(),
+            limits: &limits,
+            tripwire: &tripwire,
+        };
         let shelf = self.library.serve(&request, &self.store).unwrap();
         (shelf.entries.into_iter().map(|entry| entry.id).collect(), shelf.skipped)
     }
@@ -46,7 +63,12 @@ impl Fixture {
 #[test]
 fn the_most_relevant_entries_are_served_out_of_all() {
     let fixture = Fixture::new();
-    for (name, cue) in [("a", "the ledger has credits"), ("b", "the contract has a lien"), ("c", "the 請求書 has dates"), ("e", "the ledger is long")] {
+    for (name, cue) in [
+        ("a", "the ledger has credits"),
+        ("b", "the contract has a lien"),
+        ("c", "the 請求書 has dates"),
+        ("e", "the ledger is long"),
+    ] {
         fixture.add(name, cue, &[]);
     }
     assert_eq!(fixture.serve("Total the credits in the ledger", 2).0, ["d/a", "d/e"]);

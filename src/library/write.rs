@@ -14,7 +14,7 @@ use crate::{crash, text};
 
 const TRAILER: &str = "Hone-Entry: ";
 
-pub struct NewEntry<'a> {
+pub(crate) struct NewEntry<'a> {
     pub branch: &'a Branch,
     pub domain: &'a str,
     pub name: &'a str,
@@ -28,7 +28,7 @@ pub struct NewEntry<'a> {
 
 impl NewEntry<'_> {
     /// How many entries `INDEX.md` lists.
-    pub const INDEXED: u32 = 200;
+    pub(crate) const INDEXED: u32 = 200;
 
     fn id(&self) -> String {
         format!("{}/{}", self.domain, self.name)
@@ -37,7 +37,11 @@ impl NewEntry<'_> {
     fn message(&self, subject: &str) -> String {
         let Lesson { cue, lesson, evidence, confidence } = &self.experience.lesson;
         let fields = [("Lesson", lesson), ("When", cue), ("Evidence", evidence), ("Confidence", confidence)];
-        let body: String = fields.iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| format!("{name}: {text}\n")).collect();
+        let body: String = fields
+            .iter()
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(name, text)| format!("{name}: {text}\n"))
+            .collect();
         let paragraphs = [subject, body.trim_end(), &format!("{TRAILER}{}", self.id())].map(text::printable);
         paragraphs.into_iter().filter(|paragraph| !paragraph.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
     }
@@ -45,7 +49,7 @@ impl NewEntry<'_> {
 
 impl Library {
     /// The caller lets one commit run at a time. Returns the commit on the entry's library branch.
-    pub fn commit(&self, entry: &NewEntry<'_>, store: &Store) -> Result<String> {
+    pub(crate) fn commit(&self, entry: &NewEntry<'_>, store: &Store) -> Result<String> {
         let repository = self.open()?;
         self.begin_writing(&repository)?;
         if entry.experience.adopted {
@@ -57,7 +61,8 @@ impl Library {
         let commit = loop {
             let parent = existing_tip(&repository, entry.branch)?;
             let tree = self.with_entry(&repository, parent, entry, files)?;
-            let commit = objects::commit(&repository, tree, Some(parent), &entry.message(&format!("{}: {verb}", entry.id())))?;
+            let commit =
+                objects::commit(&repository, tree, Some(parent), &entry.message(&format!("{}: {verb}", entry.id())))?;
             match repository.reference_matching(&full(&entry.branch.0), commit, true, parent, "entry") {
                 // The user committed meanwhile.
                 Err(error) if error.code() == ErrorCode::Modified => {}
@@ -70,7 +75,7 @@ impl Library {
     }
 
     /// The commit after `since` that wrote an entry, even if the user has reverted it.
-    pub fn find_commit(&self, branch: &Branch, entry: &str, since: Option<&str>) -> Result<Option<String>> {
+    pub(crate) fn find_commit(&self, branch: &Branch, entry: &str, since: Option<&str>) -> Result<Option<String>> {
         let repository = self.open()?;
         let mut history = repository.revwalk()?;
         history.push(existing_tip(&repository, branch)?)?;
@@ -100,7 +105,11 @@ impl Library {
         let others = self.shelf(repository, &root, entry.domain)?.entries;
         let mut update = TreeUpdateBuilder::new();
         update.upsert(entry.id(), files, FileMode::Tree);
-        update.upsert(format!("{}/INDEX.md", entry.domain), repository.blob(index(entry, &others)?.as_bytes())?, FileMode::Blob);
+        update.upsert(
+            format!("{}/INDEX.md", entry.domain),
+            repository.blob(index(entry, &others)?.as_bytes())?,
+            FileMode::Blob,
+        );
         Ok(update.create_updated(repository, &root)?)
     }
 }
@@ -118,7 +127,8 @@ fn adopt(repository: &Repository, entry: &NewEntry<'_>, store: &Store) -> Result
 fn snapshot(repository: &Repository, name: &str, tree: Oid) -> Result<Oid> {
     let branch = format!("base/{name}");
     let latest = tip(repository, &branch)?;
-    let mut history = std::iter::successors(latest.map(|id| repository.find_commit(id)).transpose()?, |commit| commit.parent(0).ok());
+    let mut history =
+        std::iter::successors(latest.map(|id| repository.find_commit(id)).transpose()?, |commit| commit.parent(0).ok());
     if let Some(known) = history.find(|commit| commit.tree_id() == tree) {
         return Ok(known.id());
     }
@@ -130,7 +140,8 @@ fn snapshot(repository: &Repository, name: &str, tree: Oid) -> Result<Oid> {
 /// Sorted by cue and name, so that the order in which tasks finished leaves no trace.
 fn index(new: &NewEntry<'_>, others: &[Entry]) -> Result<String> {
     let age: HashMap<&str, usize> = new.recent.iter().map(String::as_str).zip(0..).collect();
-    let others = others.iter().filter(|entry| entry.name() != new.name).map(|entry| (entry.name(), &entry.lesson.experience));
+    let others =
+        others.iter().filter(|entry| entry.name() != new.name).map(|entry| (entry.name(), &entry.lesson.experience));
     let mut entries: Vec<(&str, &Experience)> = others.chain([(new.name, new.experience)]).collect();
     entries.sort_by_key(|(name, _)| age.get(name).copied().unwrap_or(usize::MAX));
     entries.truncate(NewEntry::INDEXED as usize);
@@ -138,8 +149,14 @@ fn index(new: &NewEntry<'_>, others: &[Entry]) -> Result<String> {
     let mut by_cue = BTreeMap::<String, String>::new();
     for (name, Experience { adopted, lesson, .. }) in entries {
         let cue = if lesson.cue.is_empty() { "No lesson".into() } else { text::headline(&lesson.cue, 200) };
-        let line = format!("- [{name}]({name}/EXPERIENCE.md), {}. {}", if *adopted { "adopted" } else { "kept" }, text::headline(&lesson.lesson, 200));
+        let line = format!(
+            "- [{name}]({name}/EXPERIENCE.md), {}. {}",
+            if *adopted { "adopted" } else { "kept" },
+            text::headline(&lesson.lesson, 200)
+        );
         writeln!(by_cue.entry(cue).or_default(), "{}", line.trim_end())?;
     }
-    Ok(by_cue.into_iter().fold(format!("# {}\n", new.domain), |page, (cue, lines)| format!("{page}\n## {cue}\n\n{lines}")))
+    Ok(by_cue
+        .into_iter()
+        .fold(format!("# {}\n", new.domain), |page, (cue, lines)| format!("{page}\n## {cue}\n\n{lines}")))
 }

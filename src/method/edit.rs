@@ -83,7 +83,16 @@ impl Work<'_> {
         }
         let Reply { mut notes, mut decisions, .. } = match verdict {
             Ok(reply) => reply,
-            Err(why) => return Ok(Edit { start, harness: start, notes: String::new(), decisions: Vec::new(), retried, fallback: Some(why) }),
+            Err(why) => {
+                return Ok(Edit {
+                    start,
+                    harness: start,
+                    notes: String::new(),
+                    decisions: Vec::new(),
+                    retried,
+                    fallback: Some(why),
+                });
+            }
         };
         for text in decisions.iter_mut().map(|decision| &mut decision.reason).chain([&mut notes]) {
             self.strict_tripwire.mask(text);
@@ -105,12 +114,14 @@ impl Editor<'_> {
         let (reply, left) = session.run::<Reply>(layout, error).await?;
         self.tree = left.files.subtree(HARNESS_FOLDER);
 
-        let mut problems: Vec<String> = left.skipped.iter().map(|skipped| format!("{skipped}; it was dropped")).collect();
+        let mut problems: Vec<String> =
+            left.skipped.iter().map(|skipped| format!("{skipped}; it was dropped")).collect();
         let reply = reply.map_err(|why| problems.push(why)).unwrap_or_default();
         problems.extend(self.start_from(reply.start_from.as_deref())?);
         let earlier = self.applied.clone();
         for change in reply.edits.iter().filter(|change| !earlier.contains(change)) {
-            problems.extend(self.apply(change)?.err().map(|why| format!("{}: {why}", text::headline(&change.path, 100))));
+            problems
+                .extend(self.apply(change)?.err().map(|why| format!("{}: {why}", text::headline(&change.path, 100))));
         }
         problems.extend(reply.decisions.iter().flat_map(|decision| self.miscitations(decision)));
 
@@ -177,7 +188,8 @@ impl Editor<'_> {
     fn miscitations(&self, decision: &Decision) -> Vec<String> {
         let about = text::headline(&decision.candidate, 40);
         let unknown = decision.observations.iter().filter(|id| !self.observations.contains(&id.as_str()));
-        let mut problems: Vec<String> = unknown.map(|id| format!("there is no observation `{}`", text::headline(id, 40))).collect();
+        let mut problems: Vec<String> =
+            unknown.map(|id| format!("there is no observation `{}`", text::headline(id, 40))).collect();
         problems.extend(decision.observations.is_empty().then(|| "it cites no observation".into()));
         let known = about == CURRENT || self.candidates.iter().any(|candidate| candidate.label() == about);
         problems.extend((!known).then(|| "there is no such candidate".into()));
@@ -191,7 +203,11 @@ impl Editor<'_> {
             if blob.size <= 8192 && Part::of(path).is_some() && !self.work.recipe.pinned.covers(path) {
                 let bytes = self.store.bytes(blob.hash)?;
                 let text = text::decode(&bytes).unwrap_or_default();
-                let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| text.matches(line).count() == 1 && !line.is_empty()).collect();
+                let lines: Vec<&str> = text
+                    .lines()
+                    .map(str::trim)
+                    .filter(|line| text.matches(line).count() == 1 && !line.is_empty())
+                    .collect();
                 files.extend((!lines.is_empty()).then(|| json!({"path": path, "lines": lines})));
             }
         }

@@ -15,7 +15,12 @@ use crate::text;
 const OBSERVATIONS: usize = 5;
 
 impl Work<'_> {
-    pub(super) fn entry(&self, choice: &Choice, reply: Reply, fallback: Option<&str>) -> Result<(Experience, Stored<Tree>)> {
+    pub(super) fn entry(
+        &self,
+        choice: &Choice,
+        reply: Reply,
+        fallback: Option<&str>,
+    ) -> Result<(Experience, Stored<Tree>)> {
         let store = self.host.store;
         let Lesson { cue, lesson, evidence, confidence } = reply.lesson.unwrap_or_default();
         let lesson = Lesson {
@@ -28,8 +33,12 @@ impl Work<'_> {
 
         let mut files = Tree::default();
         let mut body = format!("# {}\n\n{}\n", if choice.adopted { "Adopted" } else { "Kept the base" }, choice.why);
-        body.extend(choice.fallback.iter().map(|why| format!("\nThe selector's reply was refused: {}\n", self.line(why, 300))));
-        body.extend(fallback.map(|why| format!("\nThere is no lesson, since the reflector's reply was refused: {}\n", self.line(why, 300))));
+        body.extend(
+            choice.fallback.iter().map(|why| format!("\nThe selector's reply was refused: {}\n", self.line(why, 300))),
+        );
+        body.extend(fallback.map(|why| {
+            format!("\nThere is no lesson, since the reflector's reply was refused: {}\n", self.line(why, 300))
+        }));
         if choice.adopted {
             let adopted = store.get(self.job.history.rollout(choice.winner)?.harness)?;
             let diff = store.diff(&store.get(self.domain.harness)?, &adopted)?;
@@ -40,7 +49,14 @@ impl Work<'_> {
             writeln!(body, "\n## What each edit did\n")?;
         }
         for Judgement { candidate, component, change, observed, verdict } in reply.edits.iter().take(100) {
-            writeln!(body, "- {}", self.line(&format!("{candidate}, {component}: {change} Observed: {observed} Verdict: {verdict}."), 1000))?;
+            writeln!(
+                body,
+                "- {}",
+                self.line(
+                    &format!("{candidate}, {component}: {change} Observed: {observed} Verdict: {verdict}."),
+                    1000
+                )
+            )?;
         }
         write!(body, "\n## What was tried\n\n{}", self.tried()?)?;
 
@@ -65,7 +81,13 @@ impl Work<'_> {
             };
             writeln!(list, "- {unit} {}", self.line(&summary, 500))?;
             for decision in edit.decisions.iter().take(100) {
-                let line = format!("{} {} ({}). {}", decision.verdict, decision.candidate, decision.observations.join(", "), decision.reason);
+                let line = format!(
+                    "{} {} ({}). {}",
+                    decision.verdict,
+                    decision.candidate,
+                    decision.observations.join(", "),
+                    decision.reason
+                );
                 writeln!(list, "  - decided: {}", self.line(&line, 400))?;
             }
             let observations = rollout.contrast.iter().flat_map(|contrast| &contrast.observations);

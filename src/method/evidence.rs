@@ -13,7 +13,7 @@ use crate::text;
 use crate::trajectory::Trajectory;
 use crate::unit::{HARNESS_FOLDER, Unit};
 
-pub const FOLDER: &str = "evidence";
+pub(super) const FOLDER: &str = "evidence";
 /// Of one folder's files, so many are shown and so many are named.
 const FILES_SHOWN: usize = 12;
 const FILES_NAMED: usize = 100;
@@ -26,7 +26,7 @@ const INSTRUCTIONS: usize = 7000;
 /// In the order in which they are given room.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub(super) enum Kind {
     Task,
     Contrast,
     Diff,
@@ -41,7 +41,7 @@ pub enum Kind {
 }
 
 #[derive(Serialize)]
-pub struct Exhibit {
+pub(super) struct Exhibit {
     kind: Kind,
     /// The rollout, candidate, entry or letter that it belongs to.
     label: String,
@@ -54,7 +54,7 @@ pub struct Exhibit {
     blob: Blob,
 }
 
-pub struct Evidence<'a> {
+pub(super) struct Evidence<'a> {
     store: &'a Store,
     pub files: Tree,
     exhibits: Vec<Exhibit>,
@@ -62,7 +62,7 @@ pub struct Evidence<'a> {
 
 impl<'a> Evidence<'a> {
     /// The task and its inputs, which is where every session's evidence starts.
-    pub fn of_task(work: &Work, store: &'a Store) -> Result<Self> {
+    pub(super) fn of_task(work: &Work, store: &'a Store) -> Result<Self> {
         let mut evidence = Self { store, files: Tree::default(), exhibits: Vec::new() };
         evidence.write(Kind::Task, "", "task.md", &work.job.task.prompt)?;
         evidence.folder(Kind::Input, "", "files", &work.task_files)?;
@@ -70,10 +70,15 @@ impl<'a> Evidence<'a> {
     }
 
     /// What editors and the reflector see: also the library, the harness at hand, and the task's history.
-    pub fn of_history(work: &Work, store: &'a Store, harness: &Tree) -> Result<Self> {
+    pub(super) fn of_history(work: &Work, store: &'a Store, harness: &Tree) -> Result<Self> {
         let mut evidence = Self::of_task(work, store)?;
         let index: String = work.job.library.iter().map(|entry| format!("- {}: {}\n", entry.id, entry.cue)).collect();
-        evidence.write(Kind::Library, "", "library/INDEX.md", if index.is_empty() { "No entries yet." } else { &index })?;
+        evidence.write(
+            Kind::Library,
+            "",
+            "library/INDEX.md",
+            if index.is_empty() { "No entries yet." } else { &index },
+        )?;
         for entry in &work.job.library {
             let folder = format!("library/{}", entry.id.rsplit('/').next().unwrap_or_default());
             let files = store.get(entry.files)?;
@@ -92,7 +97,7 @@ impl<'a> Evidence<'a> {
         Ok(evidence)
     }
 
-    pub fn deliverable(&mut self, folder: &str, label: &str, deliverable: Deliverable) -> Result<()> {
+    pub(super) fn deliverable(&mut self, folder: &str, label: &str, deliverable: Deliverable) -> Result<()> {
         self.write(Kind::Answer, label, &format!("{folder}/{label}/answer.md"), &deliverable.message(self.store)?)?;
         self.folder(Kind::Output, label, &format!("{folder}/{label}/output"), &self.store.get(deliverable.files)?)
     }
@@ -101,9 +106,16 @@ impl<'a> Evidence<'a> {
         let (label, harness) = (unit.label(), self.store.get(edit.harness)?);
         let diff = self.store.diff(&self.store.get(edit.start)?, &harness)?;
         let contrast = rollout.contrast.as_ref().map(|contrast| contrast.markdown()).unwrap_or_default();
-        let notes = edit.fallback.as_ref().map_or(edit.notes.clone(), |why| format!("Its editor gave nothing valid, so it is unchanged.\n{why}"));
+        let notes = edit
+            .fallback
+            .as_ref()
+            .map_or(edit.notes.clone(), |why| format!("Its editor gave nothing valid, so it is unchanged.\n{why}"));
         self.files.graft(&format!("candidates/{label}/harness"), &harness);
-        for (kind, name, text) in [(Kind::Diff, "harness.diff", diff), (Kind::Notes, "notes.md", notes), (Kind::Contrast, "contrast.md", contrast)] {
+        for (kind, name, text) in [
+            (Kind::Diff, "harness.diff", diff),
+            (Kind::Notes, "notes.md", notes),
+            (Kind::Contrast, "contrast.md", contrast),
+        ] {
             self.write(kind, &label, &format!("candidates/{label}/{name}"), &text)?;
         }
         Ok(())
@@ -112,10 +124,13 @@ impl<'a> Evidence<'a> {
     fn rollout(&mut self, unit: Unit, rollout: &Rollout) -> Result<()> {
         let atif = rollout.trajectory.map(|atif| self.store.get(atif)).transpose()?;
         let steps = atif.as_ref().and_then(Trajectory::from_atif).map(|trajectory| trajectory.markdown());
-        let mut page = steps.unwrap_or_else(|| "The executor left no trajectory.\n\n".into()) + &format!("Ending: {}\n", rollout.ending);
+        let mut page = steps.unwrap_or_else(|| "The executor left no trajectory.\n\n".into())
+            + &format!("Ending: {}\n", rollout.ending);
         page.extend(rollout.shortfalls.iter().map(|shortfall| format!("Shortfall: {shortfall}\n")));
         page.extend(rollout.undelivered.iter().map(|file| format!("Not delivered: {file}\n")));
-        page.extend((!rollout.check_output.is_empty()).then(|| format!("The check printed:\n{}\n", rollout.check_output)));
+        page.extend(
+            (!rollout.check_output.is_empty()).then(|| format!("The check printed:\n{}\n", rollout.check_output)),
+        );
         self.write(Kind::Trajectory, &unit.label(), &format!("rollouts/{unit}/trajectory.md"), &page)?;
         self.deliverable("rollouts", &unit.label(), rollout.shown)
     }
@@ -143,14 +158,23 @@ impl<'a> Evidence<'a> {
     }
 
     fn show(&mut self, kind: Kind, label: &str, folder: &str, name: &str, blob: Blob) {
-        self.exhibits.push(Exhibit { kind, label: label.into(), path: format!("{folder}/{name}"), name: name.into(), text: String::new(), blob });
+        self.exhibits.push(Exhibit {
+            kind,
+            label: label.into(),
+            path: format!("{folder}/{name}"),
+            name: name.into(),
+            text: String::new(),
+            blob,
+        });
     }
 
     /// The exhibits that fit a reader's context, in reading order, and how many do not.
-    pub fn exhibits(&mut self, reader: &Executor, most_chars: usize) -> Result<(Vec<Exhibit>, usize)> {
+    pub(super) fn exhibits(&mut self, reader: &Executor, most_chars: usize) -> Result<(Vec<Exhibit>, usize)> {
         // A reader with tools needs room for what it goes on to read.
         let chars_per_token = if reader.has_tools() { 1.5 } else { 2.7 };
-        let room = reader.model().map_or(usize::MAX, |model| (f64::from(model.context - model.max_output) * chars_per_token) as usize);
+        let room = reader
+            .model()
+            .map_or(usize::MAX, |model| (f64::from(model.context - model.max_output) * chars_per_token) as usize);
         let budget = room.saturating_sub(INSTRUCTIONS).max(room / 3).min(most_chars);
 
         let mut ranked: Vec<(usize, Exhibit)> = self.exhibits.drain(..).enumerate().collect();

@@ -12,17 +12,17 @@ mod reflect;
 mod rollout;
 mod select;
 mod session;
-pub mod validate;
+pub(crate) mod validate;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-pub use self::outcome::{Choice, Decision, Deliverable, Edit, Outcome, Reflection, Rollout};
-pub use self::plan::Plan;
-pub use self::recipe::{Domain, Recipe};
-pub use self::session::rehearse;
+pub(crate) use self::outcome::{Choice, Decision, Deliverable, Edit, Outcome, Reflection, Rollout};
+pub(crate) use self::plan::Plan;
+pub(crate) use self::recipe::{Domain, Recipe};
+pub(crate) use self::session::rehearse;
 use crate::executor::Host;
 use crate::experience::Served;
 use crate::store::{Stored, Tree};
@@ -32,7 +32,7 @@ use crate::tripwire::Tripwire;
 use crate::unit::{Role, Unit};
 
 #[derive(Serialize, Deserialize)]
-pub struct Job {
+pub(crate) struct Job {
     pub recipe: Stored<Recipe>,
     pub task: Task,
     pub unit: Unit,
@@ -42,7 +42,7 @@ pub struct Job {
 
 /// The outcomes of a task's finished units.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct History(pub BTreeMap<Unit, Outcome>);
+pub(crate) struct History(pub BTreeMap<Unit, Outcome>);
 
 /// A job with everything that it names at hand.
 struct Work<'a> {
@@ -58,7 +58,7 @@ struct Work<'a> {
 }
 
 impl Job {
-    pub async fn perform(&self, host: Host<'_>) -> Result<Outcome> {
+    pub(crate) async fn perform(&self, host: Host<'_>) -> Result<Outcome> {
         let recipe = host.store.get(self.recipe)?;
         let work = Work {
             host,
@@ -86,28 +86,28 @@ impl Work<'_> {
 }
 
 impl History {
-    pub fn rollout(&self, unit: Unit) -> Result<&Rollout> {
+    pub(crate) fn rollout(&self, unit: Unit) -> Result<&Rollout> {
         let Some(Outcome::Rollout(rollout)) = self.0.get(&unit) else { bail!("{unit} has no recorded rollout") };
         Ok(rollout)
     }
 
-    pub fn edit(&self, unit: Unit) -> Result<&Edit> {
+    pub(crate) fn edit(&self, unit: Unit) -> Result<&Edit> {
         let Some(Outcome::Edit(edit)) = self.0.get(&unit) else { bail!("{unit} has no recorded edit") };
         Ok(edit)
     }
 
-    pub fn choice(&self) -> Option<&Choice> {
+    pub(crate) fn choice(&self) -> Option<&Choice> {
         let Outcome::Choice(choice) = self.0.get(&Unit::Select)? else { return None };
         Some(choice)
     }
 
-    pub fn reflection(&self) -> Option<&Reflection> {
+    pub(crate) fn reflection(&self) -> Option<&Reflection> {
         let Outcome::Reflection(reflection) = self.0.get(&Unit::Reflect)? else { return None };
         Some(reflection)
     }
 
     /// The rollout whose deliverable the user gets. A plan of one rollout has no selection.
-    pub fn winner(&self) -> Unit {
+    pub(crate) fn winner(&self) -> Unit {
         self.choice().map_or(Unit::Reference(1), |choice| choice.winner)
     }
 

@@ -15,7 +15,7 @@ use crate::unit::Unit;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+pub(crate) enum Outcome {
     Rollout(Box<Rollout>),
     Edit(Edit),
     Choice(Choice),
@@ -24,17 +24,17 @@ pub enum Outcome {
 
 impl Outcome {
     /// Why a session's own reply was not used.
-    pub fn fallback(&self) -> Option<&str> {
+    pub(crate) fn fallback(&self) -> Option<&str> {
         match self {
             Self::Rollout(_) => None,
-            Self::Edit(Edit { fallback, .. }) | Self::Choice(Choice { fallback, .. }) | Self::Reflection(Reflection { fallback, .. }) => {
-                fallback.as_deref()
-            }
+            Self::Edit(Edit { fallback, .. })
+            | Self::Choice(Choice { fallback, .. })
+            | Self::Reflection(Reflection { fallback, .. }) => fallback.as_deref(),
         }
     }
 
     /// One line for a log.
-    pub fn summary(&self, store: &Store) -> Result<String> {
+    pub(crate) fn summary(&self, store: &Store) -> Result<String> {
         if let Some(why) = self.fallback() {
             return Ok(format!("fell back: {why}"));
         }
@@ -57,7 +57,7 @@ impl Outcome {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Rollout {
+pub(crate) struct Rollout {
     pub harness: Stored<Tree>,
     pub ending: Ending,
     pub deliverable: Deliverable,
@@ -79,24 +79,24 @@ pub struct Rollout {
 
 /// The final message, and the files that were created or changed.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Deliverable {
+pub(crate) struct Deliverable {
     pub message: Blob,
     pub files: Stored<Tree>,
 }
 
 impl Deliverable {
     /// Two deliverables are one if they have the same files or, with none, the same message.
-    pub fn identity(self) -> Result<Hash> {
+    pub(crate) fn identity(self) -> Result<Hash> {
         Ok(if self.files.hash == Hash::of_value(&Tree::default())? { self.message.hash } else { self.files.hash })
     }
 
-    pub fn message(self, store: &Store) -> Result<String> {
+    pub(crate) fn message(self, store: &Store) -> Result<String> {
         Ok(String::from_utf8(store.bytes(self.message.hash)?)?)
     }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Edit {
+pub(crate) struct Edit {
     pub start: Stored<Tree>,
     pub harness: Stored<Tree>,
     pub notes: String,
@@ -108,7 +108,7 @@ pub struct Edit {
 
 /// What a composer did with one candidate, and on what evidence.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Decision {
+pub(crate) struct Decision {
     pub candidate: String,
     pub verdict: String,
     pub observations: Vec<String>,
@@ -117,7 +117,7 @@ pub struct Decision {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Choice {
+pub(crate) struct Choice {
     pub winner: Unit,
     /// Whether the winner's harness is adopted. Otherwise the base is kept.
     pub adopted: bool,
@@ -130,14 +130,14 @@ pub struct Choice {
 
 /// One asking of the selector, with the way back from its letters.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Question {
+pub(crate) struct Question {
     pub letters: BTreeMap<String, Vec<Unit>>,
     pub choice: Option<String>,
     pub reason: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Reflection {
+pub(crate) struct Reflection {
     pub experience: Experience,
     /// The files of the library entry.
     pub entry: Stored<Tree>,

@@ -15,7 +15,7 @@ use crate::unit::Unit::{Compose, Final, Probe, Propose, Reference, Reflect, Sele
 use crate::unit::{Goal, Mode, Scope, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
+pub(crate) struct Plan {
     pub goal: Goal,
     pub k: u32,
     pub mode: Mode,
@@ -23,7 +23,7 @@ pub struct Plan {
 
 impl Plan {
     /// The whole budget of one task: 4k rollouts, 3k editing sessions, a selection and a reflection.
-    pub fn units(self) -> Vec<Unit> {
+    pub(crate) fn units(self) -> Vec<Unit> {
         let mut units = self.references();
         if self.goal == Goal::Solve {
             units.extend((self.k > 1).then_some(Select));
@@ -37,7 +37,7 @@ impl Plan {
         units
     }
 
-    pub fn needs(self, unit: Unit) -> Vec<Unit> {
+    pub(crate) fn needs(self, unit: Unit) -> Vec<Unit> {
         match (self.mode, unit) {
             (_, Reference(_)) => Vec::new(),
             (_, Propose(..)) => self.baseline(unit),
@@ -52,7 +52,7 @@ impl Plan {
     }
 
     /// The rollouts of the harness that an edit starts from, which its own rollout is contrasted with.
-    pub fn baseline(self, unit: Unit) -> Vec<Unit> {
+    pub(crate) fn baseline(self, unit: Unit) -> Vec<Unit> {
         match (self.mode, unit.number()) {
             (Sequential, Some(step @ 2..)) => vec![Final(step - 1)],
             _ => self.references(),
@@ -60,13 +60,14 @@ impl Plan {
     }
 
     /// The units not yet done whose own inputs exist. There are no phases to wait for.
-    pub fn ready(self, done: &BTreeSet<Unit>) -> impl Iterator<Item = Unit> {
-        let is_ready = move |unit: &Unit| !done.contains(unit) && self.needs(*unit).iter().all(|need| done.contains(need));
+    pub(crate) fn ready(self, done: &BTreeSet<Unit>) -> impl Iterator<Item = Unit> {
+        let is_ready =
+            move |unit: &Unit| !done.contains(unit) && self.needs(*unit).iter().all(|need| done.contains(need));
         self.units().into_iter().filter(is_ready)
     }
 
     /// All that a unit may see. Whatever else has finished is left out, so that timing changes no prompt.
-    pub fn history(self, unit: Unit) -> BTreeSet<Unit> {
+    pub(crate) fn history(self, unit: Unit) -> BTreeSet<Unit> {
         let (mut history, mut open) = (BTreeSet::new(), self.needs(unit));
         while let Some(need) = open.pop() {
             if history.insert(need) {
@@ -117,7 +118,10 @@ mod tests {
     #[test]
     fn a_sequential_step_sees_all_earlier_steps_and_parallel_siblings_never_meet() {
         let seen = |mode, unit| names(refine(2, mode).history(unit));
-        assert_eq!(seen(Sequential, Propose(Scope::Domain, 2)), "base1 base2 propose-inv1 propose-dom1 inv1 dom1 compose1 final1");
+        assert_eq!(
+            seen(Sequential, Propose(Scope::Domain, 2)),
+            "base1 base2 propose-inv1 propose-dom1 inv1 dom1 compose1 final1"
+        );
         assert_eq!(seen(Parallel, Propose(Scope::Domain, 2)), "base1 base2");
         assert!(!seen(Parallel, Compose(2)).contains("compose1"));
     }

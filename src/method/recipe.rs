@@ -18,7 +18,7 @@ use crate::unit::{Role, Unit};
 use crate::{harness, text};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Recipe {
+pub(crate) struct Recipe {
     pub plan: Plan,
     pub seed: u32,
     pub window: u32,
@@ -38,7 +38,7 @@ pub struct Recipe {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Domain {
+pub(crate) struct Domain {
     /// The folder that the base harness was read from, as the settings name it.
     pub folder: String,
     pub harness: Stored<Tree>,
@@ -47,7 +47,7 @@ pub struct Domain {
 }
 
 impl Recipe {
-    pub fn freeze(settings: &Settings, project: &Path, plan: Plan, seed: u32, store: &Store) -> Result<Self> {
+    pub(crate) fn freeze(settings: &Settings, project: &Path, plan: Plan, seed: u32, store: &Store) -> Result<Self> {
         let executor = |chosen: &ExecutorSettings| Executor::freeze(chosen, settings, project, store);
         let domain = |folder: Option<&Path>, chosen: Option<&ExecutorSettings>, guidance: &str| -> Result<Domain> {
             let folder = folder.unwrap_or(Path::new("harness"));
@@ -56,9 +56,17 @@ impl Recipe {
                 Problem::bad_input(format!("the harness in {} cannot be used", folder.display()), hint).because(error)
             })?;
             let executor = executor(chosen.unwrap_or(&settings.executor))?;
-            Ok(Domain { folder: folder.display().to_string(), harness: store.put(&tree)?, executor, guidance: guidance.into() })
+            Ok(Domain {
+                folder: folder.display().to_string(),
+                harness: store.put(&tree)?,
+                executor,
+                guidance: guidance.into(),
+            })
         };
-        let domains = settings.domains.iter().map(|(name, d)| Ok((name.clone(), domain(d.harness.as_deref(), d.executor.as_ref(), &d.guidance)?)));
+        let domains = settings
+            .domains
+            .iter()
+            .map(|(name, d)| Ok((name.clone(), domain(d.harness.as_deref(), d.executor.as_ref(), &d.guidance)?)));
         Ok(Self {
             plan,
             seed,
@@ -78,11 +86,11 @@ impl Recipe {
         })
     }
 
-    pub fn domain(&self, name: &str) -> &Domain {
+    pub(crate) fn domain(&self, name: &str) -> &Domain {
         self.domains.get(name).unwrap_or(&self.default)
     }
 
-    pub fn executor_of(&self, unit: Unit, domain: &str) -> &Executor {
+    pub(crate) fn executor_of(&self, unit: Unit, domain: &str) -> &Executor {
         match unit.role() {
             Role::Rollout => &self.domain(domain).executor,
             Role::Invariant | Role::Domain | Role::Compose => &self.editor,
@@ -92,7 +100,7 @@ impl Recipe {
     }
 
     /// Those that tasks of these domains can call on.
-    pub fn executors(&self, domains: &BTreeSet<String>) -> Vec<&Executor> {
+    pub(crate) fn executors(&self, domains: &BTreeSet<String>) -> Vec<&Executor> {
         let (mut all, units) = (Vec::new(), self.plan.units());
         for executor in domains.iter().flat_map(|domain| units.iter().map(|&unit| self.executor_of(unit, domain))) {
             all.extend((!all.contains(&executor)).then_some(executor));
@@ -101,7 +109,12 @@ impl Recipe {
     }
 
     /// What a reference depends on besides its task, by name, so that a mismatch can be told to the user.
-    pub fn reference_terms(&self, domain: &str, level: Level, store: &Store) -> Result<[(&'static str, Hash); 6]> {
+    pub(crate) fn reference_terms(
+        &self,
+        domain: &str,
+        level: Level,
+        store: &Store,
+    ) -> Result<[(&'static str, Hash); 6]> {
         let Domain { harness, executor, .. } = self.domain(domain);
         let Limits { tool_output_chars, deliverable_bytes, deliverable_files, .. } = self.limits;
         let mut templates = store.get(self.templates)?;
@@ -111,7 +124,10 @@ impl Recipe {
             ("executor or its model", Hash::of_value(executor)?),
             ("sandbox", Hash::of_value(&(level, SandboxSettings { kind: level.into(), ..self.sandbox.clone() }))?),
             ("rollout's templates", Hash::of_value(&templates)?),
-            ("limits or verdict markers", Hash::of_value(&(tool_output_chars, deliverable_bytes, deliverable_files, &self.verdicts))?),
+            (
+                "limits or verdict markers",
+                Hash::of_value(&(tool_output_chars, deliverable_bytes, deliverable_files, &self.verdicts))?,
+            ),
             ("seed", Hash::of_value(&self.seed)?),
         ])
     }
@@ -119,7 +135,7 @@ impl Recipe {
 
 impl Domain {
     /// The NAME of the library's `base/NAME`.
-    pub fn base_name(&self) -> String {
+    pub(crate) fn base_name(&self) -> String {
         text::slug(self.folder.trim_start_matches("./").trim_end_matches('/'))
     }
 }

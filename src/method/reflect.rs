@@ -13,7 +13,7 @@ use crate::unit::HARNESS_FOLDER;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Reply {
+pub(super) struct Reply {
     pub edits: Vec<Judgement>,
     pub lesson: Option<Lesson>,
 }
@@ -21,7 +21,7 @@ pub struct Reply {
 /// What one edit did.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Judgement {
+pub(super) struct Judgement {
     pub candidate: String,
     pub component: String,
     pub change: String,
@@ -37,13 +37,21 @@ impl Work<'_> {
         let base = store.get(self.domain.harness)?;
         let session = block_in_place(|| {
             let reasons = choice.questions.iter().filter_map(|question| {
-                let makers: Vec<String> = question.letters.get(question.choice.as_ref()?)?.iter().map(|unit| unit.label()).collect();
+                let makers: Vec<String> =
+                    question.letters.get(question.choice.as_ref()?)?.iter().map(|unit| unit.label()).collect();
                 Some(format!("\nThe selector preferred the work of {}: {}", makers.join(", "), question.reason))
             });
             let outcome = format!("{} was delivered. {}{}", choice.winner, choice.why, reasons.collect::<String>());
-            let candidates: Vec<_> = history.rollouts().into_iter().map(|(unit, _)| unit).filter(|unit| unit.author().is_some()).collect();
+            let candidates: Vec<_> =
+                history.rollouts().into_iter().map(|(unit, _)| unit).filter(|unit| unit.author().is_some()).collect();
             let evidence = Evidence::of_history(self, &store, &base)?;
-            Session::new(self, &store, &self.recipe.reflector, evidence, json!({"outcome": outcome, "candidates": candidates}))
+            Session::new(
+                self,
+                &store,
+                &self.recipe.reflector,
+                evidence,
+                json!({"outcome": outcome, "candidates": candidates}),
+            )
         })?;
         let clean = |reply: Reply| match serde_json::to_string(&reply) {
             Ok(text) if !self.strict_tripwire.finds_in_text(&text) => Ok(reply),

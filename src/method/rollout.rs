@@ -49,7 +49,10 @@ impl Work<'_> {
         let (check_failed, mut check_output) = self.check(&left.files).await?;
         block_in_place(|| {
             let (message, files) = self.deliverable(&run.message, &left.files);
-            let missing = task.outputs.iter().filter(|path| !left.files.contains_key(*path) && left.files.subtree(path).is_empty());
+            let missing = task
+                .outputs
+                .iter()
+                .filter(|path| !left.files.contains_key(*path) && left.files.subtree(path).is_empty());
             let mut shortfalls: Vec<String> = missing.map(|path| format!("{path} is missing")).collect();
             shortfalls.extend((message.is_empty() && files.is_empty()).then(|| "nothing was delivered".into()));
             shortfalls.extend(check_failed.then(|| "the check failed".into()));
@@ -66,7 +69,10 @@ impl Work<'_> {
                 ending: run.ending,
                 deliverable,
                 shown,
-                trajectory: run.trajectory.map(|trajectory| store.put(&trajectory.to_atif(&unit.label()))).transpose()?,
+                trajectory: run
+                    .trajectory
+                    .map(|trajectory| store.put(&trajectory.to_atif(&unit.label())))
+                    .transpose()?,
                 flagged,
                 shortfalls,
                 check_output,
@@ -83,8 +89,13 @@ impl Work<'_> {
     /// A removed input cannot be delivered as a file, so the message names it.
     fn deliverable(&self, message: &str, left: &Tree) -> (String, Tree) {
         let changed = left.iter().filter(|(path, blob)| self.task_files.get(*path) != Some(blob));
-        let removed: Vec<&str> = self.task_files.keys().filter(|path| !left.contains_key(*path)).map(|path| &**path).collect();
-        let note = if removed.is_empty() { String::new() } else { format!("\n\n[Removed: {}]", text::clip(&removed.join(", "), 2000)) };
+        let removed: Vec<&str> =
+            self.task_files.keys().filter(|path| !left.contains_key(*path)).map(|path| &**path).collect();
+        let note = if removed.is_empty() {
+            String::new()
+        } else {
+            format!("\n\n[Removed: {}]", text::clip(&removed.join(", "), 2000))
+        };
         (format!("{message}{note}").trim().into(), changed.map(|(path, blob)| (path.clone(), *blob)).collect())
     }
 
@@ -93,7 +104,8 @@ impl Work<'_> {
         let Some(command) = &self.job.task.check else { return Ok((false, String::new())) };
         let layout = Layout { files: files.clone(), ..Layout::default() };
         let mut workspace = Workspace::open(self.host.sandbox, self.host.store, layout, &[]).await?;
-        let output = workspace.cell.run(Launch::shell(command, self.job.task.timeout.unwrap_or(CHECK_TIMEOUT).0, 4000)).await;
+        let output =
+            workspace.cell.run(Launch::shell(command, self.job.task.timeout.unwrap_or(CHECK_TIMEOUT).0, 4000)).await;
         workspace.close(self.host.store).await?;
         Ok(match output.unwrap_or_else(|broken| Err(broken.to_string())) {
             Ok(output) => (output.status != Status::SUCCESS, output.transcript()),
@@ -118,17 +130,27 @@ impl Work<'_> {
             Ok(Side {
                 label: unit.label(),
                 ending: rollout.ending.to_string(),
-                trajectory: rollout.trajectory.map(|atif| store.get(atif)).transpose()?.as_ref().and_then(Trajectory::from_atif),
+                trajectory: rollout
+                    .trajectory
+                    .map(|atif| store.get(atif))
+                    .transpose()?
+                    .as_ref()
+                    .and_then(Trajectory::from_atif),
                 message: rollout.shown.message(store)?,
                 files: store.get(rollout.shown.files)?,
                 shortfalls: rollout.shortfalls.clone(),
                 seconds: rollout.seconds,
             })
         };
-        let baseline = self.recipe.plan.baseline(unit).into_iter().map(|unit| side(unit, self.job.history.rollout(unit)?));
-        let (old, new) = (harness::without_placeholders(store, start)?, harness::without_placeholders(store, &store.get(rollout.harness)?)?);
+        let baseline =
+            self.recipe.plan.baseline(unit).into_iter().map(|unit| side(unit, self.job.history.rollout(unit)?));
+        let (old, new) = (
+            harness::without_placeholders(store, start)?,
+            harness::without_placeholders(store, &store.get(rollout.harness)?)?,
+        );
         let parts = old.differences(&new).into_iter().filter_map(|path| Part::of(path));
-        let edited: BTreeSet<(Part, bool)> = parts.map(|part| (part.clone(), new.contains_key(&*part.main_file()))).collect();
+        let edited: BTreeSet<(Part, bool)> =
+            parts.map(|part| (part.clone(), new.contains_key(&*part.main_file()))).collect();
         Contrast::of(store, &side(unit, rollout)?, &baseline.collect::<Result<Vec<_>>>()?, &edited)
     }
 }

@@ -39,9 +39,11 @@ impl Work<'_> {
             Unit::Reference(_) => guarded || self.recipe.plan.goal == Goal::Solve,
             _ => matches!(unit, Unit::Final(_)),
         };
-        let pool: Vec<(Unit, &Rollout)> = self.job.history.rollouts().into_iter().filter(|(unit, _)| competes(*unit)).collect();
+        let pool: Vec<(Unit, &Rollout)> =
+            self.job.history.rollouts().into_iter().filter(|(unit, _)| competes(*unit)).collect();
         let any_passes = pool.iter().any(|(_, rollout)| rollout.shortfalls.is_empty());
-        let (pool, dropped): (Vec<_>, Vec<_>) = pool.into_iter().partition(|(_, rollout)| !(guarded && any_passes) || rollout.shortfalls.is_empty());
+        let (pool, dropped): (Vec<_>, Vec<_>) =
+            pool.into_iter().partition(|(_, rollout)| !(guarded && any_passes) || rollout.shortfalls.is_empty());
 
         let entrants = entrants(&pool, self.seed())?;
         let forwards: Vec<&Entrant> = entrants.iter().collect();
@@ -57,11 +59,15 @@ impl Work<'_> {
         let answers: Option<Vec<&Vec<Unit>>> = questions.iter().map(|q| q.letters.get(q.choice.as_ref()?)).collect();
         let how = match answers.as_deref() {
             Some([]) => "Only one deliverable was in the pool",
-            Some([first, second]) if first != second => "The selector chose differently in the two orders, so the tie rule decided",
+            Some([first, second]) if first != second => {
+                "The selector chose differently in the two orders, so the tie rule decided"
+            }
             Some(_) => "The selector chose the deliverable",
             None => "The selector gave no valid answer, so the tie rule decided",
         };
-        let tied = answers.filter(|answers| !answers.is_empty()).unwrap_or_else(|| entrants.iter().map(|e| &e.makers).collect());
+        let tied = answers
+            .filter(|answers| !answers.is_empty())
+            .unwrap_or_else(|| entrants.iter().map(|e| &e.makers).collect());
         let first = *tied.into_iter().flatten().min().context("the pool is empty")?;
         let (winner, adopted, why) = self.adopt(first, &dropped)?;
         let dropped = dropped.iter().map(|(unit, _)| *unit).collect();
@@ -74,7 +80,8 @@ impl Work<'_> {
         let identity = history.rollout(chosen)?.deliverable.identity()?;
         let (mut references, mut finals) = (0, Vec::new());
         for (unit, rollout) in history.rollouts() {
-            let made_it = rollout.deliverable.identity()? == identity && !dropped.iter().any(|(other, _)| *other == unit);
+            let made_it =
+                rollout.deliverable.identity()? == identity && !dropped.iter().any(|(other, _)| *other == unit);
             match unit {
                 Unit::Reference(_) if made_it => references += 1,
                 Unit::Final(_) if made_it => finals.push((unit, rollout.harness)),
@@ -83,8 +90,12 @@ impl Work<'_> {
         }
         let tally = format!("It was made by {} and {}", count(finals.len(), "final"), count(references, "reference"));
         Ok(match finals.first().filter(|_| finals.len() > references) {
-            _ if self.recipe.plan.goal == Goal::Solve => (chosen, false, format!("It was made by {}.", count(references, "rollout"))),
-            Some(&(unit, harness)) if harness == self.domain.harness => (unit, false, format!("{tally}, but {unit} is the base unchanged, so the base is kept.")),
+            _ if self.recipe.plan.goal == Goal::Solve => {
+                (chosen, false, format!("It was made by {}.", count(references, "rollout")))
+            }
+            Some(&(unit, harness)) if harness == self.domain.harness => {
+                (unit, false, format!("{tally}, but {unit} is the base unchanged, so the base is kept."))
+            }
             Some(&(unit, _)) => (unit, true, format!("{tally}, so the harness of {unit} is adopted.")),
             None => (chosen, false, format!("{tally}, so the base is kept.")),
         })
@@ -101,9 +112,16 @@ impl Work<'_> {
             }
             Session::new(self, &store, &self.recipe.selector, evidence, json!({"letters": names}))
         })?;
-        let on_offer = |reply: Reply| if names.contains(&reply.choice) { Ok(reply) } else { Err(format!("choice: it must be one of {}", names.join(", "))) };
+        let on_offer = |reply: Reply| {
+            if names.contains(&reply.choice) {
+                Ok(reply)
+            } else {
+                Err(format!("choice: it must be one of {}", names.join(", ")))
+            }
+        };
         let reply = session.ask(Vec::new(), on_offer).await?;
-        let letters: BTreeMap<String, Vec<Unit>> = names.iter().cloned().zip(order.iter().map(|entrant| entrant.makers.clone())).collect();
+        let letters: BTreeMap<String, Vec<Unit>> =
+            names.iter().cloned().zip(order.iter().map(|entrant| entrant.makers.clone())).collect();
         Ok(match reply {
             Ok(Reply { mut reason, choice }) => {
                 self.strict_tripwire.mask(&mut reason);

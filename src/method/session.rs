@@ -14,9 +14,9 @@ use crate::text;
 use crate::unit::Role;
 
 /// A reply, or why it was refused.
-pub type Checked<T> = Result<T, String>;
+pub(super) type Checked<T> = Result<T, String>;
 
-pub struct Session<'a> {
+pub(super) struct Session<'a> {
     work: &'a Work<'a>,
     store: &'a Store,
     executor: &'a Executor,
@@ -57,24 +57,38 @@ fn merge(view: &mut Value, more: Value) {
 fn schema(templates: &Templates, role: Role, view: &mut Value) -> Result<Value> {
     let name = format!("{}.schema.json", stem(role));
     let schema = templates.render_json(&name, view)?;
-    jsonschema::validator_for(&schema).map_err(|error| anyhow!("template {name} does not give a JSON Schema: {error}"))?;
+    jsonschema::validator_for(&schema)
+        .map_err(|error| anyhow!("template {name} does not give a JSON Schema: {error}"))?;
     view["schema"] = schema.to_string().into();
     Ok(schema)
 }
 
 impl<'a> Session<'a> {
-    pub fn new(work: &'a Work<'a>, store: &'a Store, executor: &'a Executor, mut evidence: Evidence, particulars: Value) -> Result<Self> {
+    pub(super) fn new(
+        work: &'a Work<'a>,
+        store: &'a Store,
+        executor: &'a Executor,
+        mut evidence: Evidence,
+        particulars: Value,
+    ) -> Result<Self> {
         let (task, role) = (&work.job.task, work.job.unit.role());
         let (exhibits, omitted) = evidence.exhibits(executor, work.recipe.limits.evidence_chars)?;
         let mut view = view(work.recipe, role, particulars);
         let guidance = &work.domain.guidance;
-        merge(&mut view, json!({"task": task, "guidance": guidance, "has_tools": executor.has_tools(), "exhibits": exhibits, "omitted": omitted}));
+        merge(
+            &mut view,
+            json!({"task": task, "guidance": guidance, "has_tools": executor.has_tools(), "exhibits": exhibits, "omitted": omitted}),
+        );
         let schema = schema(&work.templates, role, &mut view)?;
         Ok(Self { work, store, executor, evidence: evidence.files, view, schema })
     }
 
     /// Runs the session once. `error` is why its last reply was refused.
-    pub async fn run<T: DeserializeOwned>(&self, mut layout: Layout, error: Option<&str>) -> Result<(Checked<T>, Left)> {
+    pub(super) async fn run<T: DeserializeOwned>(
+        &self,
+        mut layout: Layout,
+        error: Option<&str>,
+    ) -> Result<(Checked<T>, Left)> {
         let Work { job, recipe, templates, .. } = self.work;
         let mut view = self.view.clone();
         view["error"] = json!(error);
@@ -101,7 +115,11 @@ impl<'a> Session<'a> {
     }
 
     /// For a session that changes no file: one try, and one more with the reason for a refusal.
-    pub async fn ask<T: DeserializeOwned>(&self, read_only: Vec<(&'static str, Tree)>, accept: impl Fn(T) -> Checked<T>) -> Result<Checked<T>> {
+    pub(super) async fn ask<T: DeserializeOwned>(
+        &self,
+        read_only: Vec<(&'static str, Tree)>,
+        accept: impl Fn(T) -> Checked<T>,
+    ) -> Result<Checked<T>> {
         let layout = || Layout { read_only: read_only.clone(), keep: Keep::Nothing, ..Layout::default() };
         let error = match self.run(layout(), None).await?.0.and_then(&accept) {
             Ok(reply) => return Ok(Ok(reply)),
@@ -113,19 +131,37 @@ impl<'a> Session<'a> {
     fn check<T: DeserializeOwned>(&self, message: &str) -> Result<Checked<T>> {
         let Some(reply) = json_in(message) else { return Ok(Err("the reply holds no whole JSON object".into())) };
         let validator = jsonschema::validator_for(&self.schema).map_err(|error| anyhow!("{error}"))?;
-        let describe = |error: jsonschema::ValidationError| text::headline(&format!("reply{}: {error}", error.instance_path()), 300);
+        let describe = |error: jsonschema::ValidationError| {
+            text::headline(&format!("reply{}: {error}", error.instance_path()), 300)
+        };
         let errors: Vec<String> = validator.iter_errors(&reply).take(20).map(describe).collect();
-        Ok(if errors.is_empty() { serde_json::from_value(reply).map_err(|error| format!("reply: {error}")) } else { Err(errors.join("\n")) })
+        Ok(if errors.is_empty() {
+            serde_json::from_value(reply).map_err(|error| format!("reply: {error}"))
+        } else {
+            Err(errors.join("\n"))
+        })
     }
 }
 
 /// Renders every template with sample values, so that a mistake in one is found before anything is spent.
-pub fn rehearse(recipe: &Recipe, store: &Store) -> Result<()> {
+pub(crate) fn rehearse(recipe: &Recipe, store: &Store) -> Result<()> {
     let templates = Templates::compile(&store.get(recipe.templates)?)?;
     let task = json!({"domain": "d", "id": "t", "prompt": "p", "outputs": ["o"], "check": "c"});
     let document = json!({"name": "n", "description": "d", "body": "b"});
     let harness = json!({"system": "s", "guardrails": "g", "memory": "m", "tools": "t", "skills": [document], "scripts": ["s"], "subagents": [document]});
-    let kinds = ["task", "input", "listing", "library", "harness", "trajectory", "answer", "output", "diff", "notes", "contrast"];
+    let kinds = [
+        "task",
+        "input",
+        "listing",
+        "library",
+        "harness",
+        "trajectory",
+        "answer",
+        "output",
+        "diff",
+        "notes",
+        "contrast",
+    ];
     let exhibits = kinds.map(|kind| json!({"kind": kind, "label": "base1", "path": "p", "name": "n", "text": "t"}));
     for varied in [false, true] {
         let agent = json!({"task": task, "harness": harness, "subagent": varied.then_some(&document), "has_tools": varied, "reason": "reply"});

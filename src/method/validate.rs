@@ -14,7 +14,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const PYTHON: &str = "import sys\nsys.tracebacklimit = 0\ncompile(open(sys.argv[1], 'rb').read(), sys.argv[1], 'exec')";
 
 /// Parses without running. A script whose interpreter the sandbox lacks is let through.
-pub async fn compile(sandbox: &Sandbox, store: &Store, files: &Tree) -> Result<Vec<Fault>> {
+pub(crate) async fn compile(sandbox: &Sandbox, store: &Store, files: &Tree) -> Result<Vec<Fault>> {
     let mut scripts = Vec::new();
     for (path, blob) in files.iter() {
         scripts.extend(checker(path, &store.bytes(blob.hash)?).map(|checker| (path, checker)));
@@ -22,7 +22,8 @@ pub async fn compile(sandbox: &Sandbox, store: &Store, files: &Tree) -> Result<V
     if scripts.is_empty() {
         return Ok(Vec::new());
     }
-    let mut workspace = Workspace::open(sandbox, store, Layout { files: files.clone(), ..Layout::default() }, &[]).await?;
+    let mut workspace =
+        Workspace::open(sandbox, store, Layout { files: files.clone(), ..Layout::default() }, &[]).await?;
     let (mut faults, work) = (Vec::new(), format!("{}/", workspace.cell.work));
     for (path, checker) in scripts {
         let argv = checker.iter().map(|&word| word.into()).chain([format!("./{path}")]).collect();
@@ -39,7 +40,9 @@ pub async fn compile(sandbox: &Sandbox, store: &Store, files: &Tree) -> Result<V
 
 fn checker(path: &str, content: &[u8]) -> Option<&'static [&'static str]> {
     let first_line = String::from_utf8_lossy(content.split(|&byte| byte == b'\n').next()?);
-    let shebang = first_line.strip_prefix("#!").and_then(|line| line.split([' ', '/']).rfind(|word| !word.is_empty() && !word.starts_with('-')));
+    let shebang = first_line
+        .strip_prefix("#!")
+        .and_then(|line| line.split([' ', '/']).rfind(|word| !word.is_empty() && !word.starts_with('-')));
     match shebang.map(str::trim).or(path.rsplit_once('.').map(|(_, extension)| extension))? {
         name if name == "py" || name.starts_with("python") => Some(&["python3", "-I", "-c", PYTHON]),
         "sh" if shebang.is_some() => Some(&["sh", "-n"]),

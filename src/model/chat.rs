@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::config::Model;
 use crate::money::Usage;
 
-pub struct Chat<'a> {
+pub(crate) struct Chat<'a> {
     pub model: &'a Model,
     pub messages: Vec<Value>,
     pub tools: &'a [Value],
@@ -37,7 +37,7 @@ impl Chat<'_> {
     }
 }
 
-pub enum Completion {
+pub(crate) enum Completion {
     Reply(Reply),
     /// The prompt does not fit the model's context.
     Overflow,
@@ -46,7 +46,7 @@ pub enum Completion {
 }
 
 #[derive(Default)]
-pub struct Reply {
+pub(crate) struct Reply {
     pub text: String,
     pub reasoning: Option<String>,
     pub calls: Vec<Call>,
@@ -59,7 +59,7 @@ pub struct Reply {
     pub elapsed: Duration,
 }
 
-pub struct Call {
+pub(crate) struct Call {
     pub id: Option<String>,
     pub name: String,
     /// As the model wrote them, which need not be JSON.

@@ -13,14 +13,14 @@ use super::Charge;
 /// An HTTP error, caught before the client library parses the body and loses the status.
 #[derive(Debug, thiserror::Error)]
 #[error("HTTP {status}: {body}")]
-pub struct Refusal {
+pub(super) struct Refusal {
     pub status: StatusCode,
     pub retry_after: Option<Duration>,
     pub body: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub(super) enum Kind {
     Unreachable,
     KeyRefused,
     Overflow,
@@ -30,7 +30,7 @@ pub enum Kind {
     Unavailable,
 }
 
-pub struct Fault {
+pub(super) struct Fault {
     pub kind: Kind,
     pub charge: Charge,
     pub retry_after: Option<Duration>,
@@ -44,12 +44,13 @@ static OVERFLOW: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static GARBLED: LazyLock<Regex> = LazyLock::new(|| {
-    let wordings = "tool_use_failed|failed to parse (tool call|input)|error parsing tool call|model produced output that";
+    let wordings =
+        "tool_use_failed|failed to parse (tool call|input)|error parsing tool call|model produced output that";
     Regex::new(&format!("(?i){wordings}")).expect("a valid pattern")
 });
 
 impl Fault {
-    pub fn unavailable(detail: String, charge: Charge) -> Self {
+    pub(super) fn unavailable(detail: String, charge: Charge) -> Self {
         Self { kind: Kind::Unavailable, charge, retry_after: None, detail }
     }
 }
@@ -87,7 +88,9 @@ impl From<OpenAIError> for Fault {
                     Self::unavailable(detail, Charge::Unknown)
                 }
             }
-            OpenAIError::JSONDeserialize(_, body) => Self::unavailable(format!("its reply is not JSON: {body}"), Charge::Unknown),
+            OpenAIError::JSONDeserialize(_, body) => {
+                Self::unavailable(format!("its reply is not JSON: {body}"), Charge::Unknown)
+            }
             other => Self::unavailable(other.to_string(), Charge::Unknown),
         }
     }

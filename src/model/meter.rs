@@ -7,7 +7,7 @@ use crate::money::Usage;
 
 /// Implemented above this floor, by whoever keeps the bill.
 #[async_trait]
-pub trait Meter: Send + Sync {
+pub(crate) trait Meter: Send + Sync {
     /// Waits for a slot, and durably reserves the worst that one request can cost.
     async fn hold(&self, model: &str, worst: Usage) -> Result<Hold>;
 
@@ -17,7 +17,7 @@ pub trait Meter: Send + Sync {
 
 /// The right to send exactly one request.
 #[must_use = "settle this hold"]
-pub struct Hold {
+pub(crate) struct Hold {
     pub id: i64,
     pub model: String,
     /// Gives the slot back when dropped.
@@ -25,7 +25,7 @@ pub struct Hold {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Charge {
+pub(crate) enum Charge {
     /// Never sent, or refused with a 4xx.
     Nothing,
     Used(Usage),

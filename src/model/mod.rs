@@ -16,9 +16,9 @@ use async_openai::middleware::HttpRequestFactory;
 use reqwest::header::{HeaderValue, RETRY_AFTER};
 use serde_json::Value;
 
-pub use self::chat::{Call, Chat, Completion, Reply};
+pub(crate) use self::chat::{Call, Chat, Completion, Reply};
 use self::fault::{Fault, Kind, Refusal};
-pub use self::meter::{Charge, Hold, Meter};
+pub(crate) use self::meter::{Charge, Hold, Meter};
 use crate::config::ModelSettings;
 use crate::error::{Outage, Problem};
 use crate::money::Usage;
@@ -31,7 +31,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Room in a hold for the tokens that a chat template adds.
 const TEMPLATE_TOKENS: u32 = 1024;
 
-pub struct Client {
+pub(crate) struct Client {
     alias: String,
     settings: ModelSettings,
     key: String,
@@ -40,7 +40,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(alias: &str, settings: &ModelSettings, max_reply_bytes: usize) -> Result<Self> {
+    pub(crate) fn new(alias: &str, settings: &ModelSettings, max_reply_bytes: usize) -> Result<Self> {
         let key = settings.key_env.as_deref().map(|name| read_key(alias, name)).transpose()?.unwrap_or_default();
         let mut http = reqwest::Client::builder()
             .retry(reqwest::retry::never())
@@ -66,7 +66,7 @@ impl Client {
     }
 
     /// Finds an absent server or a refused key, at no cost. A server need not list its models.
-    pub async fn greet(&self) -> Result<(), Outage> {
+    pub(crate) async fn greet(&self) -> Result<(), Outage> {
         match tokio::time::timeout(2 * CONNECT_TIMEOUT, self.api.models().list_byot::<Value>()).await {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(error)) => match Fault::from(error) {
@@ -80,7 +80,7 @@ impl Client {
     }
 
     /// Whether the server has finished starting. llama.cpp lists its model while it is still loading it.
-    pub async fn is_ready(&self) -> bool {
+    pub(crate) async fn is_ready(&self) -> bool {
         let loading = async {
             let health = reqwest::Url::parse(&self.settings.url).ok()?.join("/health").ok()?;
             Some(self.http.get(health).send().await.ok()?.status().is_server_error())
@@ -90,7 +90,7 @@ impl Client {
     }
 
     /// Asks for one reply, paying for every try. An `Outage` comes back once the tries are used up.
-    pub async fn chat(&self, chat: &Chat<'_>, meter: &dyn Meter) -> Result<Completion> {
+    pub(crate) async fn chat(&self, chat: &Chat<'_>, meter: &dyn Meter) -> Result<Completion> {
         let body = chat.body(self.settings.max_output_field());
         // A token is at least one byte long.
         let input = u32::try_from(body.to_string().len())?.saturating_add(TEMPLATE_TOKENS);
@@ -120,8 +120,9 @@ impl Client {
     async fn complete(&self, body: &Value) -> Result<Reply, Fault> {
         let started = Instant::now();
         let reply: Value = self.api.chat().create_byot(body).await?;
-        Reply::parse(&reply, started.elapsed())
-            .ok_or_else(|| Fault::unavailable(format!("its reply holds no message: {reply}"), charge_for(chat::usage(&reply))))
+        Reply::parse(&reply, started.elapsed()).ok_or_else(|| {
+            Fault::unavailable(format!("its reply holds no message: {reply}"), charge_for(chat::usage(&reply)))
+        })
     }
 
     /// No tokenizer makes far fewer tokens than there are words, so a server that counts so few has dropped some.
@@ -129,7 +130,9 @@ impl Client {
         let texts = chat.messages.iter().filter_map(|message| message["content"].as_str());
         let words = texts.flat_map(str::split_whitespace).filter(|word| word.contains(char::is_alphanumeric)).count();
         match reply.usage.map(|usage| usage.input) {
-            Some(read @ 1..) if words > 200 && (read as usize) < words * 4 / 5 => Err(Outage::CutsPrompts { model: self.alias.clone(), read, words }),
+            Some(read @ 1..) if words > 200 && (read as usize) < words * 4 / 5 => {
+                Err(Outage::CutsPrompts { model: self.alias.clone(), read, words })
+            }
             _ => Ok(()),
         }
     }
@@ -165,7 +168,11 @@ fn is_loopback(url: &str) -> bool {
 }
 
 /// Stands in for the library's own transport, which retries unseen and reads replies of any size.
-async fn send_once(http: reqwest::Client, request: HttpRequestFactory, max_bytes: usize) -> Result<reqwest::Response, OpenAIError> {
+async fn send_once(
+    http: reqwest::Client,
+    request: HttpRequestFactory,
+    max_bytes: usize,
+) -> Result<reqwest::Response, OpenAIError> {
     let mut response = http.execute(request.build().await?).await?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {

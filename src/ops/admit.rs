@@ -24,7 +24,7 @@ use crate::unit::{Goal, Mode};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Submission {
+pub(crate) struct Submission {
     /// A folder or a JSONL file. Paths start at the project.
     pub tasks: Option<PathBuf>,
     pub lines: Option<Lines>,
@@ -47,7 +47,7 @@ pub struct Submission {
 /// A piece of a JSONL stream.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Lines {
+pub(crate) struct Lines {
     pub text: String,
     /// How many lines came before these.
     pub after: u32,
@@ -56,7 +56,7 @@ pub struct Lines {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Admission {
+pub(crate) struct Admission {
     pub stream: StreamId,
     pub added: usize,
     /// Those that had come before, under the same key.
@@ -69,8 +69,14 @@ impl Submission {
     pub(super) fn intake(&self, root: &Path, settings: &Settings) -> Result<(Intake, Option<PathBuf>)> {
         match (&self.tasks, &self.lines) {
             (Some(path), None) => Ok((Intake::read(&root.join(path), settings)?, root.join(path).canonicalize().ok())),
-            (None, Some(lines)) => Ok((Intake::of_lines(&lines.text, i64::from(lines.after) + 1, &root.join(&lines.folder), settings)?, None)),
-            _ => Err(Problem::bad_input("a submission needs `tasks` or `lines`, and not both", "see docs/daemon.md").into()),
+            (None, Some(lines)) => Ok((
+                Intake::of_lines(&lines.text, i64::from(lines.after) + 1, &root.join(&lines.folder), settings)?,
+                None,
+            )),
+            _ => {
+                Err(Problem::bad_input("a submission needs `tasks` or `lines`, and not both", "see docs/daemon.md")
+                    .into())
+            }
         }
     }
 
@@ -84,7 +90,7 @@ impl Submission {
 }
 
 impl Owner {
-    pub async fn admit(&self, submission: &Submission) -> Result<Admission> {
+    pub(crate) async fn admit(&self, submission: &Submission) -> Result<Admission> {
         let site = &self.engine.site;
         let live = site.machine.reload()?;
         let (intake, source) = block_in_place(|| submission.intake(&site.project.root, &live.settings))?;
@@ -96,15 +102,23 @@ impl Owner {
             earlier = site.ledger.stream_keyed(key).await?;
         }
         match earlier {
-            Some(_) if submission.to.is_some() && submission.sets_a_plan() => {
-                Err(Problem::bad_input("tasks that join a stream run under its plan and caps", "leave out the other options, or `--to`").into())
-            }
+            Some(_) if submission.to.is_some() && submission.sets_a_plan() => Err(Problem::bad_input(
+                "tasks that join a stream run under its plan and caps",
+                "leave out the other options, or `--to`",
+            )
+            .into()),
             Some(stream) => self.append(site.ledger.stream(stream).await?, submission, intake, source).await,
             None => self.begin(submission, intake, source, &live).await,
         }
     }
 
-    async fn begin(&self, submission: &Submission, intake: Intake, source: Option<PathBuf>, live: &Live) -> Result<Admission> {
+    async fn begin(
+        &self,
+        submission: &Submission,
+        intake: Intake,
+        source: Option<PathBuf>,
+        live: &Live,
+    ) -> Result<Admission> {
         let Records { ledger, store, library, .. } = &self.records;
         let folder = tempfile::tempdir_in(&self.engine.site.machine.scratch)?;
         let draft = store.draft(folder.path().join("store"));
@@ -141,7 +155,13 @@ impl Owner {
         Ok(Admission { stream, added, repeated: 0, notices })
     }
 
-    async fn append(&self, stream: Stream, submission: &Submission, intake: Intake, source: Option<PathBuf>) -> Result<Admission> {
+    async fn append(
+        &self,
+        stream: Stream,
+        submission: &Submission,
+        intake: Intake,
+        source: Option<PathBuf>,
+    ) -> Result<Admission> {
         let Records { ledger, store, .. } = &self.records;
         let (id, recipe) = (stream.id, self.records.recipe(&stream)?);
         self.check_models(&recipe, &domains_of(&intake), stream.caps, false).await?;
@@ -157,9 +177,15 @@ impl Owner {
             if unnamed {
                 task.visible.id = format!("task-{}", held + tasks.len() + 1);
             }
-            if !names.insert(task.visible.slug()) || ledger.task_named(id, &task.visible.domain, &task.visible.id).await?.is_some() {
+            if !names.insert(task.visible.slug())
+                || ledger.task_named(id, &task.visible.domain, &task.visible.id).await?.is_some()
+            {
                 let what = format!("stream {id} has a task {} already", task.visible.slug());
-                return Err(Problem::bad_input(what, "give each task an id of its own; `--key` makes a repeat harmless").into());
+                return Err(Problem::bad_input(
+                    what,
+                    "give each task an id of its own; `--key` makes a repeat harmless",
+                )
+                .into());
             }
             tasks.push(task);
         }
@@ -170,7 +196,11 @@ impl Owner {
         super::gc::check_whole(&stream)?;
         let most = recipe.limits.stream_tasks;
         if held + tasks.len() > most {
-            return Err(Problem::bad_input(format!("a stream holds at most {most} tasks (limits.stream_tasks)"), "start a new stream").into());
+            return Err(Problem::bad_input(
+                format!("a stream holds at most {most} tasks (limits.stream_tasks)"),
+                "start a new stream",
+            )
+            .into());
         }
         if let Some(twin) = stream.same_base {
             self.records.reusable_references(&ledger.stream(twin).await?, &tasks, &recipe).await?;
@@ -188,8 +218,13 @@ impl Owner {
         if first.stream == stream && first.hash == task.hash && (unnamed || first.visible.id == task.visible.id) {
             return Ok(true);
         }
-        let problem = Problem::bad_input(format!("the key `{}` was used for other tasks", text::headline(key, 80)), "choose a new key");
-        Err(problem.because(format!("in place {place} it had {}, which differs from the task there now", first.address())).into())
+        let problem = Problem::bad_input(
+            format!("the key `{}` was used for other tasks", text::headline(key, 80)),
+            "choose a new key",
+        );
+        Err(problem
+            .because(format!("in place {place} it had {}, which differs from the task there now", first.address()))
+            .into())
     }
 }
 
@@ -201,7 +236,9 @@ pub(super) fn stored(drafts: Vec<Draft>, key: Option<&str>, recipe: &Recipe, sto
     let tripwire = Tripwire::new(&recipe.verdicts)?;
     let one = |draft: Draft| {
         let (key, name) = (key.map(|key| (key.to_owned(), draft.place)), format!("{}/{}", draft.domain, draft.id));
-        let (visible, hidden) = draft.store(store, &tripwire).with_context(|| format!("the files of the task {name} cannot be taken in"))?;
+        let (visible, hidden) = draft
+            .store(store, &tripwire)
+            .with_context(|| format!("the files of the task {name} cannot be taken in"))?;
         Ok(NewTask { hash: visible.hash()?, visible, hidden, key })
     };
     drafts.into_iter().map(one).collect()

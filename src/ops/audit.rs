@@ -12,7 +12,8 @@ impl Records {
     pub(super) async fn store_breaches(&self) -> Result<Vec<String>> {
         let contents = self.contents(&[]).await?;
         let damaged = contents.hashes.iter().filter_map(|&hash| self.store.copy(hash, &mut std::io::sink()).err());
-        let mut breaches: Vec<String> = block_in_place(|| damaged.map(|error| format!("{error:#}")).chain(contents.unreadable.clone()).collect());
+        let mut breaches: Vec<String> =
+            block_in_place(|| damaged.map(|error| format!("{error:#}")).chain(contents.unreadable.clone()).collect());
         breaches.sort();
         breaches.dedup();
         Ok(breaches)
@@ -30,15 +31,24 @@ impl Records {
     }
 
     async fn entry_breach(&self, stream: &Stream, task: TaskId) -> Result<Option<String>> {
-        let Some((name, commit)) = self.ledger.entry_of(task).await?.and_then(|entry| Some((entry.name, entry.commit_id?))) else { return Ok(None) };
+        let Some((name, commit)) =
+            self.ledger.entry_of(task).await?.and_then(|entry| Some((entry.name, entry.commit_id?)))
+        else {
+            return Ok(None);
+        };
         let (task, history) = (self.ledger.task(task).await?, load_history(&self.ledger.units(task).await?)?);
         let (id, folder) = (format!("{}/{name}", task.domain), tempfile::tempdir()?);
         let draft = self.store.draft(folder.path().into());
         let in_git = self.library.files_at(&commit, &id, &draft, &self.limits()).and_then(|files| draft.put(&files));
         Ok(match in_git {
             Ok(files) if Some(files) == history.reflection().map(|reflection| reflection.entry) => None,
-            Ok(_) => Some(format!("commit {commit:.12} does not hold the entry {id} as stream {} recorded it", stream.id)),
-            Err(error) => Some(format!("the entry {id} of stream {} cannot be read from commit {commit:.12}: {error:#}", stream.id)),
+            Ok(_) => {
+                Some(format!("commit {commit:.12} does not hold the entry {id} as stream {} recorded it", stream.id))
+            }
+            Err(error) => Some(format!(
+                "the entry {id} of stream {} cannot be read from commit {commit:.12}: {error:#}",
+                stream.id
+            )),
         })
     }
 }

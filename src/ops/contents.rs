@@ -13,7 +13,7 @@ use crate::method::{Deliverable, Edit, History, Outcome, Recipe, Reflection, Rol
 use crate::store::{Hash, Store, Stored, Tree};
 use crate::unit::Unit;
 
-pub struct Contents<'a> {
+pub(super) struct Contents<'a> {
     store: &'a Store,
     pub hashes: HashSet<Hash>,
     trees: HashSet<Hash>,
@@ -24,7 +24,8 @@ pub struct Contents<'a> {
 impl Records {
     /// Of a stream that is collected, or among those `to_collect`, only what its report and its entries need.
     pub(super) async fn contents(&self, to_collect: &[StreamId]) -> Result<Contents<'_>> {
-        let mut contents = Contents { store: &self.store, hashes: HashSet::new(), trees: HashSet::new(), unreadable: Vec::new() };
+        let mut contents =
+            Contents { store: &self.store, hashes: HashSet::new(), trees: HashSet::new(), unreadable: Vec::new() };
         for stream in self.ledger.streams().await? {
             contents.recipe(&stream);
             let whole = !stream.collected && !to_collect.contains(&stream.id);
@@ -57,8 +58,12 @@ impl Contents<'_> {
     fn history(&mut self, history: &History, whole: bool) {
         for (&unit, outcome) in &history.0 {
             match outcome {
-                Outcome::Rollout(rollout) => self.rollout(rollout, whole, unit == history.winner(), unit == Unit::Reference(1)),
-                Outcome::Edit(Edit { start, harness, notes: _, decisions: _, retried: _, fallback: _ }) => [start, harness].into_iter().for_each(|tree| self.tree(*tree)),
+                Outcome::Rollout(rollout) => {
+                    self.rollout(rollout, whole, unit == history.winner(), unit == Unit::Reference(1))
+                }
+                Outcome::Edit(Edit { start, harness, notes: _, decisions: _, retried: _, fallback: _ }) => {
+                    [start, harness].into_iter().for_each(|tree| self.tree(*tree))
+                }
                 Outcome::Reflection(Reflection { entry, experience: _, fallback: _ }) => self.tree(*entry),
                 Outcome::Choice(_) => {}
             }
@@ -66,11 +71,26 @@ impl Contents<'_> {
     }
 
     fn rollout(&mut self, rollout: &Rollout, whole: bool, won: bool, is_first: bool) {
-        let Rollout { harness, deliverable, shown, trajectory, ending: _, flagged: _, shortfalls: _, check_output: _, undelivered: _, seconds: _, sandbox: _, contrast: _ } = rollout;
+        let Rollout {
+            harness,
+            deliverable,
+            shown,
+            trajectory,
+            ending: _,
+            flagged: _,
+            shortfalls: _,
+            check_output: _,
+            undelivered: _,
+            seconds: _,
+            sandbox: _,
+            contrast: _,
+        } = rollout;
         self.tree(*harness);
         self.hashes.extend(is_first.then_some(deliverable.message.hash));
         self.hashes.extend(trajectory.filter(|_| whole).map(|trajectory| trajectory.hash));
-        for Deliverable { message, files } in [(whole || won).then_some(deliverable), whole.then_some(shown)].into_iter().flatten() {
+        for Deliverable { message, files } in
+            [(whole || won).then_some(deliverable), whole.then_some(shown)].into_iter().flatten()
+        {
             self.hashes.insert(message.hash);
             self.tree(*files);
         }

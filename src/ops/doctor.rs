@@ -25,17 +25,17 @@ const LANDLOCK_LEAVES_OPEN: &str = "landlock. It leaves open: the names, sizes a
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Examination {
+pub(crate) struct Examination {
     pub tasks: Option<PathBuf>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Checkup {
+pub(crate) struct Checkup {
     pub checks: Vec<Check>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Check {
+pub(crate) struct Check {
     pub name: String,
     pub verdict: Verdict,
     pub detail: String,
@@ -45,7 +45,7 @@ pub struct Check {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Ok,
     Warning,
     Failed,
@@ -57,10 +57,19 @@ impl Checkup {
     }
 
     fn passed<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
-        result.map_err(Problem::from).map_err(|problem| self.add(name, Verdict::Failed, problem.story(), Some(&problem.hint))).ok()
+        result
+            .map_err(Problem::from)
+            .map_err(|problem| self.add(name, Verdict::Failed, problem.story(), Some(&problem.hint)))
+            .ok()
     }
 
-    fn findings(&mut self, name: &str, findings: Result<Vec<String>>, (verdict, hint): (Verdict, Option<&str>), if_none: &str) {
+    fn findings(
+        &mut self,
+        name: &str,
+        findings: Result<Vec<String>>,
+        (verdict, hint): (Verdict, Option<&str>),
+        if_none: &str,
+    ) {
         const SHOWN: usize = 20;
         let Some(findings) = self.passed(name, findings) else { return };
         findings.iter().take(SHOWN).for_each(|finding| self.add(name, verdict, finding, hint));
@@ -73,7 +82,7 @@ impl Checkup {
 }
 
 impl Owner {
-    pub async fn examine(&self, examination: &Examination) -> Result<Checkup> {
+    pub(crate) async fn examine(&self, examination: &Examination) -> Result<Checkup> {
         let (machine, mut checkup) = (&self.engine.site.machine, Checkup::default());
         if let Some(live) = checkup.passed("settings", machine.reload()) {
             checkup.add("settings", Verdict::Ok, "hone.yaml is valid", None);
@@ -83,16 +92,31 @@ impl Owner {
                 let name = format!("model {alias}");
                 match checkup.passed(&name, self.calls_a_tool(&settings.frozen(alias), &live).await) {
                     Some(true) => checkup.add(&name, Verdict::Ok, "it answers, and calls a tool", None),
-                    Some(false) => checkup.add(&name, Verdict::Warning, "it answers, but did not call the tool it was asked to", Some("turn on tool calls in its server")),
+                    Some(false) => checkup.add(
+                        &name,
+                        Verdict::Warning,
+                        "it answers, but did not call the tool it was asked to",
+                        Some("turn on tool calls in its server"),
+                    ),
                     None => {}
                 }
             }
         }
         let _in_use = self.engine.site.store_in_use.read().await;
         let (records, damage) = (&self.records, (Verdict::Failed, Some("restore it from a backup")));
-        checkup.findings("ledger", records.ledger.breaches().await, damage, "every task has its exact budget, and no unit was bought twice");
+        checkup.findings(
+            "ledger",
+            records.ledger.breaches().await,
+            damage,
+            "every task has its exact budget, and no unit was bought twice",
+        );
         checkup.findings("store", records.store_breaches().await, damage, "every file that the ledger names is whole");
-        checkup.findings("library", records.library_breaches().await, damage, "every entry is in git as it was recorded");
+        checkup.findings(
+            "library",
+            records.library_breaches().await,
+            damage,
+            "every entry is in git as it was recorded",
+        );
         let skipped = records.entries(None, None).map(|listing| listing.skipped);
         checkup.findings("entries", skipped, (Verdict::Warning, Some("mend it, and commit")), "none is malformed");
         Ok(checkup)
@@ -101,22 +125,50 @@ impl Owner {
     async fn examine_sandbox(&self, settings: &Settings, tasks: Option<&Path>, checkup: &mut Checkup) -> Result<()> {
         let (root, folder) = (&self.records.project.root, tempfile::tempdir_in(&self.engine.site.machine.scratch)?);
         let private: Vec<PathBuf> = tasks.map(|tasks| root.join(tasks)).into_iter().chain([root.clone()]).collect();
-        let Some(sandbox) = checkup.passed("sandbox", Sandbox::choose(&settings.sandbox, folder.path(), &private).await) else { return Ok(()) };
+        let Some(sandbox) =
+            checkup.passed("sandbox", Sandbox::choose(&settings.sandbox, folder.path(), &private).await)
+        else {
+            return Ok(());
+        };
         match sandbox.level() {
             Level::Bubblewrap => checkup.add("sandbox", Verdict::Ok, "bubblewrap", None),
-            Level::Landlock => checkup.add("sandbox", Verdict::Warning, LANDLOCK_LEAVES_OPEN, Some("bubblewrap closes these")),
-            Level::None => checkup.add("sandbox", Verdict::Warning, "off: agents run with all your rights", Some("remove sandbox.kind from hone.yaml")),
+            Level::Landlock => {
+                checkup.add("sandbox", Verdict::Warning, LANDLOCK_LEAVES_OPEN, Some("bubblewrap closes these"))
+            }
+            Level::None => checkup.add(
+                "sandbox",
+                Verdict::Warning,
+                "off: agents run with all your rights",
+                Some("remove sandbox.kind from hone.yaml"),
+            ),
         }
         let draft = self.records.store.draft(folder.path().join("store"));
         let faults = async {
-            let recipe = Recipe::freeze(settings, root, Plan { goal: Goal::Refine, k: settings.k, mode: settings.mode }, 0, &draft)?;
-            check_recipe(&recipe, &settings.domains.keys().cloned().chain([String::new()]).collect(), &sandbox, &draft).await
+            let recipe = Recipe::freeze(
+                settings,
+                root,
+                Plan { goal: Goal::Refine, k: settings.k, mode: settings.mode },
+                0,
+                &draft,
+            )?;
+            check_recipe(&recipe, &settings.domains.keys().cloned().chain([String::new()]).collect(), &sandbox, &draft)
+                .await
         };
-        checkup.findings("harness", faults.await, (Verdict::Warning, None), "the base harness, templates and executors are sound");
+        checkup.findings(
+            "harness",
+            faults.await,
+            (Verdict::Warning, None),
+            "the base harness, templates and executors are sound",
+        );
         if let Some(tasks) = tasks {
             let hint = "install it under /usr, or add its folder to sandbox.read and sandbox.env.PATH in hone.yaml";
             let missing = async { missing_programs(&Intake::read(&root.join(tasks), settings)?, &sandbox).await };
-            checkup.findings("tasks", missing.await, (Verdict::Failed, Some(hint)), "they are valid, and their checks find their programs");
+            checkup.findings(
+                "tasks",
+                missing.await,
+                (Verdict::Failed, Some(hint)),
+                "they are valid, and their checks find their programs",
+            );
         }
         Ok(())
     }
@@ -128,11 +180,21 @@ impl Owner {
             client.greet().await?;
         }
         let parameters = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
-        let tools = [json!({"type": "function", "function": {"name": "echo", "description": "Repeats a word.", "parameters": parameters}})];
+        let tools = [
+            json!({"type": "function", "function": {"name": "echo", "description": "Repeats a word.", "parameters": parameters}}),
+        ];
         let messages = vec![json!({"role": "user", "content": "Call the tool echo with the word hello."})];
         let model = &Model { max_output: model.max_output.min(512), ..model.clone() };
-        let meter = Till::new(&self.engine.site, live, Payer::default(), 0, HashMap::from([(model.alias.clone(), settings.usd_per_million)]));
-        let completion = client.chat(&Chat { model, messages, tools: &tools, schema: None, temperature: None, seed: 0 }, &meter).await?;
+        let meter = Till::new(
+            &self.engine.site,
+            live,
+            Payer::default(),
+            0,
+            HashMap::from([(model.alias.clone(), settings.usd_per_million)]),
+        );
+        let completion = client
+            .chat(&Chat { model, messages, tools: &tools, schema: None, temperature: None, seed: 0 }, &meter)
+            .await?;
         Ok(matches!(completion, Completion::Reply(reply) if !reply.calls.is_empty()))
     }
 }
@@ -143,7 +205,12 @@ async fn missing_programs(intake: &Intake, sandbox: &Sandbox) -> Result<Vec<Stri
     for draft in &intake.drafts {
         for program in programs(draft.check().unwrap_or_default()) {
             if seen.insert(program.clone()) && !cell.finds(&program).await? {
-                missing.push(format!("the check of {}/{} runs `{}`, which the sandbox lacks", draft.domain, draft.id, text::headline(&program, 80)));
+                missing.push(format!(
+                    "the check of {}/{} runs `{}`, which the sandbox lacks",
+                    draft.domain,
+                    draft.id,
+                    text::headline(&program, 80)
+                ));
             }
         }
     }
@@ -152,13 +219,17 @@ async fn missing_programs(intake: &Intake, sandbox: &Sandbox) -> Result<Vec<Stri
 
 /// The first word of each simple command. A relative path is left out, since the rollout may make that file.
 fn programs(script: &str) -> Vec<String> {
-    const BEFORE_A_COMMAND: [&str; 14] = ["&&", "||", "|", ";", "!", "(", "{", "if", "then", "else", "elif", "while", "do", "exec"];
+    const BEFORE_A_COMMAND: [&str; 14] =
+        ["&&", "||", "|", ";", "!", "(", "{", "if", "then", "else", "elif", "while", "do", "exec"];
     let mut programs = Vec::new();
     for line in script.replace("\\\n", " ").lines() {
         let mut starts = true;
         for word in shlex::split(line).unwrap_or_default() {
-            let is_plain = |word: &&str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "/._+-".contains(c));
-            let program = Some(word.trim_end_matches(';')).filter(is_plain).filter(|word| word.starts_with('/') || !word.contains('/'));
+            let is_plain =
+                |word: &&str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "/._+-".contains(c));
+            let program = Some(word.trim_end_matches(';'))
+                .filter(is_plain)
+                .filter(|word| word.starts_with('/') || !word.contains('/'));
             programs.extend(program.filter(|word| starts && !BEFORE_A_COMMAND.contains(word)).map(String::from));
             starts = BEFORE_A_COMMAND.contains(&word.as_str()) || word.ends_with(';') || (starts && word.contains('='));
         }

@@ -12,7 +12,7 @@ use crate::store::{Store, Tree};
 use crate::text;
 
 #[derive(Serialize)]
-pub struct Listing {
+pub(crate) struct Listing {
     pub branch: String,
     pub entries: Vec<Listed>,
     pub skipped: Vec<String>,
@@ -21,14 +21,14 @@ pub struct Listing {
 }
 
 #[derive(Serialize)]
-pub struct Listed {
+pub(crate) struct Listed {
     pub id: String,
     #[serde(flatten)]
     pub experience: Experience,
 }
 
 #[derive(Serialize)]
-pub struct EntryView {
+pub(crate) struct EntryView {
     #[serde(flatten)]
     pub listed: Listed,
     pub branch: String,
@@ -42,20 +42,29 @@ pub struct EntryView {
 }
 
 impl Records {
-    pub fn entries(&self, experiment: Option<&str>, domain: Option<&str>) -> Result<Listing> {
-        let experiments = self.library.branches()?.iter().filter_map(|branch| Some(branch.experiment()?.into())).collect();
+    pub(crate) fn entries(&self, experiment: Option<&str>, domain: Option<&str>) -> Result<Listing> {
+        let experiments =
+            self.library.branches()?.iter().filter_map(|branch| Some(branch.experiment()?.into())).collect();
         let (branch, domain) = (self.branch(experiment)?, domain.map(text::slug));
-        let shelf = if self.library.exists() { self.library.list(&branch, domain.as_deref())? } else { Default::default() };
-        let entries = shelf.entries.into_iter().map(|entry| Listed { experience: entry.lesson.experience.clone(), id: entry.id }).collect();
+        let shelf =
+            if self.library.exists() { self.library.list(&branch, domain.as_deref())? } else { Default::default() };
+        let entries = shelf
+            .entries
+            .into_iter()
+            .map(|entry| Listed { experience: entry.lesson.experience.clone(), id: entry.id })
+            .collect();
         Ok(Listing { branch: branch.0, entries, skipped: shelf.skipped, experiments })
     }
 
-    pub async fn entry(&self, id: &str, experiment: Option<&str>) -> Result<EntryView> {
+    pub(crate) async fn entry(&self, id: &str, experiment: Option<&str>) -> Result<EntryView> {
         let (folder, (branch, id)) = (tempfile::tempdir()?, self.locate(id, experiment)?);
         let draft = self.store.draft(folder.path().into());
         let files = self.library.files(&branch, &id, &draft, &self.limits())?;
-        let document = draft.text(*files.get(experience::FILE).with_context(|| format!("the entry {id} has no {}", experience::FILE))?)?;
-        let experience = Experience::parse(&text::unix_lines(&document)).with_context(|| format!("the entry {id} is malformed"))?;
+        let document = draft.text(
+            *files.get(experience::FILE).with_context(|| format!("the entry {id} has no {}", experience::FILE))?,
+        )?;
+        let experience =
+            Experience::parse(&text::unix_lines(&document)).with_context(|| format!("the entry {id} is malformed"))?;
         let (tree, adoption) = (files.subtree("harness"), self.library.adoption(&branch, &id, &draft, &self.limits())?);
         // With its branch gone, there is no base to compare with, and the whole tree shows as new.
         let diff = draft.diff(adoption.as_ref().map_or(&Tree::default(), |adoption| &adoption.base), &tree)?;
@@ -64,14 +73,25 @@ impl Records {
             Some(task) => Some(self.ledger.task(task).await?.address()),
             None => None,
         };
-        Ok(EntryView { listed: Listed { id, experience }, branch: branch.0, adopted_branch: adoption.map(|adoption| adoption.branch), written_by, document, diff })
+        Ok(EntryView {
+            listed: Listed { id, experience },
+            branch: branch.0,
+            adopted_branch: adoption.map(|adoption| adoption.branch),
+            written_by,
+            document,
+            diff,
+        })
     }
 
     pub(super) fn adopted_tree(&self, id: &str, experiment: Option<&str>, draft: &Store) -> Result<Tree> {
         let (branch, id) = self.locate(id, experiment)?;
         let tree = self.library.files(&branch, &id, draft, &self.limits())?.subtree("harness");
         if tree.is_empty() {
-            return Err(Problem::bad_input(format!("the entry {id} kept the base, so it has no harness of its own"), "leave out --harness").into());
+            return Err(Problem::bad_input(
+                format!("the entry {id} kept the base, so it has no harness of its own"),
+                "leave out --harness",
+            )
+            .into());
         }
         Ok(tree)
     }
@@ -81,7 +101,13 @@ impl Records {
         let (experiment, domain, task) = match id.trim_end_matches('/').split('/').collect::<Vec<_>>()[..] {
             [domain, task] | ["adopted", domain, task] => (experiment, domain, task),
             ["exp", name, "adopted", domain, task] => (Some(name), domain, task),
-            _ => return Err(Problem::bad_input(format!("`{}` is not an entry's id", text::headline(id, 100)), "an id is DOMAIN/TASK; `hone library list` lists them").into()),
+            _ => {
+                return Err(Problem::bad_input(
+                    format!("`{}` is not an entry's id", text::headline(id, 100)),
+                    "an id is DOMAIN/TASK; `hone library list` lists them",
+                )
+                .into());
+            }
         };
         Ok((self.branch(experiment)?, format!("{}/{}", text::slug(domain), text::slug(task))))
     }
@@ -89,7 +115,11 @@ impl Records {
     fn branch(&self, experiment: Option<&str>) -> Result<Branch> {
         let branch = Branch::of(experiment);
         if experiment.is_some() && self.library.tip(&branch)?.is_none() {
-            return Err(Problem::bad_input(format!("the library has no branch {}", branch.0), "`hone library list` names the experiments").into());
+            return Err(Problem::bad_input(
+                format!("the library has no branch {}", branch.0),
+                "`hone library list` names the experiments",
+            )
+            .into());
         }
         Ok(branch)
     }

@@ -15,7 +15,7 @@ use crate::sandbox::Level;
 use crate::unit::Role;
 
 #[derive(Serialize)]
-pub struct Estimate {
+pub(crate) struct Estimate {
     pub tasks: usize,
     #[serde(flatten)]
     pub plan: Plan,
@@ -27,7 +27,7 @@ pub struct Estimate {
 }
 
 #[derive(Serialize)]
-pub struct LikelyCost {
+pub(crate) struct LikelyCost {
     pub usd: Option<MicroUsd>,
     pub tokens: i64,
     /// The stream whose units it is judged by.
@@ -36,13 +36,15 @@ pub struct LikelyCost {
 
 impl Records {
     /// Needs no server, and leaves the project as it was.
-    pub async fn estimate(&self, submission: &Submission) -> Result<Estimate> {
+    pub(crate) async fn estimate(&self, submission: &Submission) -> Result<Estimate> {
         let (settings, scratch) = (self.project.settings()?, tempfile::tempdir()?);
         let draft = self.store.draft(scratch.path().join("store"));
         let (intake, source) = submission.intake(&self.project.root, &settings)?;
         let prepared = self.prepare(submission, &intake, source, &settings, &draft, scratch.path()).await?;
         let (recipe, domains, tasks) = (&prepared.recipe, domains_of(&intake), intake.drafts.len());
-        let count = |roles: &[Role]| (recipe.plan.units().iter().filter(|unit| roles.contains(&unit.role())).count() * tasks) as i64;
+        let count = |roles: &[Role]| {
+            (recipe.plan.units().iter().filter(|unit| roles.contains(&unit.role())).count() * tasks) as i64
+        };
         let mut units = Tally {
             rollouts: count(&[Role::Rollout]),
             sessions: count(&[Role::Invariant, Role::Domain, Role::Compose]),
@@ -55,11 +57,23 @@ impl Records {
             units.rollouts_reused = self.reusable_references(twin, &tasks, recipe).await? as i64;
         }
         let cost = self.likely_cost(recipe, &domains, units).await?;
-        Ok(Estimate { tasks, plan: recipe.plan, units, sandbox: prepared.sandbox, cost, notices: [intake.notices, prepared.warnings].concat() })
+        Ok(Estimate {
+            tasks,
+            plan: recipe.plan,
+            units,
+            sandbox: prepared.sandbox,
+            cost,
+            notices: [intake.notices, prepared.warnings].concat(),
+        })
     }
 
     /// By the latest stream that ran the same executors, and bought every class of unit that this one needs.
-    async fn likely_cost(&self, recipe: &Recipe, domains: &BTreeSet<String>, units: Tally) -> Result<Option<LikelyCost>> {
+    async fn likely_cost(
+        &self,
+        recipe: &Recipe,
+        domains: &BTreeSet<String>,
+        units: Tally,
+    ) -> Result<Option<LikelyCost>> {
         let wanted = [
             ("rollout", units.rollouts - units.rollouts_reused),
             ("session", units.sessions),
@@ -68,17 +82,23 @@ impl Records {
         ];
         let ours = recipe.executors(domains);
         for stream in self.ledger.streams().await?.iter().rev() {
-            let (earlier, their_domains) = (self.recipe(stream)?, self.ledger.domains(stream.id).await?.into_iter().collect());
+            let (earlier, their_domains) =
+                (self.recipe(stream)?, self.ledger.domains(stream.id).await?.into_iter().collect());
             let theirs = earlier.executors(&their_domains);
             if !ours.iter().all(|executor| theirs.contains(executor)) {
                 continue;
             }
             let means = self.ledger.mean_costs(stream.id).await?;
-            let priced = |&(class, count): &(&str, i64)| Some((means.iter().find(|mean| mean.class == class)?, count as f64));
+            let priced =
+                |&(class, count): &(&str, i64)| Some((means.iter().find(|mean| mean.class == class)?, count as f64));
             if let Some(parts) = wanted.iter().filter(|(_, count)| *count > 0).map(priced).collect::<Option<Vec<_>>>() {
                 let usd: Option<f64> = parts.iter().map(|(mean, count)| Some(mean.micro_usd? * count)).sum();
                 let tokens: f64 = parts.iter().map(|(mean, count)| mean.tokens * count).sum();
-                return Ok(Some(LikelyCost { usd: usd.map(|usd| MicroUsd(usd.round() as i64)), tokens: tokens.round() as i64, from_stream: stream.id }));
+                return Ok(Some(LikelyCost {
+                    usd: usd.map(|usd| MicroUsd(usd.round() as i64)),
+                    tokens: tokens.round() as i64,
+                    from_stream: stream.id,
+                }));
             }
         }
         Ok(None)

@@ -12,14 +12,14 @@ use crate::ledger::{Stream, StreamId};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Sweep {
+pub(crate) struct Sweep {
     pub older_than_seconds: u64,
     #[serde(default)]
     pub dry_run: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Collection {
+pub(crate) struct Collection {
     pub streams: Vec<StreamId>,
     pub files: u64,
     pub bytes: u64,
@@ -28,17 +28,30 @@ pub struct Collection {
 
 impl Owner {
     /// Waits for the units in flight, and starts no other meanwhile.
-    pub async fn collect(&self, &Sweep { older_than_seconds, dry_run }: &Sweep) -> Result<Collection> {
+    pub(crate) async fn collect(&self, &Sweep { older_than_seconds, dry_run }: &Sweep) -> Result<Collection> {
         let _turn = self.admitting.lock().await;
         let _alone = self.engine.site.store_in_use.write().await;
         let (all, now) = (self.records.ledger.streams().await?, std::time::UNIX_EPOCH.elapsed()?.as_secs());
-        let is_old = |stream: &Stream| stream.ended_at.is_some_and(|ended| now.saturating_sub(ended.unsigned_abs()) >= older_than_seconds);
+        let is_old = |stream: &Stream| {
+            stream.ended_at.is_some_and(|ended| now.saturating_sub(ended.unsigned_abs()) >= older_than_seconds)
+        };
         // A stream that can still start a task may need its twin's references.
-        let is_lending = |stream: &Stream| all.iter().any(|other| other.same_base == Some(stream.id) && !other.collected && !is_old(other));
-        let streams: Vec<StreamId> = all.iter().filter(|stream| !stream.collected && is_old(stream) && !is_lending(stream)).map(|stream| stream.id).collect();
+        let is_lending = |stream: &Stream| {
+            all.iter().any(|other| other.same_base == Some(stream.id) && !other.collected && !is_old(other))
+        };
+        let streams: Vec<StreamId> = all
+            .iter()
+            .filter(|stream| !stream.collected && is_old(stream) && !is_lending(stream))
+            .map(|stream| stream.id)
+            .collect();
         let contents = self.records.contents(&streams).await?;
         if let Some(first) = contents.unreadable.first() {
-            return Err(Problem::new("nothing was freed, since the store is damaged", "restore .hone/store from a backup").because(first).into());
+            return Err(Problem::new(
+                "nothing was freed, since the store is damaged",
+                "restore .hone/store from a backup",
+            )
+            .because(first)
+            .into());
         }
         for &stream in streams.iter().filter(|_| !dry_run) {
             self.records.ledger.mark_collected(stream).await?;
@@ -48,9 +61,12 @@ impl Owner {
     }
 }
 
-pub fn check_whole(stream: &Stream) -> Result<(), Problem> {
+pub(super) fn check_whole(stream: &Stream) -> Result<(), Problem> {
     if stream.collected {
-        return Err(Problem::bad_input(format!("`hone gc` has freed the work of stream {}", stream.id), "run the tasks as a new stream"));
+        return Err(Problem::bad_input(
+            format!("`hone gc` has freed the work of stream {}", stream.id),
+            "run the tasks as a new stream",
+        ));
     }
     Ok(())
 }

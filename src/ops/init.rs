@@ -16,25 +16,43 @@ use crate::project::Project;
 static STOCK: Dir = include_dir!("$CARGO_MANIFEST_DIR/library");
 static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/demo");
 
-pub const EXAMPLE_TASKS: &str = "example-tasks";
+pub(crate) const EXAMPLE_TASKS: &str = "example-tasks";
 
-pub struct FirstModel {
+pub(crate) struct FirstModel {
     pub url: String,
     pub name: String,
     pub key_env: Option<String>,
 }
 
-pub fn project(folder: &Path, model: &FirstModel) -> Result<Project> {
+pub(crate) fn project(folder: &Path, model: &FirstModel) -> Result<Project> {
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
-    let key_env = model.key_env.as_deref().map_or("# key_env: OPENAI_API_KEY".into(), |name| format!("key_env: {}", quoted(name)));
-    let source = format!(include_str!("../../library/hone.yaml"), url = quoted(&model.url), name = quoted(&model.name), key_env = key_env);
-    Settings::parse(&source).map_err(|error| Problem::bad_input("these options make no valid settings", "see `hone init --help`").because(error))?;
+    let key_env = model
+        .key_env
+        .as_deref()
+        .map_or("# key_env: OPENAI_API_KEY".into(), |name| format!("key_env: {}", quoted(name)));
+    let source = format!(
+        include_str!("../../library/hone.yaml"),
+        url = quoted(&model.url),
+        name = quoted(&model.name),
+        key_env = key_env
+    );
+    Settings::parse(&source).map_err(|error| {
+        Problem::bad_input("these options make no valid settings", "see `hone init --help`").because(error)
+    })?;
     if folder.join(config::FILE).exists() {
-        return Err(Problem::bad_input(format!("{} is a project already", folder.display()), "edit its hone.yaml, or name another folder").into());
+        return Err(Problem::bad_input(
+            format!("{} is a project already", folder.display()),
+            "edit its hone.yaml, or name another folder",
+        )
+        .into());
     }
     let library = folder.join("library");
     if !is_vacant(&library) && !Library::at(library.clone()).is_hones() {
-        return Err(Problem::bad_input(format!("{} is in the way of the project's library", library.display()), "name a new folder: hone init DIR").into());
+        return Err(Problem::bad_input(
+            format!("{} is in the way of the project's library", library.display()),
+            "name a new folder: hone init DIR",
+        )
+        .into());
     }
     for part in STOCK.dirs().filter(|part| is_vacant(&folder.join(part.path()))) {
         unpack(part, folder)?;
@@ -45,9 +63,13 @@ pub fn project(folder: &Path, model: &FirstModel) -> Result<Project> {
 }
 
 /// `unconfined` takes the sandbox's opt-out.
-pub fn demo(folder: &Path, unconfined: bool) -> Result<Project> {
+pub(crate) fn demo(folder: &Path, unconfined: bool) -> Result<Project> {
     if !is_vacant(folder) {
-        return Err(Problem::bad_input(format!("{} is not empty", folder.display()), "name a new folder: hone demo DIR").into());
+        return Err(Problem::bad_input(
+            format!("{} is not empty", folder.display()),
+            "name a new folder: hone demo DIR",
+        )
+        .into());
     }
     unpack(&DEMO, folder)?;
     if unconfined {
@@ -65,7 +87,12 @@ fn unpack(from: &Dir<'_>, root: &Path) -> Result<()> {
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     for file in from.files() {
         let mode = if file.contents().starts_with(b"#!") { 0o755 } else { 0o644 };
-        OpenOptions::new().write(true).create_new(true).mode(mode).open(root.join(file.path()))?.write_all(file.contents())?;
+        OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(root.join(file.path()))?
+            .write_all(file.contents())?;
     }
     from.dirs().try_for_each(|inner| unpack(inner, root))
 }

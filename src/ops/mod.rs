@@ -9,7 +9,7 @@ mod doctor;
 mod entries;
 mod estimate;
 mod gc;
-pub mod init;
+pub(crate) mod init;
 mod owner;
 mod prepare;
 mod report;
@@ -21,15 +21,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use self::admit::{Admission, Lines, Submission};
-pub use self::doctor::{Checkup, Examination, Verdict};
-pub use self::entries::{EntryView, Listing};
-pub use self::estimate::Estimate;
-pub use self::gc::{Collection, Sweep};
-pub use self::owner::{Identity, Owner, Tenure};
-pub use self::report::{Report, Status, Summary, TaskSummary};
-pub use self::show::{Shown, TaskView, UnitSummary, UnitView};
-pub use self::steer::{Command, Target};
+pub(crate) use self::admit::{Admission, Lines, Submission};
+pub(crate) use self::doctor::{Checkup, Examination, Verdict};
+pub(crate) use self::entries::{EntryView, Listing};
+pub(crate) use self::estimate::Estimate;
+pub(crate) use self::gc::{Collection, Sweep};
+pub(crate) use self::owner::{Identity, Owner, Tenure};
+pub(crate) use self::report::{Report, Status, Summary, TaskSummary};
+pub(crate) use self::show::{Shown, TaskView, UnitSummary, UnitView};
+pub(crate) use self::steer::{Command, Target};
 use crate::error::Problem;
 use crate::ledger::{Ledger, Stream, StreamId};
 use crate::library::Library;
@@ -39,7 +39,7 @@ use crate::store::Store;
 
 /// All that a project has recorded.
 #[derive(Clone)]
-pub struct Records {
+pub(crate) struct Records {
     pub project: Project,
     pub ledger: Ledger,
     store: Store,
@@ -48,18 +48,18 @@ pub struct Records {
 
 impl Records {
     /// Works beside an owner, or without one.
-    pub async fn read(project: &Project) -> Result<Self> {
+    pub(crate) async fn read(project: &Project) -> Result<Self> {
         let (store, library) = (Store::at(project.store()), Arc::new(Library::at(project.library())));
         Ok(Self { project: project.clone(), ledger: Ledger::read(&project.ledger()).await?, store, library })
     }
 
-    pub async fn stream_or_latest(&self, stream: Option<StreamId>) -> Result<StreamId> {
+    pub(crate) async fn stream_or_latest(&self, stream: Option<StreamId>) -> Result<StreamId> {
         let stream = stream.or(self.ledger.latest_stream().await?);
         Ok(stream.ok_or_else(|| Problem::bad_input("this project has run no stream yet", "hone run TASKS"))?)
     }
 
     /// Asked by connecting, since trying the lock could make a real owner fail to take it.
-    pub fn has_owner(&self) -> bool {
+    pub(crate) fn has_owner(&self) -> bool {
         self.project.socket().canonicalize().and_then(UnixStream::connect).is_ok()
     }
 

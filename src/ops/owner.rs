@@ -15,7 +15,7 @@ use crate::engine::{Engine, Order};
 use crate::error::Problem;
 use crate::project::Project;
 
-pub struct Owner {
+pub(crate) struct Owner {
     pub records: Records,
     pub identity: Identity,
     pub(super) engine: Engine,
@@ -24,14 +24,14 @@ pub struct Owner {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Identity {
+pub(crate) struct Identity {
     pub pid: u32,
     /// Otherwise it is a command, which owns the project only for as long as it runs.
     pub daemon: bool,
     pub version: String,
 }
 
-pub struct Tenure {
+pub(crate) struct Tenure {
     pub owner: Arc<Owner>,
     ending: watch::Receiver<Option<Result<(), Problem>>>,
     scratch: TempDir,
@@ -40,9 +40,13 @@ pub struct Tenure {
 
 impl Tenure {
     /// `None` if the project has an owner already.
-    pub async fn claim(project: &Project, daemon: bool) -> Result<Option<Self>> {
+    pub(crate) async fn claim(project: &Project, daemon: bool) -> Result<Option<Self>> {
         let state = project.state();
-        let lock = DirBuilder::new().recursive(true).mode(0o700).create(&state).and_then(|()| File::create(state.join("lock")));
+        let lock = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&state)
+            .and_then(|()| File::create(state.join("lock")));
         let lock = lock.with_context(|| format!("cannot write to {}", state.display()))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
@@ -61,28 +65,38 @@ impl Tenure {
             ended.send_replace(Some(result.map_err(Problem::from)));
         });
         let site = &engine.site;
-        let records = Records { project: project.clone(), ledger: site.ledger.clone(), store: site.store.clone(), library: site.library.clone() };
+        let records = Records {
+            project: project.clone(),
+            ledger: site.ledger.clone(),
+            store: site.store.clone(),
+            library: site.library.clone(),
+        };
         let identity = Identity { pid: std::process::id(), daemon, version: env!("CARGO_PKG_VERSION").into() };
-        Ok(Some(Self { owner: Arc::new(Owner { records, identity, engine, admitting: Mutex::default() }), ending, scratch, _lock: lock }))
+        Ok(Some(Self {
+            owner: Arc::new(Owner { records, identity, engine, admitting: Mutex::default() }),
+            ending,
+            scratch,
+            _lock: lock,
+        }))
     }
 
     /// Units in flight finish first, unless `now`.
-    pub async fn stop(&self, now: bool) {
+    pub(crate) async fn stop(&self, now: bool) {
         let _ = self.owner.engine.order(Order::Stop { now }).await;
     }
 
     /// Returns once the engine has stopped, or has failed.
-    pub async fn ended(&self) -> Result<()> {
+    pub(crate) async fn ended(&self) -> Result<()> {
         let ending = self.ending.clone().wait_for(Option::is_some).await?.clone();
         Ok(ending.unwrap_or(Ok(()))?)
     }
 
-    pub fn scratch(&self) -> &Path {
+    pub(crate) fn scratch(&self) -> &Path {
         self.scratch.path()
     }
 
     /// For after the engine has ended.
-    pub async fn release(self) {
+    pub(crate) async fn release(self) {
         self.owner.engine.site.machine.servers.stop().await;
         self.owner.records.ledger.close().await;
         let _ = fs::remove_file(self.owner.records.project.state().join("scratch"));
@@ -98,7 +112,11 @@ fn new_scratch(state: &Path) -> Result<TempDir> {
         let _ = fs::remove_dir_all(stale);
     }
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let scratch = tempfile::Builder::new().prefix("hone-").permissions(private).tempdir().context("cannot make a temporary folder")?;
+    let scratch = tempfile::Builder::new()
+        .prefix("hone-")
+        .permissions(private)
+        .tempdir()
+        .context("cannot make a temporary folder")?;
     std::os::unix::fs::symlink(state, scratch.path().join("project"))?;
     fs::write(note, scratch.path().as_os_str().as_encoded_bytes())?;
     Ok(scratch)

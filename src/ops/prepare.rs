@@ -20,7 +20,7 @@ use crate::task::Intake;
 use crate::tripwire::Tripwire;
 use crate::unit::{Goal, Unit};
 
-pub struct Prepared {
+pub(super) struct Prepared {
     pub stream: StreamId,
     pub recipe: Recipe,
     pub sandbox: Level,
@@ -54,7 +54,9 @@ impl Records {
         let private: Vec<PathBuf> = sources.iter().chain([&self.project.root]).cloned().collect();
         let sandbox = Sandbox::choose(&recipe.sandbox, scratch, &private).await?;
         let mut warnings = check_recipe(&recipe, &domains, &sandbox, draft).await?;
-        warnings.extend((sandbox.level() == Level::None).then(|| "the sandbox is off: agents run with all your rights".into()));
+        warnings.extend(
+            (sandbox.level() == Level::None).then(|| "the sandbox is off: agents run with all your rights".into()),
+        );
         if let Some(twin) = &same_base {
             super::gc::check_whole(twin)?;
             self.check_same_terms(twin, &recipe, sandbox.level(), &domains, draft)?;
@@ -62,17 +64,28 @@ impl Records {
         Ok(Prepared { stream, recipe, sandbox: sandbox.level(), sources, out, branch, same_base, warnings })
     }
 
-    fn freeze(&self, submission: &Submission, twin: Option<&Stream>, settings: &Settings, draft: &Store) -> Result<Recipe> {
+    fn freeze(
+        &self,
+        submission: &Submission,
+        twin: Option<&Stream>,
+        settings: &Settings,
+        draft: &Store,
+    ) -> Result<Recipe> {
         let goal = submission.goal.unwrap_or(Goal::Refine);
         let k = submission.k.unwrap_or(if goal == Goal::Solve { 1 } else { settings.k });
         let flag = if goal == Goal::Solve { "--best-of" } else { "--k" };
         settings.check_k(k).map_err(|error| Problem::bad_input(error.to_string(), format!("try {flag} 1")))?;
         let twins_seed = twin.map(|twin| self.recipe(twin)).transpose()?.map(|recipe| recipe.seed);
         let plan = Plan { goal, k, mode: submission.mode.unwrap_or(settings.mode) };
-        let mut recipe = Recipe::freeze(settings, &self.project.root, plan, submission.seed.or(twins_seed).unwrap_or(0), draft)?;
+        let mut recipe =
+            Recipe::freeze(settings, &self.project.root, plan, submission.seed.or(twins_seed).unwrap_or(0), draft)?;
         if let Some(entry) = &submission.harness {
             if goal == Goal::Refine {
-                return Err(Problem::bad_input("every task is refined from the base harness", "use `hone solve --harness ENTRY`").into());
+                return Err(Problem::bad_input(
+                    "every task is refined from the base harness",
+                    "use `hone solve --harness ENTRY`",
+                )
+                .into());
             }
             let tree = draft.put(&self.adopted_tree(entry, submission.experiment.as_deref(), draft)?)?;
             for domain in recipe.domains.values_mut().chain([&mut recipe.default]) {
@@ -86,11 +99,14 @@ impl Records {
         if submission.no_library || goal == Goal::Solve {
             return Ok(None);
         }
-        let branch = Branch::of(submission.experiment.clone().or(submission.same_base.map(|_| format!("stream-{stream}"))).as_deref());
+        let branch = Branch::of(
+            submission.experiment.clone().or(submission.same_base.map(|_| format!("stream-{stream}"))).as_deref(),
+        );
         if let (Some(name), Some(_)) = (branch.experiment(), submission.same_base) {
             let claimed = self.ledger.streams().await?.iter().any(|other| other.branch.as_ref() == Some(&branch.0));
             if claimed || self.library.tip(&branch)?.is_some() {
-                let problem = Problem::bad_input(format!("the experiment {name} exists already"), "give --experiment a new name");
+                let problem =
+                    Problem::bad_input(format!("the experiment {name} exists already"), "give --experiment a new name");
                 return Err(problem.because("--same-base forks the library from where that stream began").into());
             }
         }
@@ -101,7 +117,13 @@ impl Records {
     async fn out_folder(&self, asked: Option<&Path>, stream: StreamId) -> Result<String> {
         let root = &self.project.root;
         let folder = std::path::absolute(root.join(asked.unwrap_or(&Path::new("out").join(stream.to_string()))))?;
-        let refuse = |why: String| Problem::bad_input(format!("the deliverables cannot go to {}", folder.display()), "name an empty folder with --out").because(why);
+        let refuse = |why: String| {
+            Problem::bad_input(
+                format!("the deliverables cannot go to {}", folder.display()),
+                "name an empty folder with --out",
+            )
+            .because(why)
+        };
         match folder.read_dir().map(|mut files| files.next()) {
             Ok(Some(_)) => return Err(refuse("it is not empty".into()).into()),
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => return Err(refuse(error.to_string()).into()),
@@ -113,14 +135,31 @@ impl Records {
         if let Some(other) = unfinished.into_iter().find(|other| root.join(&other.out) == folder) {
             return Err(refuse(format!("stream {} delivers there", other.id)).into());
         }
-        Ok(folder.strip_prefix(root).unwrap_or(&folder).to_str().ok_or_else(|| refuse("its name is not UTF-8".into()))?.into())
+        Ok(folder
+            .strip_prefix(root)
+            .unwrap_or(&folder)
+            .to_str()
+            .ok_or_else(|| refuse("its name is not UTF-8".into()))?
+            .into())
     }
 
-    fn check_same_terms(&self, twin: &Stream, recipe: &Recipe, level: Level, domains: &BTreeSet<String>, draft: &Store) -> Result<()> {
+    fn check_same_terms(
+        &self,
+        twin: &Stream,
+        recipe: &Recipe,
+        level: Level,
+        domains: &BTreeSet<String>,
+        draft: &Store,
+    ) -> Result<()> {
         let theirs = self.recipe(twin)?;
         for domain in domains {
-            let terms = recipe.reference_terms(domain, level, draft)?.into_iter().zip(theirs.reference_terms(domain, twin.sandbox, draft)?);
-            let differing: Vec<&str> = terms.filter(|(ours, theirs)| ours != theirs).map(|((term, _), _)| term).collect();
+            let terms = recipe.reference_terms(domain, level, draft)?.into_iter().zip(theirs.reference_terms(
+                domain,
+                twin.sandbox,
+                draft,
+            )?);
+            let differing: Vec<&str> =
+                terms.filter(|(ours, theirs)| ours != theirs).map(|((term, _), _)| term).collect();
             if !differing.is_empty() {
                 return Err(not_reusable(twin.id, format!("they differ in: {}", differing.join("; "))).into());
             }
@@ -133,13 +172,21 @@ impl Records {
         let each = recipe.plan.k.min(self.recipe(twin)?.plan.k);
         for NewTask { visible, hash, .. } in tasks {
             let refuse = |why: &str| not_reusable(twin.id, format!("the task {} {why}", visible.slug()));
-            let theirs = self.ledger.task_named(twin.id, &visible.domain, &visible.id).await?.ok_or_else(|| refuse("is not in it"))?;
+            let theirs = self
+                .ledger
+                .task_named(twin.id, &visible.domain, &visible.id)
+                .await?
+                .ok_or_else(|| refuse("is not in it"))?;
             if theirs.hash != *hash {
                 return Err(refuse("has changed since").into());
             }
             let units = self.ledger.units(theirs.id).await?;
             if !(1..=each).all(|i| units.iter().any(|row| row.unit == Unit::Reference(i) && row.is_recorded())) {
-                return Err(Problem { hint: format!("let it finish first: hone wait {}", twin.id), ..refuse("has not run its references yet") }.into());
+                return Err(Problem {
+                    hint: format!("let it finish first: hone wait {}", twin.id),
+                    ..refuse("has not run its references yet")
+                }
+                .into());
             }
         }
         Ok(each as usize * tasks.len())
@@ -148,10 +195,21 @@ impl Records {
 
 impl Owner {
     /// Each model needs a key, a price if dollars are capped and, if `greet`, a server that answers.
-    pub(super) async fn check_models(&self, recipe: &Recipe, domains: &BTreeSet<String>, caps: Caps, greet: bool) -> Result<()> {
+    pub(super) async fn check_models(
+        &self,
+        recipe: &Recipe,
+        domains: &BTreeSet<String>,
+        caps: Caps,
+        greet: bool,
+    ) -> Result<()> {
         let live = self.engine.site.machine.reload()?;
         let mut seen = BTreeSet::new();
-        for model in recipe.executors(domains).into_iter().filter_map(|executor| executor.model()).filter(|model| seen.insert(model.alias.clone())) {
+        for model in recipe
+            .executors(domains)
+            .into_iter()
+            .filter_map(|executor| executor.model())
+            .filter(|model| seen.insert(model.alias.clone()))
+        {
             let (settings, client) = live.model(&model.alias)?;
             if caps.max_usd.or(live.settings.max_usd_per_day).is_some() && live.price(model, recipe).is_none() {
                 return Err(unpriced(&model.alias).into());
@@ -165,27 +223,46 @@ impl Owner {
 }
 
 /// Returns the faults of the base harnesses, which are only warnings: the user brought them.
-pub(super) async fn check_recipe(recipe: &Recipe, domains: &BTreeSet<String>, sandbox: &Sandbox, store: &Store) -> Result<Vec<String>> {
+pub(super) async fn check_recipe(
+    recipe: &Recipe,
+    domains: &BTreeSet<String>,
+    sandbox: &Sandbox,
+    store: &Store,
+) -> Result<Vec<String>> {
     let hint = "mend or remove the file in templates/; docs/prompts.md lists the variables";
-    method::rehearse(recipe, store).map_err(|error| Problem::bad_input("a template cannot be used", hint).because(error))?;
+    method::rehearse(recipe, store)
+        .map_err(|error| Problem::bad_input("a template cannot be used", hint).because(error))?;
     for executor in recipe.executors(domains) {
         executor.check_program(sandbox, store).await?;
     }
     let (tripwire, task_files) = (Tripwire::new(&recipe.verdicts)?, Tree::default());
-    let validator = Validator { store, limits: &recipe.limits, pinned: &recipe.pinned, tripwire: &tripwire, task_files: &task_files };
+    let validator = Validator {
+        store,
+        limits: &recipe.limits,
+        pinned: &recipe.pinned,
+        tripwire: &tripwire,
+        task_files: &task_files,
+    };
     let (mut warnings, mut seen) = (Vec::new(), BTreeSet::new());
     for domain in recipe.domains.values().chain([&recipe.default]).filter(|domain| seen.insert(&domain.folder)) {
         let tree = store.get(domain.harness)?;
         if let Some(verdict) = validator.verdicts(&tree)?.first() {
             let hint = "remove it; or, if it is no verdict, narrow `verdicts` in hone.yaml";
-            return Err(Problem::bad_input(format!("the harness in {} cannot be used", domain.folder), hint).because(verdict).into());
+            return Err(Problem::bad_input(format!("the harness in {} cannot be used", domain.folder), hint)
+                .because(verdict)
+                .into());
         }
-        let faults = validator.faults(&tree)?.into_iter().chain(method::validate::compile(sandbox, store, &tree).await?);
+        let faults =
+            validator.faults(&tree)?.into_iter().chain(method::validate::compile(sandbox, store, &tree).await?);
         warnings.extend(faults.map(|fault| format!("{}: {fault}", domain.folder)));
     }
     Ok(warnings)
 }
 
 fn not_reusable(twin: StreamId, why: String) -> Problem {
-    Problem::bad_input(format!("the references of stream {twin} cannot be reused"), "undo the difference, or leave out --same-base").because(why)
+    Problem::bad_input(
+        format!("the references of stream {twin} cannot be reused"),
+        "undo the difference, or leave out --same-base",
+    )
+    .because(why)
 }

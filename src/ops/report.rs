@@ -10,7 +10,9 @@ use super::Records;
 use crate::engine::{load_history, today};
 use crate::error::{Exit, Problem};
 use crate::experience::Lesson;
-use crate::ledger::{Bill, BillScope, Caps, PausedBy, Stream, StreamId, StreamState, Tally, TaskCounts, TaskRow, TaskState};
+use crate::ledger::{
+    Bill, BillScope, Caps, PausedBy, Stream, StreamId, StreamState, Tally, TaskCounts, TaskRow, TaskState,
+};
 use crate::library::Branch;
 use crate::method::{History, Plan, Recipe};
 use crate::money::MicroUsd;
@@ -19,7 +21,7 @@ use crate::text;
 use crate::unit::Unit;
 
 #[derive(Serialize)]
-pub struct Summary {
+pub(crate) struct Summary {
     pub stream: StreamId,
     pub state: StreamState,
     pub paused_by: Option<PausedBy>,
@@ -50,7 +52,7 @@ pub struct Summary {
 }
 
 #[derive(Serialize)]
-pub struct Status {
+pub(crate) struct Status {
     /// Whether a daemon or a command is running the project now.
     pub owned: bool,
     pub today: Bill,
@@ -59,14 +61,14 @@ pub struct Status {
 }
 
 #[derive(Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     #[serde(flatten)]
     pub summary: Summary,
     pub tasks: Vec<TaskSummary>,
 }
 
 #[derive(Serialize)]
-pub struct TaskSummary {
+pub(crate) struct TaskSummary {
     /// `STREAM/DOMAIN/TASK`.
     pub id: String,
     pub state: TaskState,
@@ -81,7 +83,7 @@ pub struct TaskSummary {
 }
 
 #[derive(Serialize)]
-pub struct Delivered {
+pub(crate) struct Delivered {
     pub rollout: Unit,
     pub ending: String,
     /// The start of the final message, and of the first reference's.
@@ -93,7 +95,7 @@ pub struct Delivered {
 }
 
 #[derive(Serialize)]
-pub struct Learned {
+pub(crate) struct Learned {
     pub adopted: bool,
     pub why: String,
     /// The harness files that differ from the base.
@@ -107,12 +109,15 @@ pub struct Learned {
 
 impl Summary {
     /// Why a stream at rest is not done, and how to carry on.
-    pub fn problem(&self) -> Option<Problem> {
+    pub(crate) fn problem(&self) -> Option<Problem> {
         let id = self.stream;
         let (what, hint) = match self.state {
             StreamState::Running | StreamState::Done => return None,
             StreamState::Cancelled => ("was cancelled".into(), format!("`hone retry {id}` runs its remaining tasks")),
-            StreamState::Failed => (format!("ended with {}", text::count(self.counts.tasks_failed, "failed task")), format!("`hone retry {id}` runs them again")),
+            StreamState::Failed => (
+                format!("ended with {}", text::count(self.counts.tasks_failed, "failed task")),
+                format!("`hone retry {id}` runs them again"),
+            ),
             StreamState::Paused => (
                 "is paused, with all finished work kept".into(),
                 match (&self.hint, self.paused_by) {
@@ -122,23 +127,32 @@ impl Summary {
                 },
             ),
         };
-        let exit = if matches!(self.paused_by, Some(PausedBy::Cap | PausedBy::DailyCap)) { Exit::Capped } else { Exit::Unfinished };
+        let exit = if matches!(self.paused_by, Some(PausedBy::Cap | PausedBy::DailyCap)) {
+            Exit::Capped
+        } else {
+            Exit::Unfinished
+        };
         Some(Problem { what: format!("stream {id} {what}"), cause: self.cause.clone(), hint, exit })
     }
 }
 
 impl Records {
-    pub async fn status(&self) -> Result<Status> {
+    pub(crate) async fn status(&self) -> Result<Status> {
         let mut streams = Vec::new();
         for stream in self.ledger.streams().await? {
             streams.push(self.summary(stream.id).await?);
         }
         let max_usd_per_day = self.project.settings().ok().and_then(|settings| settings.max_usd_per_day);
-        Ok(Status { owned: self.has_owner(), today: self.ledger.bill(BillScope::Day(today())).await?, max_usd_per_day, streams })
+        Ok(Status {
+            owned: self.has_owner(),
+            today: self.ledger.bill(BillScope::Day(today())).await?,
+            max_usd_per_day,
+            streams,
+        })
     }
 
     /// A stream that the ledger has as running, in a project with no owner, was interrupted.
-    pub async fn standing(&self, id: StreamId) -> Result<Stream> {
+    pub(crate) async fn standing(&self, id: StreamId) -> Result<Stream> {
         // Asked before and after, since an owner may come or go in between.
         let (owned, mut stream) = (self.has_owner(), self.ledger.stream(id).await?);
         if stream.state == StreamState::Running && !owned && !self.has_owner() {
@@ -149,7 +163,7 @@ impl Records {
         Ok(stream)
     }
 
-    pub async fn summary(&self, id: StreamId) -> Result<Summary> {
+    pub(crate) async fn summary(&self, id: StreamId) -> Result<Summary> {
         let (ledger, stream) = (&self.ledger, self.standing(id).await?);
         let Recipe { plan, seed, .. } = self.recipe(&stream)?;
         let (counts, bill) = (ledger.task_counts(id).await?, ledger.bill(BillScope::Stream(id)).await?);
@@ -157,12 +171,15 @@ impl Records {
         let (mut usd_projected, mut tokens_projected) = (None, None);
         if counts.tasks_done > 0 && stream.ended_at.is_none() {
             let finished = ledger.bill(BillScope::FinishedTasks(id)).await?.at_most();
-            let project = |part: i64, spent: i64| spent.max((part as f64 * to_finish as f64 / counts.tasks_done as f64) as i64);
+            let project =
+                |part: i64, spent: i64| spent.max((part as f64 * to_finish as f64 / counts.tasks_done as f64) as i64);
             usd_projected = bill.is_priced().then(|| MicroUsd(project(finished.usd.0, bill.usd.0)));
             tokens_projected = Some(project(finished.tokens, bill.tokens));
         }
-        let in_flight = if stream.state == StreamState::Running { ledger.units_in_flight(id).await? } else { Vec::new() };
-        let Stream { state, paused_by, cause, hint, sandbox, branch, same_base, caps, created_at, ended_at, .. } = stream;
+        let in_flight =
+            if stream.state == StreamState::Running { ledger.units_in_flight(id).await? } else { Vec::new() };
+        let Stream { state, paused_by, cause, hint, sandbox, branch, same_base, caps, created_at, ended_at, .. } =
+            stream;
         Ok(Summary {
             stream: id,
             state,
@@ -188,7 +205,7 @@ impl Records {
         })
     }
 
-    pub async fn report(&self, id: StreamId) -> Result<Report> {
+    pub(crate) async fn report(&self, id: StreamId) -> Result<Report> {
         let (summary, stream) = (self.summary(id).await?, self.ledger.stream(id).await?);
         let (recipe, mut tasks) = (self.recipe(&stream)?, Vec::new());
         for task in self.ledger.task_ids(id).await? {
@@ -198,22 +215,39 @@ impl Records {
         Ok(Report { summary, tasks })
     }
 
-    pub(super) async fn task_summary(&self, stream: &Stream, recipe: &Recipe, task: &TaskRow, history: &History) -> Result<TaskSummary> {
+    pub(super) async fn task_summary(
+        &self,
+        stream: &Stream,
+        recipe: &Recipe,
+        task: &TaskRow,
+        history: &History,
+    ) -> Result<TaskSummary> {
         let done = task.state == TaskState::Done;
         Ok(TaskSummary {
             id: task.address(),
             state: task.state,
             cause: task.cause.clone(),
             served: task.served.iter().flatten().map(|entry| entry.id.clone()).collect(),
-            fallbacks: history.0.iter().filter_map(|(unit, outcome)| Some((*unit, outcome.fallback()?.into()))).collect(),
-            flagged: history.0.keys().copied().filter(|&unit| history.rollout(unit).is_ok_and(|rollout| rollout.flagged)).collect(),
+            fallbacks: history
+                .0
+                .iter()
+                .filter_map(|(unit, outcome)| Some((*unit, outcome.fallback()?.into())))
+                .collect(),
+            flagged: history
+                .0
+                .keys()
+                .copied()
+                .filter(|&unit| history.rollout(unit).is_ok_and(|rollout| rollout.flagged))
+                .collect(),
             delivered: done.then(|| self.delivered(stream, task, history)).transpose()?,
             learned: if done { self.learned(stream, recipe, task, history).await? } else { None },
         })
     }
 
     fn delivered(&self, stream: &Stream, task: &TaskRow, history: &History) -> Result<Delivered> {
-        let answer = |unit| Ok::<_, anyhow::Error>(text::headline(&history.rollout(unit)?.deliverable.message(&self.store)?, 200));
+        let answer = |unit| {
+            Ok::<_, anyhow::Error>(text::headline(&history.rollout(unit)?.deliverable.message(&self.store)?, 200))
+        };
         let winner = history.rollout(history.winner())?;
         Ok(Delivered {
             rollout: history.winner(),
@@ -226,7 +260,13 @@ impl Records {
         })
     }
 
-    async fn learned(&self, stream: &Stream, recipe: &Recipe, task: &TaskRow, history: &History) -> Result<Option<Learned>> {
+    async fn learned(
+        &self,
+        stream: &Stream,
+        recipe: &Recipe,
+        task: &TaskRow,
+        history: &History,
+    ) -> Result<Option<Learned>> {
         let (Some(choice), Some(reflection)) = (history.choice(), history.reflection()) else { return Ok(None) };
         let base = self.store.get(recipe.domain(&task.visible.domain).harness)?;
         let tree = if choice.adopted { self.store.get(history.rollout(choice.winner)?.harness)? } else { base.clone() };

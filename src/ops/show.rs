@@ -15,7 +15,7 @@ use crate::unit::Unit;
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Shown {
+pub(crate) enum Shown {
     Stream(Box<Report>),
     Task(Box<TaskView>),
     Unit(Box<UnitView>),
@@ -23,7 +23,7 @@ pub enum Shown {
 }
 
 #[derive(Serialize)]
-pub struct TaskView {
+pub(crate) struct TaskView {
     #[serde(flatten)]
     pub summary: TaskSummary,
     pub prompt: String,
@@ -35,7 +35,7 @@ pub struct TaskView {
 }
 
 #[derive(Serialize)]
-pub struct UnitSummary {
+pub(crate) struct UnitSummary {
     pub unit: Unit,
     /// `waiting`, `running`, `recorded` or `reused`.
     pub state: &'static str,
@@ -49,7 +49,7 @@ pub struct UnitSummary {
 }
 
 #[derive(Serialize)]
-pub struct UnitView {
+pub(crate) struct UnitView {
     pub id: String,
     #[serde(flatten)]
     pub summary: UnitSummary,
@@ -64,19 +64,23 @@ pub struct UnitView {
 }
 
 impl UnitView {
-    pub fn transcript(&self) -> Option<String> {
+    pub(crate) fn transcript(&self) -> Option<String> {
         Some(Trajectory::from_atif(self.trajectory.as_ref()?)?.markdown())
     }
 }
 
 impl Records {
     /// The number of an id's parts tells its kind.
-    pub async fn show(&self, id: &str, experiment: Option<&str>) -> Result<Shown> {
+    pub(crate) async fn show(&self, id: &str, experiment: Option<&str>) -> Result<Shown> {
         let parts: Vec<&str> = id.trim_end_matches('/').split('/').collect();
         Ok(match (parts[0].parse::<StreamId>(), &parts[1..]) {
             (Ok(stream), []) => Shown::Stream(self.report(stream).await?.into()),
-            (Ok(stream), [domain, task]) => Shown::Task(self.task_view(&self.task(stream, &format!("{domain}/{task}")).await?).await?.into()),
-            (Ok(stream), [domain, task, unit]) => Shown::Unit(self.unit_view(&self.task(stream, &format!("{domain}/{task}")).await?, unit).await?.into()),
+            (Ok(stream), [domain, task]) => {
+                Shown::Task(self.task_view(&self.task(stream, &format!("{domain}/{task}")).await?).await?.into())
+            }
+            (Ok(stream), [domain, task, unit]) => {
+                Shown::Unit(self.unit_view(&self.task(stream, &format!("{domain}/{task}")).await?, unit).await?.into())
+            }
             (_, [_, ..]) => Shown::Entry(self.entry(id, experiment).await?.into()),
             _ => {
                 let hint = "name a stream (1), a task (1/DOMAIN/TASK), a unit (1/DOMAIN/TASK/final1) or an entry (DOMAIN/TASK)";
@@ -101,7 +105,16 @@ impl Records {
     }
 
     async fn unit_summary(&self, plan: Plan, unit: Unit, rows: &[UnitRow]) -> Result<UnitSummary> {
-        let mut summary = UnitSummary { unit, state: "waiting", needs: plan.needs(unit), summary: None, attempts: Vec::new(), bill: Bill::default(), stamp: None, outcome: None };
+        let mut summary = UnitSummary {
+            unit,
+            state: "waiting",
+            needs: plan.needs(unit),
+            summary: None,
+            attempts: Vec::new(),
+            bill: Bill::default(),
+            stamp: None,
+            outcome: None,
+        };
         let Some(row) = rows.iter().find(|row| row.unit == unit) else { return Ok(summary) };
         summary.state = match row {
             UnitRow { reused: true, .. } => "reused",
@@ -123,18 +136,33 @@ impl Records {
     async fn unit_view(&self, task: &TaskRow, name: &str) -> Result<UnitView> {
         let stream @ Stream { collected, .. } = &self.ledger.stream(task.stream).await?;
         let plan = self.recipe(stream)?.plan;
-        let absent = || Problem::bad_input(format!("the task has no unit {}", text::headline(name, 100)), format!("`hone show {}` lists its units", task.address()));
+        let absent = || {
+            Problem::bad_input(
+                format!("the task has no unit {}", text::headline(name, 100)),
+                format!("`hone show {}` lists its units", task.address()),
+            )
+        };
         let unit = name.parse().ok().filter(|unit| plan.units().contains(unit)).ok_or_else(absent)?;
         let summary = self.unit_summary(plan, unit, &self.ledger.units(task.id).await?).await?;
         let id = format!("{}/{unit}", task.address());
-        let mut view = UnitView { id, summary, collected: *collected, answer: None, files: Vec::new(), diff: None, trajectory: None };
+        let mut view = UnitView {
+            id,
+            summary,
+            collected: *collected,
+            answer: None,
+            files: Vec::new(),
+            diff: None,
+            trajectory: None,
+        };
         match &view.summary.outcome {
             Some(Outcome::Rollout(rollout)) if !collected => {
                 view.answer = Some(rollout.deliverable.message(&self.store)?);
                 view.files = self.store.get(rollout.deliverable.files)?.keys().map(ToString::to_string).collect();
                 view.trajectory = rollout.trajectory.map(|stored| self.store.get(stored)).transpose()?;
             }
-            Some(Outcome::Edit(edit)) => view.diff = Some(self.store.diff(&self.store.get(edit.start)?, &self.store.get(edit.harness)?)?),
+            Some(Outcome::Edit(edit)) => {
+                view.diff = Some(self.store.diff(&self.store.get(edit.start)?, &self.store.get(edit.harness)?)?)
+            }
             _ => {}
         }
         Ok(view)

@@ -12,7 +12,7 @@ use crate::text;
 
 /// `STREAM`, or `STREAM/DOMAIN/TASK`.
 #[derive(Clone)]
-pub struct Target {
+pub(crate) struct Target {
     pub stream: StreamId,
     pub task: Option<String>,
 }
@@ -26,7 +26,7 @@ impl FromStr for Target {
     }
 }
 
-pub enum Command {
+pub(crate) enum Command {
     Pause { now: bool },
     Resume(Caps),
     Cancel,
@@ -35,16 +35,21 @@ pub enum Command {
 
 impl Records {
     /// `name` is `DOMAIN/TASK`.
-    pub async fn task(&self, stream: StreamId, name: &str) -> Result<TaskRow> {
+    pub(crate) async fn task(&self, stream: StreamId, name: &str) -> Result<TaskRow> {
         self.ledger.stream(stream).await?;
         let (domain, task) = name.split_once('/').unwrap_or(("", name));
-        let absent = || Problem::bad_input(format!("stream {stream} has no task {}", text::headline(name, 100)), format!("`hone report {stream}` lists its tasks"));
+        let absent = || {
+            Problem::bad_input(
+                format!("stream {stream} has no task {}", text::headline(name, 100)),
+                format!("`hone report {stream}` lists its tasks"),
+            )
+        };
         Ok(self.ledger.task_named(stream, domain, task).await?.ok_or_else(absent)?)
     }
 }
 
 impl Owner {
-    pub async fn steer(&self, target: &Target, command: Command) -> Result<()> {
+    pub(crate) async fn steer(&self, target: &Target, command: Command) -> Result<()> {
         let _turn = self.admitting.lock().await;
         let ledger = &self.records.ledger;
         let stream = ledger.stream(target.stream).await?;
@@ -56,7 +61,10 @@ impl Owner {
         let refuse = |what: String, hint: String| Err(Problem::bad_input(what, hint).into());
         let order = match (command, &task) {
             (Command::Retry, Some(task)) if !matches!(task.state, TaskState::Failed | TaskState::Cancelled) => {
-                return refuse(format!("task {} is {}, so there is nothing to retry", task.address(), task.state), format!("hone show {}", task.address()));
+                return refuse(
+                    format!("task {} is {}, so there is nothing to retry", task.address(), task.state),
+                    format!("hone show {}", task.address()),
+                );
             }
             (Command::Retry, _) => {
                 let counts = ledger.task_counts(id).await?;
@@ -68,7 +76,10 @@ impl Owner {
                 Order::Retry { stream: id, only }
             }
             (Command::Cancel, Some(task)) if task.state == TaskState::Done => {
-                return refuse(format!("task {} is done already", task.address()), format!("hone show {}", task.address()));
+                return refuse(
+                    format!("task {} is done already", task.address()),
+                    format!("hone show {}", task.address()),
+                );
             }
             (Command::Cancel, _) if stream.state == StreamState::Cancelled => return Ok(()),
             (Command::Resume(_), _) if stream.state == StreamState::Done => return Ok(()),
@@ -77,10 +88,19 @@ impl Owner {
                 return refuse(format!("stream {id} has ended: it is {}", stream.state), format!("hone {hint} {id}"));
             }
             (Command::Cancel, _) => Order::Cancel { stream: id, only },
-            (_, Some(_)) => return refuse("only a whole stream can pause or resume".into(), format!("name the stream alone: {id}")),
-            (Command::Pause { now }, None) => Order::Pause { stream: id, pause: Pause { by: PausedBy::User, cause: "it was paused on request".into(), hint: None }, now },
+            (_, Some(_)) => {
+                return refuse("only a whole stream can pause or resume".into(), format!("name the stream alone: {id}"));
+            }
+            (Command::Pause { now }, None) => Order::Pause {
+                stream: id,
+                pause: Pause { by: PausedBy::User, cause: "it was paused on request".into(), hint: None },
+                now,
+            },
             (Command::Resume(caps), None) => {
-                let raised = Caps { max_usd: caps.max_usd.or(stream.caps.max_usd), max_tokens: caps.max_tokens.or(stream.caps.max_tokens) };
+                let raised = Caps {
+                    max_usd: caps.max_usd.or(stream.caps.max_usd),
+                    max_tokens: caps.max_tokens.or(stream.caps.max_tokens),
+                };
                 check_cap_raised(&stream, raised)?;
                 self.check_can_run(&stream, raised).await?;
                 Order::Resume { stream: id, caps }
@@ -90,12 +110,14 @@ impl Owner {
     }
 
     /// A daemon carries on by itself with what a stop or a kill interrupted, and with what yesterday's cap stopped.
-    pub async fn resume_unattended(&self) -> Result<()> {
+    pub(crate) async fn resume_unattended(&self) -> Result<()> {
         let _turn = self.admitting.lock().await;
         let ledger = &self.records.ledger;
         let untouched_day = ledger.bill(BillScope::Day(today())).await?.at_most().usd.0 == 0;
         for stream in ledger.streams().await? {
-            if stream.paused_by == Some(PausedBy::Interruption) || (stream.paused_by == Some(PausedBy::DailyCap) && untouched_day) {
+            if stream.paused_by == Some(PausedBy::Interruption)
+                || (stream.paused_by == Some(PausedBy::DailyCap) && untouched_day)
+            {
                 self.engine.order(Order::Resume { stream: stream.id, caps: Caps::default() }).await?;
             }
         }
@@ -109,11 +131,14 @@ impl Owner {
     }
 }
 
-    /// Under the same cap, the units that it cut would only spend the rest and be cut again.
-    fn check_cap_raised(stream: &Stream, caps: Caps) -> Result<()> {
-        if stream.paused_by != Some(PausedBy::Cap) || caps.max_usd > stream.caps.max_usd || caps.max_tokens > stream.caps.max_tokens {
-            return Ok(());
-        }
-        let problem = Problem::new(format!("stream {} cannot resume", stream.id), stream.hint.clone().unwrap_or_default());
-        Err(problem.because(stream.cause.clone().unwrap_or_default()).exiting(Exit::Capped).into())
+/// Under the same cap, the units that it cut would only spend the rest and be cut again.
+fn check_cap_raised(stream: &Stream, caps: Caps) -> Result<()> {
+    if stream.paused_by != Some(PausedBy::Cap)
+        || caps.max_usd > stream.caps.max_usd
+        || caps.max_tokens > stream.caps.max_tokens
+    {
+        return Ok(());
     }
+    let problem = Problem::new(format!("stream {} cannot resume", stream.id), stream.hint.clone().unwrap_or_default());
+    Err(problem.because(stream.cause.clone().unwrap_or_default()).exiting(Exit::Capped).into())
+}

@@ -21,17 +21,17 @@ use crate::text;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A unit's private space on the host, removed when this is dropped.
-pub struct Folder {
+pub(crate) struct Folder {
     root: PathBuf,
     pub(super) read_only: Vec<String>,
 }
 
 impl Folder {
-    pub fn work(&self) -> PathBuf {
+    pub(crate) fn work(&self) -> PathBuf {
         self.root.join("work")
     }
 
-    pub fn home(&self) -> PathBuf {
+    pub(crate) fn home(&self) -> PathBuf {
         self.root.join("home")
     }
 
@@ -44,7 +44,7 @@ impl Folder {
     }
 
     /// Where to put the files that appear, read-only, as `name` in the work folder.
-    pub fn add_read_only(&mut self, name: &str) -> PathBuf {
+    pub(crate) fn add_read_only(&mut self, name: &str) -> PathBuf {
         self.read_only.push(name.into());
         self.aside(name)
     }
@@ -68,10 +68,10 @@ impl Drop for Folder {
 /// The guest no longer answers. It had started, so this is the doing of what ran inside.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Broken(String);
+pub(crate) struct Broken(String);
 
 /// Dropping a cell closes the keeper's pipe, which ends every process in it.
-pub struct Cell {
+pub(crate) struct Cell {
     keeper: Child,
     requests: ChildStdin,
     replies: BufReader<ChildStdout>,
@@ -83,7 +83,7 @@ pub struct Cell {
 }
 
 impl Sandbox {
-    pub fn folder(&self) -> Result<Folder> {
+    pub(crate) fn folder(&self) -> Result<Folder> {
         let made = tempfile::Builder::new().prefix("unit-").tempdir_in(&self.scratch);
         let root = made.with_context(|| format!("cannot make a work folder in {}", self.scratch.display()))?.keep();
         let folder = Folder { root, read_only: Vec::new() };
@@ -94,7 +94,7 @@ impl Sandbox {
     }
 
     /// Starts a sandbox around `folder`, in which the host's files `also_readable` can be read too.
-    pub async fn open(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Cell, Outage> {
+    pub(crate) async fn open(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Cell, Outage> {
         self.start(folder, also_readable).await.map_err(|error| Outage::NoSandbox(format!("{error:#}")))
     }
 
@@ -114,14 +114,17 @@ impl Sandbox {
             // Byte code would pass for part of the deliverable.
             ("PYTHONDONTWRITEBYTECODE", "1"),
         ];
-        let env = defaults.into_iter().map(|(name, value)| (name.into(), value.into())).chain(self.env.clone()).collect();
-        let (requests, replies) = (keeper.stdin.take().context("no stdin")?, keeper.stdout.take().context("no stdout")?);
+        let env =
+            defaults.into_iter().map(|(name, value)| (name.into(), value.into())).chain(self.env.clone()).collect();
+        let (requests, replies) =
+            (keeper.stdin.take().context("no stdin")?, keeper.stdout.take().context("no stdout")?);
         let mut cell = Cell { keeper, requests, replies: BufReader::new(replies), env, work, home, tmp };
         if let Ok(Ok(_)) = tokio::time::timeout(PATIENCE, cell.receive::<String>(100)).await {
             return Ok(cell);
         }
         drop(cell.requests);
-        let ended = tokio::time::timeout(PATIENCE, cell.keeper.wait_with_output()).await.context("it does not answer")??;
+        let ended =
+            tokio::time::timeout(PATIENCE, cell.keeper.wait_with_output()).await.context("it does not answer")??;
         anyhow::bail!("{} ({})", text::headline(&String::from_utf8_lossy(&ended.stderr), 300), ended.status)
     }
 
@@ -143,45 +146,51 @@ impl Sandbox {
         command.arg(KEEPER).arg(serde_json::to_string(&self.bounds)?).current_dir(folder.work());
         if self.level == Level::Landlock {
             read.push(folder.aside(""));
-            command.arg(serde_json::to_string(&Grants { read, write: vec![folder.work(), folder.home(), folder.tmp()] })?);
+            command
+                .arg(serde_json::to_string(&Grants { read, write: vec![folder.work(), folder.home(), folder.tmp()] })?);
         }
         Ok(command)
     }
 }
 
 /// What the guest answered: the value, or why it could not do what was asked.
-pub type Answer<T> = Result<T, String>;
+pub(super) type Answer<T> = Result<T, String>;
 
 impl Cell {
-    pub async fn run(&mut self, mut launch: Launch) -> Result<Answer<Output>, Broken> {
+    pub(crate) async fn run(&mut self, mut launch: Launch) -> Result<Answer<Output>, Broken> {
         launch.env = self.env.clone().into_iter().chain(launch.env).collect();
         let (timeout, size) = (launch.timeout, launch.keep_bytes.saturating_mul(2));
         self.ask(&Request::Run(launch), timeout, size).await
     }
 
     /// Whether a command of this name could be started.
-    pub async fn finds(&mut self, program: &str) -> Result<bool, Broken> {
+    pub(crate) async fn finds(&mut self, program: &str) -> Result<bool, Broken> {
         let test = r#"found=$(command -v -- "$1") && case $found in */*) test -x "$found"; esac"#;
         let launch = Launch::new(["/bin/sh", "-c", test, "sh", program].map(String::from).into(), PATIENCE, 0);
         Ok(self.run(launch).await?.is_ok_and(|output| output.status == Status::SUCCESS))
     }
 
-    pub async fn read(&mut self, path: &str, max_bytes: usize) -> Result<Answer<String>, Broken> {
+    pub(crate) async fn read(&mut self, path: &str, max_bytes: usize) -> Result<Answer<String>, Broken> {
         self.ask(&Request::Read { path: path.into(), max_bytes }, Duration::ZERO, max_bytes).await
     }
 
-    pub async fn write(&mut self, path: &str, text: &str) -> Result<Answer<()>, Broken> {
+    pub(crate) async fn write(&mut self, path: &str, text: &str) -> Result<Answer<()>, Broken> {
         self.ask(&Request::Write { path: path.into(), text: text.into() }, Duration::ZERO, 0).await
     }
 
     /// Returns once no process of the unit is left, so that its folder can be read safely.
-    pub async fn close(mut self) -> Result<()> {
+    pub(crate) async fn close(mut self) -> Result<()> {
         drop(self.requests);
         tokio::time::timeout(PATIENCE, self.keeper.wait()).await.context("a sandbox's processes did not end")??;
         Ok(())
     }
 
-    async fn ask<T: DeserializeOwned>(&mut self, request: &Request, time: Duration, size: usize) -> Result<Answer<T>, Broken> {
+    async fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        time: Duration,
+        size: usize,
+    ) -> Result<Answer<T>, Broken> {
         let exchange = async {
             self.requests.write_all((serde_json::to_string(request)? + "\n").as_bytes()).await?;
             self.receive(size).await

@@ -9,13 +9,13 @@ use super::protocol::Bounds;
 
 /// Remembers who is kin, so that looking again reads only the processes that are new.
 #[derive(Default)]
-pub struct Family {
+pub(super) struct Family {
     is_kin: HashMap<i32, bool>,
 }
 
 impl Family {
     /// The bound that it has passed, in words for the agent's editors.
-    pub fn breach(&mut self, bounds: Bounds) -> Option<String> {
+    pub(super) fn breach(&mut self, bounds: Bounds) -> Option<String> {
         let members = self.members();
         // The guest is hone's own.
         if members.len() > bounds.processes.saturating_add(1) {
@@ -26,7 +26,7 @@ impl Family {
     }
 
     /// Stops them all first, so that none can outrun this by forking.
-    pub fn kill(&mut self) {
+    pub(super) fn kill(&mut self) {
         let members = self.members();
         for signal in [Signal::STOP, Signal::KILL] {
             members.iter().filter_map(|&pid| Pid::from_raw(pid)).for_each(|pid| drop(kill_process(pid, signal)));
@@ -34,13 +34,23 @@ impl Family {
     }
 
     fn members(&mut self) -> Vec<i32> {
-        let listed = fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let listed = fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
         let (known, me) = (std::mem::take(&mut self.is_kin), std::process::id() as i32);
         for pid in listed {
             let line = || std::iter::successors(parent(pid), |&ancestor| parent(ancestor));
-            let inherited = |ancestor| if ancestor == me { Some(true) } else { self.is_kin.get(&ancestor).copied().or((ancestor == 0).then_some(false)) };
+            let inherited = |ancestor| {
+                if ancestor == me {
+                    Some(true)
+                } else {
+                    self.is_kin.get(&ancestor).copied().or((ancestor == 0).then_some(false))
+                }
+            };
             // A line that breaks off, as its processes end, is followed again next time.
-            if let Some(is_kin) = known.get(&pid).copied().or_else(|| line().find_map(inherited)).filter(|_| pid != me) {
+            if let Some(is_kin) = known.get(&pid).copied().or_else(|| line().find_map(inherited)).filter(|_| pid != me)
+            {
                 self.is_kin.insert(pid, is_kin);
             }
         }
@@ -57,6 +67,8 @@ fn parent(pid: i32) -> Option<i32> {
 /// Resident memory, without the files that it has mapped.
 fn own_memory(pid: i32) -> Option<u64> {
     let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let kibibytes = |line: &str| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:"))?.split_whitespace().next()?.parse::<u64>().ok();
+    let kibibytes = |line: &str| {
+        line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:"))?.split_whitespace().next()?.parse::<u64>().ok()
+    };
     Some(String::from_utf8_lossy(&status).lines().filter_map(kibibytes).sum::<u64>() * 1024)
 }

@@ -21,7 +21,7 @@ use super::protocol::{Launch, Output, READY, Request, Status};
 /// How long to wait for more output from a command that has ended but left a process holding its pipes.
 const GRACE: Duration = Duration::from_millis(50);
 
-pub fn run(grants: Option<OsString>) -> Result<()> {
+pub(super) fn run(grants: Option<OsString>) -> Result<()> {
     confine(grants)?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve())
 }
@@ -62,7 +62,9 @@ fn read(path: &Path, max_bytes: usize) -> Result<String> {
     let metadata = path.metadata()?;
     ensure!(metadata.is_file(), "it is not a plain file");
     ensure!(metadata.len() <= max_bytes as u64, "it is too large to read whole ({} bytes)", metadata.len());
-    String::from_utf8(std::fs::read(path)?).ok().with_context(|| format!("it is not UTF-8 text ({} bytes)", metadata.len()))
+    String::from_utf8(std::fs::read(path)?)
+        .ok()
+        .with_context(|| format!("it is not UTF-8 text ({} bytes)", metadata.len()))
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {

@@ -16,12 +16,13 @@ use super::protocol::Bounds;
 const SERVER_GRACE: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
-pub fn keep_unit(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
+pub(super) fn keep_unit(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
     let bounds = serde_json::from_slice(arguments.next().unwrap_or_default().as_encoded_bytes())?;
-    keep(Command::new(std::env::current_exe()?).arg(super::GUEST).args(arguments), Some(bounds), Duration::ZERO).map(drop)
+    keep(Command::new(std::env::current_exe()?).arg(super::GUEST).args(arguments), Some(bounds), Duration::ZERO)
+        .map(drop)
 }
 
-pub fn keep_server(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
+pub(super) fn keep_server(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
     let program = arguments.next().context("the command is empty")?;
     let status = keep(Command::new(&program).args(arguments).stdin(Stdio::null()), None, SERVER_GRACE);
     match status.with_context(|| format!("cannot start {}", program.display()))?.exit_status() {

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use ::landlock::{
-    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, LandlockStatus, Ruleset, RulesetAttr, RulesetCreatedAttr,
-    Scope, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, LandlockStatus, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, Scope, path_beneath_rules,
 };
 use anyhow::{Context, Result};
 use rustix::thread::{CapabilitySet, CapabilitySets};
-use seccompiler::{BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
 
 use super::protocol::Grants;
 
@@ -19,7 +21,7 @@ const NEWEST: ABI = ABI::V9;
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
 /// Confines this process, which must have one thread, and all that it starts.
-pub fn confine(grants: &Grants) -> Result<()> {
+pub(super) fn confine(grants: &Grants) -> Result<()> {
     let status = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(OLDEST))
@@ -45,7 +47,8 @@ fn forbid_calls(allow_unix_sockets: bool) -> Result<()> {
     let sockets = if allow_unix_sockets { vec![SeccompRule::new(vec![not_unix])?] } else { Vec::new() };
     let mut rules = BTreeMap::from([(libc::SYS_socket, sockets)]);
     // io_uring can open sockets of its own, and the kernel's keyrings hold the user's secrets.
-    for call in [libc::SYS_io_uring_setup, libc::SYS_ptrace, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key] {
+    for call in [libc::SYS_io_uring_setup, libc::SYS_ptrace, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key]
+    {
         rules.insert(call, Vec::new());
     }
     // The x32 interface offers the same calls under other numbers.

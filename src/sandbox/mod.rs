@@ -24,10 +24,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use self::cell::{Broken, Cell, Folder};
+pub(crate) use self::cell::{Broken, Cell, Folder};
 use self::protocol::Bounds;
-pub use self::protocol::{Launch, Output, Status};
-pub use self::server::Server;
+pub(crate) use self::protocol::{Launch, Output, Status};
+pub(crate) use self::server::Server;
 use crate::config::{SandboxKind, SandboxSettings};
 use crate::error::Problem;
 
@@ -40,7 +40,7 @@ const GUEST: &str = "--sandbox-guest";
 #[serde(rename_all = "lowercase")]
 #[sqlx(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Level {
+pub(crate) enum Level {
     Bubblewrap,
     Landlock,
     None,
@@ -56,7 +56,7 @@ impl From<Level> for SandboxKind {
     }
 }
 
-pub struct Sandbox {
+pub(crate) struct Sandbox {
     level: Level,
     executable: PathBuf,
     scratch: PathBuf,
@@ -69,8 +69,9 @@ pub struct Sandbox {
 impl Sandbox {
     /// Takes the strongest level that really starts here. Work folders are made in `scratch`, and nothing in
     /// `private` can be seen, even below a readable folder.
-    pub async fn choose(settings: &SandboxSettings, scratch: &Path, private: &[PathBuf]) -> Result<Self> {
-        let private: Vec<PathBuf> = private.iter().map(PathBuf::as_path).chain([scratch]).flat_map(Path::canonicalize).collect();
+    pub(crate) async fn choose(settings: &SandboxSettings, scratch: &Path, private: &[PathBuf]) -> Result<Self> {
+        let private: Vec<PathBuf> =
+            private.iter().map(PathBuf::as_path).chain([scratch]).flat_map(Path::canonicalize).collect();
         let mut sandbox = Self {
             level: Level::None,
             executable: std::env::current_exe()?,
@@ -78,7 +79,10 @@ impl Sandbox {
             readable: readable::paths(&settings.read, &private)?,
             private,
             env: settings.env.clone(),
-            bounds: Bounds { memory_bytes: settings.max_memory_bytes.unwrap_or(8 << 30), processes: settings.max_processes.unwrap_or(512) },
+            bounds: Bounds {
+                memory_bytes: settings.max_memory_bytes.unwrap_or(8 << 30),
+                processes: settings.max_processes.unwrap_or(512),
+            },
         };
         let levels: &[Level] = match settings.kind {
             SandboxKind::Auto => &[Level::Bubblewrap, Level::Landlock],
@@ -94,17 +98,18 @@ impl Sandbox {
                 Err(error) => failures.push(format!("{level}: {error:#}")),
             }
         }
-        let hint = "install bubblewrap; or, to let agents run with all your rights, put `sandbox: {kind: none}` in hone.yaml";
+        let hint =
+            "install bubblewrap; or, to let agents run with all your rights, put `sandbox: {kind: none}` in hone.yaml";
         Err(Problem::new("no sandbox works on this machine", hint).because(failures.join("; ")).into())
     }
 
-    pub fn level(&self) -> Level {
+    pub(crate) fn level(&self) -> Level {
         self.level
     }
 }
 
 /// Plays the keeper or the guest, if this process was started as one.
-pub fn run_as_helper() -> Option<ExitCode> {
+pub(crate) fn run_as_helper() -> Option<ExitCode> {
     let mut arguments = std::env::args_os().skip(1);
     let result = match arguments.next()?.to_str()? {
         KEEPER => keeper::keep_unit(arguments),

@@ -6,25 +6,25 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub const READY: &str = "ready";
+pub(super) const READY: &str = "ready";
 
 /// The paths that a guest confines itself to, where Landlock is the level.
 #[derive(Serialize, Deserialize)]
-pub struct Grants {
+pub(super) struct Grants {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
 }
 
 /// Each is answered by a `Result` whose error is a message for the agent.
 #[derive(Serialize, Deserialize)]
-pub enum Request {
+pub(super) enum Request {
     Run(Launch),
     Read { path: String, max_bytes: usize },
     Write { path: String, text: String },
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Launch {
+pub(crate) struct Launch {
     pub argv: Vec<String>,
     pub stdin: String,
     pub env: BTreeMap<String, String>,
@@ -34,32 +34,32 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new(argv: Vec<String>, timeout: Duration, keep_bytes: usize) -> Self {
+    pub(crate) fn new(argv: Vec<String>, timeout: Duration, keep_bytes: usize) -> Self {
         Self { argv, stdin: String::new(), env: BTreeMap::new(), timeout, keep_bytes }
     }
 
-    pub fn shell(command: &str, timeout: Duration, keep_bytes: usize) -> Self {
+    pub(crate) fn shell(command: &str, timeout: Duration, keep_bytes: usize) -> Self {
         let shell = if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
         Self::new([shell, "-c", command].map(String::from).into(), timeout, keep_bytes)
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Output {
+pub(crate) struct Output {
     pub status: Status,
     pub stdout: String,
     pub stderr: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Status {
+pub(crate) enum Status {
     Exited(i32),
     Signalled(i32),
     TimedOut,
 }
 
 impl Status {
-    pub const SUCCESS: Self = Self::Exited(0);
+    pub(crate) const SUCCESS: Self = Self::Exited(0);
 }
 
 impl std::fmt::Display for Status {
@@ -74,7 +74,7 @@ impl std::fmt::Display for Status {
 
 impl Output {
     /// Both streams, then how the command ended unless it succeeded.
-    pub fn transcript(&self) -> String {
+    pub(crate) fn transcript(&self) -> String {
         let ending = if self.status == Status::SUCCESS { String::new() } else { format!("[{}]", self.status) };
         let parts = [&self.stdout, &self.stderr, &ending].map(|part| part.trim_end());
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
@@ -83,7 +83,7 @@ impl Output {
 
 /// What the keeper holds a unit's processes to, all together.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Bounds {
+pub(super) struct Bounds {
     pub memory_bytes: u64,
     pub processes: usize,
 }

@@ -30,15 +30,20 @@ const SYSTEM: [&str; 19] = [
 ];
 
 /// The system's paths and the user's `extra` ones, less everything that is `private`.
-pub fn paths(extra: &[PathBuf], private: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub(super) fn paths(extra: &[PathBuf], private: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for path in extra {
-        let refuse = |why: &str, hint| Problem::bad_input(format!("sandbox.read names {}, which {why}", path.display()), hint);
+        let refuse =
+            |why: &str, hint| Problem::bad_input(format!("sandbox.read names {}, which {why}", path.display()), hint);
         if !path.is_absolute() || !path.exists() {
             return Err(refuse("is not the absolute path of something that exists", "correct it in hone.yaml").into());
         }
         if is_private(path, private) {
-            return Err(refuse("lies in the project or among the tasks", "move it elsewhere: agents must not see those").into());
+            return Err(refuse(
+                "lies in the project or among the tasks",
+                "move it elsewhere: agents must not see those",
+            )
+            .into());
         }
     }
     for path in SYSTEM.iter().map(Path::new).chain(extra.iter().map(PathBuf::as_path)) {
@@ -47,7 +52,7 @@ pub fn paths(extra: &[PathBuf], private: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-pub fn is_private(path: &Path, private: &[PathBuf]) -> bool {
+pub(super) fn is_private(path: &Path, private: &[PathBuf]) -> bool {
     path.canonicalize().is_ok_and(|real| private.iter().any(|private| real.starts_with(private)))
 }
 

@@ -8,25 +8,31 @@ use anyhow::Result;
 use tokio::process::{Child, Command};
 
 /// Dropping it closes its keeper's pipe, which stops the server.
-pub struct Server(Child);
+pub(crate) struct Server(Child);
 
 impl Server {
-    pub fn start(command: &[String], folder: &Path, log: &Path) -> Result<Self> {
+    pub(crate) fn start(command: &[String], folder: &Path, log: &Path) -> Result<Self> {
         fs::create_dir_all(log.parent().unwrap_or(folder))?;
         if log.exists() {
             fs::rename(log, log.with_extension("previous.log"))?;
         }
         let log = File::create(log)?;
         let mut keeper = Command::new(std::env::current_exe()?);
-        keeper.arg(super::SERVER_KEEPER).args(command).current_dir(folder).stdin(Stdio::piped()).stdout(log.try_clone()?).stderr(log);
+        keeper
+            .arg(super::SERVER_KEEPER)
+            .args(command)
+            .current_dir(folder)
+            .stdin(Stdio::piped())
+            .stdout(log.try_clone()?)
+            .stderr(log);
         Ok(Self(keeper.spawn()?))
     }
 
-    pub fn is_running(&mut self) -> bool {
+    pub(crate) fn is_running(&mut self) -> bool {
         matches!(self.0.try_wait(), Ok(None))
     }
 
-    pub async fn stop(mut self) {
+    pub(crate) async fn stop(mut self) {
         // Waiting closes the pipe first.
         let _ = self.0.wait().await;
     }

@@ -16,8 +16,8 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use self::snapshot::{Listing, Quota, Skipped};
-pub use self::tree::{Blob, Tree, TreePath};
+pub(crate) use self::snapshot::{Listing, Quota, Skipped};
+pub(crate) use self::tree::{Blob, Tree, TreePath};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -62,7 +62,7 @@ impl TryFrom<String> for Hash {
 /// The hash of a value that the store holds as JSON.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Stored<T> {
+pub(crate) struct Stored<T> {
     pub hash: Hash,
     #[serde(skip)]
     kind: PhantomData<fn() -> T>,
@@ -95,24 +95,24 @@ impl<T> From<Hash> for Stored<T> {
 }
 
 #[derive(Clone)]
-pub struct Store {
+pub(crate) struct Store {
     root: PathBuf,
     /// Set in a draft: the lasting store that it reads through to.
     under: Option<Box<Store>>,
 }
 
 impl Store {
-    pub fn at(root: PathBuf) -> Self {
+    pub(crate) fn at(root: PathBuf) -> Self {
         Self { root, under: None }
     }
 
     /// A passing layer in `folder`, for content that may be refused or is needed only once.
-    pub fn draft(&self, folder: PathBuf) -> Self {
+    pub(crate) fn draft(&self, folder: PathBuf) -> Self {
         Self { root: folder, under: Some(Box::new(self.clone())) }
     }
 
     /// Makes a draft's content last.
-    pub fn take_from(&self, draft: &Self, hashes: impl IntoIterator<Item = Hash>) -> Result<()> {
+    pub(crate) fn take_from(&self, draft: &Self, hashes: impl IntoIterator<Item = Hash>) -> Result<()> {
         for hash in hashes {
             let file = File::open(draft.find(hash))?;
             self.keep(Blob { hash, size: file.metadata()?.len(), executable: false }, file)?;
@@ -121,12 +121,12 @@ impl Store {
     }
 
     /// Everything in this layer.
-    pub fn hashes(&self) -> impl Iterator<Item = Hash> + use<> {
+    pub(crate) fn hashes(&self) -> impl Iterator<Item = Hash> + use<> {
         self.files().filter_map(|file| hash_of(&file))
     }
 
     /// Removes all but `kept`, also what a killed writer left, unless `only_count`. Returns the files and bytes.
-    pub fn sweep(&self, kept: &HashSet<Hash>, only_count: bool) -> Result<(u64, u64)> {
+    pub(crate) fn sweep(&self, kept: &HashSet<Hash>, only_count: bool) -> Result<(u64, u64)> {
         let (mut files, mut bytes) = (0, 0);
         for file in self.files().filter(|file| hash_of(file).is_none_or(|hash| !kept.contains(&hash))) {
             (files, bytes) = (files + 1, bytes + file.metadata()?.len());
@@ -137,28 +137,29 @@ impl Store {
         Ok((files, bytes))
     }
 
-    pub fn put<T: Serialize>(&self, value: &T) -> Result<Stored<T>> {
+    pub(crate) fn put<T: Serialize>(&self, value: &T) -> Result<Stored<T>> {
         Ok(self.put_bytes(&serde_json::to_vec(value)?)?.hash.into())
     }
 
-    pub fn get<T: DeserializeOwned>(&self, stored: Stored<T>) -> Result<T> {
-        serde_json::from_slice(&self.bytes(stored.hash)?).with_context(|| format!("stored value {stored:?} is not readable"))
+    pub(crate) fn get<T: DeserializeOwned>(&self, stored: Stored<T>) -> Result<T> {
+        serde_json::from_slice(&self.bytes(stored.hash)?)
+            .with_context(|| format!("stored value {stored:?} is not readable"))
     }
 
-    pub fn put_bytes(&self, bytes: &[u8]) -> Result<Blob> {
+    pub(crate) fn put_bytes(&self, bytes: &[u8]) -> Result<Blob> {
         let blob = Blob { hash: Hash::of(bytes), size: bytes.len() as u64, executable: false };
         self.keep(blob, bytes)?;
         Ok(blob)
     }
 
-    pub fn bytes(&self, hash: Hash) -> Result<Vec<u8>> {
+    pub(crate) fn bytes(&self, hash: Hash) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.copy(hash, &mut bytes)?;
         Ok(bytes)
     }
 
     /// Streams content out. It is known to be whole only when this returns.
-    pub fn copy(&self, hash: Hash, to: &mut impl Write) -> Result<()> {
+    pub(crate) fn copy(&self, hash: Hash, to: &mut impl Write) -> Result<()> {
         let path = self.find(hash);
         let file = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
         ensure!(copy_hashing(file, to)? == hash, "{} is damaged: it no longer matches its hash", path.display());
@@ -222,16 +223,16 @@ fn copy_hashing(mut from: impl Read, to: &mut impl Write) -> io::Result<Hash> {
 }
 
 #[cfg(test)]
-pub mod tests {
+pub(crate) mod tests {
     use super::*;
 
-    pub fn scratch() -> (tempfile::TempDir, Store) {
+    pub(crate) fn scratch() -> (tempfile::TempDir, Store) {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::at(folder.path().join("store"));
         (folder, store)
     }
 
-    pub fn tree_of(store: &Store, files: &[(&str, &str)]) -> Tree {
+    pub(crate) fn tree_of(store: &Store, files: &[(&str, &str)]) -> Tree {
         files.iter().map(|(path, text)| (path.parse().unwrap(), store.put_bytes(text.as_bytes()).unwrap())).collect()
     }
 

@@ -17,7 +17,7 @@ use crate::text;
 
 /// How much a folder may hold. `setting` is the stem of the two limits' names.
 #[derive(Clone, Copy)]
-pub struct Quota {
+pub(crate) struct Quota {
     pub bytes: u64,
     pub files: usize,
     pub setting: &'static str,
@@ -25,18 +25,18 @@ pub struct Quota {
 
 #[derive(Debug, thiserror::Error)]
 #[error("it holds more than {limit} {unit} (limits.{setting}_{unit})")]
-pub struct OverQuota {
+pub(crate) struct OverQuota {
     limit: u64,
     unit: &'static str,
     setting: &'static str,
 }
 
 impl Quota {
-    pub fn besides(self, tree: &Tree) -> Self {
+    pub(crate) fn besides(self, tree: &Tree) -> Self {
         Self { bytes: self.bytes.saturating_add(tree.size()), files: self.files.saturating_add(tree.len()), ..self }
     }
 
-    pub fn admit(self, files: usize, bytes: u64) -> Result<(), OverQuota> {
+    pub(crate) fn admit(self, files: usize, bytes: u64) -> Result<(), OverQuota> {
         let over = |limit, unit| Err(OverQuota { limit, unit, setting: self.setting });
         match () {
             () if files > self.files => over(self.files as u64, "files"),
@@ -48,7 +48,7 @@ impl Quota {
 
 /// Something in a folder that cannot be part of a tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Skipped {
+pub(crate) struct Skipped {
     pub path: String,
     pub reason: String,
 }
@@ -61,14 +61,14 @@ impl std::fmt::Display for Skipped {
 
 /// The plain files of a folder, found but not yet read.
 #[derive(Default)]
-pub struct Listing {
+pub(crate) struct Listing {
     pub files: BTreeMap<TreePath, PathBuf>,
     pub skipped: Vec<Skipped>,
 }
 
 impl Listing {
     /// Lists `root`, without the files and folders whose relative paths `ignore` picks.
-    pub fn of(root: &Path, quota: Quota, ignore: impl Fn(&Path) -> bool) -> Result<Self, OverQuota> {
+    pub(crate) fn of(root: &Path, quota: Quota, ignore: impl Fn(&Path) -> bool) -> Result<Self, OverQuota> {
         let (mut listing, mut bytes) = (Self::default(), 0_u64);
         let walk = WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(|entry| !ignore(entry.relative_path())) {
@@ -106,7 +106,7 @@ fn open(path: &Path) -> io::Result<File> {
 }
 
 impl Store {
-    pub fn put_file(&self, path: &Path) -> Result<Blob> {
+    pub(crate) fn put_file(&self, path: &Path) -> Result<Blob> {
         let mut file = open(path).with_context(|| format!("cannot read {}", path.display()))?;
         let metadata = file.metadata()?;
         let (size, executable) = (metadata.len(), metadata.permissions().mode() & 0o100 != 0);
@@ -116,7 +116,7 @@ impl Store {
         Ok(blob)
     }
 
-    pub fn put_files(&self, files: &BTreeMap<TreePath, PathBuf>) -> Result<Tree> {
+    pub(crate) fn put_files(&self, files: &BTreeMap<TreePath, PathBuf>) -> Result<Tree> {
         files.iter().map(|(name, path)| Ok((name.clone(), self.put_file(path)?))).collect()
     }
 }

@@ -2,13 +2,13 @@
 
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::ops::{Deref, DerefMut};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::str::FromStr;
-use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -19,11 +19,11 @@ use crate::text;
 /// A relative path known to stay inside its tree, and short enough to be written below any work folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct TreePath(String);
+pub(crate) struct TreePath(String);
 
 impl TreePath {
     /// This path inside `folder`, which hone itself names.
-    pub fn under(&self, folder: &str) -> Self {
+    pub(crate) fn under(&self, folder: &str) -> Self {
         Self(format!("{folder}/{self}"))
     }
 }
@@ -71,38 +71,38 @@ impl fmt::Display for TreePath {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Blob {
+pub(crate) struct Blob {
     pub hash: Hash,
     pub size: u64,
     pub executable: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tree(BTreeMap<TreePath, Blob>);
+pub(crate) struct Tree(BTreeMap<TreePath, Blob>);
 
 impl Tree {
-    pub fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         self.values().map(|blob| blob.size).sum()
     }
 
     /// Adds every file of `other` below `folder`.
-    pub fn graft(&mut self, folder: &str, other: &Self) {
+    pub(crate) fn graft(&mut self, folder: &str, other: &Self) {
         self.extend(other.iter().map(|(path, blob)| (path.under(folder), *blob)));
     }
 
     /// The files below `folder`, as a tree of their own.
-    pub fn subtree(&self, folder: &str) -> Self {
+    pub(crate) fn subtree(&self, folder: &str) -> Self {
         let inside = |path: &TreePath| Some(TreePath(path.strip_prefix(folder)?.strip_prefix('/')?.to_owned()));
         self.iter().filter_map(|(path, blob)| Some((inside(path)?, *blob))).collect()
     }
 
     /// The paths that were added, changed or removed between the two trees.
-    pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a TreePath> {
+    pub(crate) fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a TreePath> {
         self.keys().chain(other.keys()).filter(|path| self.get(*path) != other.get(*path)).collect()
     }
 
     /// A file that is in the way of `path`: one of its folders, or something below it.
-    pub fn obstacle(&self, path: &TreePath) -> Option<&TreePath> {
+    pub(crate) fn obstacle(&self, path: &TreePath) -> Option<&TreePath> {
         let folder = format!("{path}/");
         let below = self.range(TreePath(folder.clone())..).next().filter(|(other, _)| other.starts_with(&folder));
         let above = path.match_indices('/').find_map(|(end, _)| self.get_key_value(&path[..end]));
@@ -110,7 +110,7 @@ impl Tree {
     }
 
     /// Makes the changes that lead from `before` to `after`. They win over whatever is in their way.
-    pub fn replay(&mut self, before: &Self, after: &Self) {
+    pub(crate) fn replay(&mut self, before: &Self, after: &Self) {
         for path in before.differences(after) {
             self.remove(path);
             if let Some(blob) = after.get(path) {
@@ -145,7 +145,7 @@ impl FromIterator<(TreePath, Blob)> for Tree {
 
 impl Store {
     /// Writes a tree into a folder. It never replaces a file.
-    pub fn check_out(&self, tree: &Tree, folder: &Path) -> Result<()> {
+    pub(crate) fn check_out(&self, tree: &Tree, folder: &Path) -> Result<()> {
         fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         for (path, blob) in tree.iter() {
             let path = folder.join(&**path);
@@ -160,7 +160,7 @@ impl Store {
     }
 
     /// A file as text for a reader. One that is binary or very large is described instead.
-    pub fn text(&self, blob: Blob) -> Result<String> {
+    pub(crate) fn text(&self, blob: Blob) -> Result<String> {
         const MAX_BYTES: u64 = 4 << 20;
         if blob.size > MAX_BYTES {
             return Ok(format!("[a large file: {} bytes, hash {:?}]\n", blob.size, blob.hash));
@@ -170,7 +170,7 @@ impl Store {
     }
 
     /// Passes a file to `look` in overlapping pieces, so that no short pattern is split and memory stays flat.
-    pub fn scan(&self, blob: Blob, look: impl FnMut(&[u8])) -> Result<()> {
+    pub(crate) fn scan(&self, blob: Blob, look: impl FnMut(&[u8])) -> Result<()> {
         struct Window<F>(Vec<u8>, F);
         impl<F: FnMut(&[u8])> Write for Window<F> {
             fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
@@ -188,7 +188,7 @@ impl Store {
     }
 
     /// A unified diff of one file, which is absent on a side where it is `None`.
-    pub fn diff_file(&self, path: &str, old: Option<&Blob>, new: Option<&Blob>) -> Result<String> {
+    pub(crate) fn diff_file(&self, path: &str, old: Option<&Blob>, new: Option<&Blob>) -> Result<String> {
         let side = |blob: Option<&Blob>, prefix| -> Result<(String, String)> {
             Ok(match blob {
                 Some(blob) => (format!("{prefix}/{path}"), self.text(*blob)?),
@@ -199,7 +199,7 @@ impl Store {
         Ok(format!("--- {old_name}\n+++ {new_name}\n{}", text::diff(&old_text, &new_text)))
     }
 
-    pub fn diff(&self, old: &Tree, new: &Tree) -> Result<String> {
+    pub(crate) fn diff(&self, old: &Tree, new: &Tree) -> Result<String> {
         old.differences(new).into_iter().map(|path| self.diff_file(path, old.get(path), new.get(path))).collect()
     }
 }

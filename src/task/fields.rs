@@ -8,11 +8,11 @@ use crate::config::Timeout;
 use crate::store::TreePath;
 use crate::text;
 
-pub const VISIBLE: [&str; 3] = ["outputs", "check", "timeout"];
-pub const HIDDEN: [&str; 4] = ["answer", "grader", "rubric", "relevant"];
+pub(super) const VISIBLE: [&str; 3] = ["outputs", "check", "timeout"];
+pub(super) const HIDDEN: [&str; 4] = ["answer", "grader", "rubric", "relevant"];
 
 #[derive(Default)]
-pub struct Fields {
+pub(super) struct Fields {
     pub outputs: Vec<TreePath>,
     pub check: Option<String>,
     pub timeout: Option<Timeout>,
@@ -21,7 +21,7 @@ pub struct Fields {
 }
 
 impl Fields {
-    pub fn split(mut all: Map<String, Value>) -> Result<Self> {
+    pub(super) fn split(mut all: Map<String, Value>) -> Result<Self> {
         let outputs = take_list(&mut all, "outputs")?.iter().map(|path| path.parse()).collect::<Result<_>>();
         Ok(Self {
             outputs: outputs.context("`outputs`")?,
@@ -32,12 +32,12 @@ impl Fields {
     }
 }
 
-pub fn take<T: DeserializeOwned>(all: &mut Map<String, Value>, key: &str) -> Result<Option<T>> {
+pub(super) fn take<T: DeserializeOwned>(all: &mut Map<String, Value>, key: &str) -> Result<Option<T>> {
     serde_json::from_value(all.shift_remove(key).unwrap_or_default()).with_context(|| format!("`{key}`"))
 }
 
 /// A list of names, or one name alone.
-pub fn take_list(all: &mut Map<String, Value>, key: &str) -> Result<Vec<String>> {
+pub(super) fn take_list(all: &mut Map<String, Value>, key: &str) -> Result<Vec<String>> {
     Ok(match take(all, key)? {
         None => Vec::new(),
         Some(Value::String(one)) => Vec::from_iter((!one.trim().is_empty()).then_some(one)),
@@ -46,7 +46,7 @@ pub fn take_list(all: &mut Map<String, Value>, key: &str) -> Result<Vec<String>>
 }
 
 /// A name, which people also write as a number.
-pub fn take_name(all: &mut Map<String, Value>, key: &str) -> Result<Option<String>> {
+pub(super) fn take_name(all: &mut Map<String, Value>, key: &str) -> Result<Option<String>> {
     let name = match take(all, key)? {
         None => return Ok(None),
         Some(Value::String(name)) => name.trim().to_owned(),

@@ -29,7 +29,7 @@ struct Keys {
     relevant: Option<IgnoredAny>,
 }
 
-pub fn read(root: &Path, settings: &Settings, intake: &mut Intake) -> Result<()> {
+pub(super) fn read(root: &Path, settings: &Settings, intake: &mut Intake) -> Result<()> {
     let natural = |a: &Path, b: &Path| natord::compare(&a.to_string_lossy(), &b.to_string_lossy());
     let mut walk = WalkDir::new(root).follow_links(true).sort_by(move |a, b| natural(a.path(), b.path())).into_iter();
     while let Some(entry) = walk.next() {
@@ -67,12 +67,16 @@ fn read_task(folder: &Path, settings: &Settings, intake: &mut Intake) -> Result<
         text::read(&folder.join(name), limit).context(name.to_owned())
     };
     let present = |name: &str| folder.join(name).symlink_metadata().is_ok();
-    let files = |name: &'static str| if present(name) { list(&folder.join(name), settings).context(name) } else { Ok(Files::new()) };
+    let files = |name: &'static str| {
+        if present(name) { list(&folder.join(name), settings).context(name) } else { Ok(Files::new()) }
+    };
     let source = if present("task.yaml") { read_text("task.yaml")? } else { String::new() };
     // A path such as `.` has no name of its own.
     let named = if folder.ends_with("..") { folder.canonicalize()? } else { std::path::absolute(folder)? };
     let draft = Draft {
-        domain: name_of(named.parent().filter(|parent| !parent.ends_with("..")).unwrap_or(&folder.join("..").canonicalize()?)),
+        domain: name_of(
+            named.parent().filter(|parent| !parent.ends_with("..")).unwrap_or(&folder.join("..").canonicalize()?),
+        ),
         id: name_of(&named),
         unnamed: false,
         place: intake.drafts.len() as i64 + 1,

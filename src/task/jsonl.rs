@@ -17,15 +17,18 @@ use crate::text;
 const OWN_KEYS: [&str; 4] = ["prompt", "id", "domain", "files"];
 
 /// The lines of a stream, each as soon as it has come. Nothing follows one that is too long.
-pub fn lines<R: Read>(stream: R, limits: &Limits) -> impl Iterator<Item = Result<String>> + use<R> {
-    let mut reader = Some(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream)));
+pub(crate) fn lines<R: Read>(stream: R, limits: &Limits) -> impl Iterator<Item = Result<String>> + use<R> {
+    let mut reader =
+        Some(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream)));
     // JSON spends at most six bytes on one, and the other fields need room too.
     let longest = limits.prompt_bytes.saturating_mul(8);
     std::iter::from_fn(move || {
         let (mut line, mut open) = (Vec::new(), reader.take()?);
         match (&mut open).take(longest).read_until(b'\n', &mut line) {
             Ok(0) => None,
-            Ok(length) if length as u64 == longest => Some(Err(anyhow!("it has more than {longest} bytes (8 times limits.prompt_bytes)"))),
+            Ok(length) if length as u64 == longest => {
+                Some(Err(anyhow!("it has more than {longest} bytes (8 times limits.prompt_bytes)")))
+            }
             Ok(_) => {
                 reader = Some(open);
                 Some(text::decode(&line).map(|line| line.trim().to_owned()).context(text::NOT_TEXT))
@@ -36,7 +39,13 @@ pub fn lines<R: Read>(stream: R, limits: &Limits) -> impl Iterator<Item = Result
 }
 
 /// The files that rows name lie beside `path`.
-pub fn read(stream: impl Read, path: &Path, first_line: i64, settings: &Settings, intake: &mut Intake) -> Result<()> {
+pub(super) fn read(
+    stream: impl Read,
+    path: &Path,
+    first_line: i64,
+    settings: &Settings,
+    intake: &mut Intake,
+) -> Result<()> {
     let mut unknown = BTreeSet::new();
     for (line, number) in lines(stream, &settings.limits).zip(first_line..) {
         let origin = format!("line {number}");
@@ -51,7 +60,9 @@ pub fn read(stream: impl Read, path: &Path, first_line: i64, settings: &Settings
         let known = OWN_KEYS.into_iter().chain(fields::VISIBLE).chain(fields::HIDDEN);
         let nearest = text::nearest(&key, known).unwrap_or_default();
         let key = text::headline(&key, 80);
-        intake.notices.push(format!("the field `{key}` is unknown, and is kept from the agent; the nearest known one is `{nearest}`"));
+        intake.notices.push(format!(
+            "the field `{key}` is unknown, and is kept from the agent; the nearest known one is `{nearest}`"
+        ));
     }
     Ok(())
 }
@@ -89,14 +100,20 @@ fn inputs(names: &[String], stream: &Path, settings: &Settings) -> Result<Files>
         ensure!(real == path, "{name} is or passes through a link, and links are not followed");
         ensure!(real != stream, "{name} is the stream itself, which may hold answers");
         let found = if path.is_dir() {
-            ensure!(!settings.answer_keys.covers_anywhere(&format!("{name}/file")), "{name} is an answer key (answer_keys)");
+            ensure!(
+                !settings.answer_keys.covers_anywhere(&format!("{name}/file")),
+                "{name} is an answer key (answer_keys)"
+            );
             list(&path, settings).context(name)?
         } else {
             ensure!(path.is_file(), "{name} is not a plain file");
             Files::from([(name, path)])
         };
         for (name, path) in found {
-            ensure!(files.insert(name.clone(), path.clone()).is_none_or(|other| other == path), "two inputs would both be named {name}");
+            ensure!(
+                files.insert(name.clone(), path.clone()).is_none_or(|other| other == path),
+                "two inputs would both be named {name}"
+            );
         }
     }
     for name in files.keys() {

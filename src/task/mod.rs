@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use self::fields::Fields;
-pub use self::jsonl::lines;
+pub(crate) use self::jsonl::lines;
 use crate::config::{Settings, Timeout};
 use crate::error::Problem;
 use crate::store::{Hash, Listing, Quota, Store, Stored, Tree, TreePath};
@@ -25,7 +25,7 @@ use crate::unit::HARNESS_FOLDER;
 
 /// All that the loop may know about a task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Task {
+pub(crate) struct Task {
     pub domain: String,
     pub id: String,
     pub prompt: String,
@@ -38,19 +38,19 @@ pub struct Task {
 
 impl Task {
     /// `DOMAIN/TASK`, safe as a path and as a ref.
-    pub fn slug(&self) -> String {
+    pub(crate) fn slug(&self) -> String {
         format!("{}/{}", text::slug(&self.domain), text::slug(&self.id))
     }
 
     /// Of what it asks, whatever it is called.
-    pub fn hash(&self) -> Result<Hash> {
+    pub(crate) fn hash(&self) -> Result<Hash> {
         Hash::of_value(&Self { id: String::new(), ..self.clone() })
     }
 }
 
 /// What is kept for grading. No rollout or session is given any of it.
 #[derive(Serialize, Deserialize)]
-pub struct Hidden {
+pub(crate) struct Hidden {
     fields: Map<String, Value>,
     pub files: Tree,
 }
@@ -58,7 +58,7 @@ pub struct Hidden {
 type Files = BTreeMap<TreePath, PathBuf>;
 
 /// A task that has been checked, and whose files have been found but not yet read.
-pub struct Draft {
+pub(crate) struct Draft {
     pub domain: String,
     pub id: String,
     /// Whether its id was made up from its position.
@@ -74,19 +74,19 @@ pub struct Draft {
 }
 
 #[derive(Default)]
-pub struct Intake {
+pub(crate) struct Intake {
     pub drafts: Vec<Draft>,
     /// What was withheld or passed over, which the user should hear of.
     pub notices: Vec<String>,
 }
 
 /// What messages call a live stream.
-pub const INPUT: &str = "the input";
+pub(crate) const INPUT: &str = "the input";
 const HINT: &str = "a task is a folder DOMAIN/TASK/ with a task.md, or a JSONL line with a `prompt`; see docs/tasks.md";
 
 impl Intake {
     /// A folder of tasks, or a JSONL file.
-    pub fn read(source: &Path, settings: &Settings) -> Result<Self, Problem> {
+    pub(crate) fn read(source: &Path, settings: &Settings) -> Result<Self, Problem> {
         let name = source.display().to_string();
         let unopened = |error| Problem::bad_input(format!("{name} cannot be opened"), HINT).because(error);
         let real = source.canonicalize().map_err(unopened)?;
@@ -98,8 +98,10 @@ impl Intake {
     }
 
     /// Some lines of a live JSONL stream, whose files lie in `folder`.
-    pub fn of_lines(lines: &str, first_line: i64, folder: &Path, settings: &Settings) -> Result<Self, Problem> {
-        Self::gather(INPUT, |intake| jsonl::read(lines.as_bytes(), &folder.canonicalize()?.join("-"), first_line, settings, intake))
+    pub(crate) fn of_lines(lines: &str, first_line: i64, folder: &Path, settings: &Settings) -> Result<Self, Problem> {
+        Self::gather(INPUT, |intake| {
+            jsonl::read(lines.as_bytes(), &folder.canonicalize()?.join("-"), first_line, settings, intake)
+        })
     }
 
     fn gather(name: &str, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<Self, Problem> {
@@ -114,7 +116,8 @@ impl Intake {
         for Draft { domain, id, origin, .. } in &intake.drafts {
             if let Some(first) = seen.insert((domain, id), origin) {
                 let what = format!("the task id `{}` is repeated in its domain", text::headline(id, 80));
-                return Err(Problem::bad_input(what, "give each task an id of its own").because(format!("{first} and {origin}")));
+                return Err(Problem::bad_input(what, "give each task an id of its own")
+                    .because(format!("{first} and {origin}")));
             }
         }
         Ok(intake)
@@ -122,12 +125,21 @@ impl Intake {
 
     fn add(&mut self, mut draft: Draft, settings: &Settings) -> Result<()> {
         let limits = &settings.limits;
-        ensure!(self.drafts.len() < limits.stream_tasks, "a stream holds at most {} tasks (limits.stream_tasks)", limits.stream_tasks);
+        ensure!(
+            self.drafts.len() < limits.stream_tasks,
+            "a stream holds at most {} tasks (limits.stream_tasks)",
+            limits.stream_tasks
+        );
         ensure!(!draft.prompt.trim().is_empty(), "its prompt is empty");
-        ensure!(draft.prompt.len() as u64 <= limits.prompt_bytes, "its prompt has more than {} bytes (limits.prompt_bytes)", limits.prompt_bytes);
+        ensure!(
+            draft.prompt.len() as u64 <= limits.prompt_bytes,
+            "its prompt has more than {} bytes (limits.prompt_bytes)",
+            limits.prompt_bytes
+        );
         let reserved = draft.files.keys().any(|path| path.split('/').next() == Some(HARNESS_FOLDER));
         ensure!(!reserved, "its files hold `{}`, which is where the harness goes", HARNESS_FOLDER);
-        let (keys, files): (Files, Files) = draft.files.into_iter().partition(|(path, _)| settings.answer_keys.covers_anywhere(path));
+        let (keys, files): (Files, Files) =
+            draft.files.into_iter().partition(|(path, _)| settings.answer_keys.covers_anywhere(path));
         if let Some(first) = keys.keys().next() {
             let withheld = text::count(keys.len(), "input file");
             self.notices.push(format!("{}: {withheld} withheld by answer_keys, such as {first}", draft.origin));
@@ -140,11 +152,11 @@ impl Intake {
 }
 
 impl Draft {
-    pub fn check(&self) -> Option<&str> {
+    pub(crate) fn check(&self) -> Option<&str> {
         self.fields.check.as_deref()
     }
 
-    pub fn store(self, store: &Store, tripwire: &Tripwire) -> Result<(Task, Hidden)> {
+    pub(crate) fn store(self, store: &Store, tripwire: &Tripwire) -> Result<(Task, Hidden)> {
         let Self { domain, id, prompt, fields, .. } = self;
         let files = store.put_files(&self.files)?;
         let asked = format!("{prompt}\n{}", fields.outputs.iter().map(|path| format!("./{path} ")).collect::<String>());

@@ -52,12 +52,15 @@ fn hidden_parts_and_answer_keys_stay_out_of_the_visible_part() {
 
 #[test]
 fn a_stream_reads_the_same_however_it_was_saved() {
-    let clean = "{\"prompt\": \"Zählen\", \"id\": 7, \"files\": \"in\"}\n{\"prompt\": \"b\", \"files\": [\"in/a.csv\"]}\n";
+    let clean =
+        "{\"prompt\": \"Zählen\", \"id\": 7, \"files\": \"in\"}\n{\"prompt\": \"b\", \"files\": [\"in/a.csv\"]}\n";
     let windows = format!("\u{feff}{}\r\n", clean.replace('\n', "\r\n\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [clean.as_bytes(), windows.as_bytes(), &utf16] {
         let (tasks, _) = intake(&[("s.jsonl", bytes), ("in/a.csv", b"1")], "s.jsonl").unwrap();
-        let read = tasks.iter().map(|(task, files)| format!("{} {} {}", task.slug(), task.prompt, files.keys().next().unwrap()));
+        let read = tasks
+            .iter()
+            .map(|(task, files)| format!("{} {} {}", task.slug(), task.prompt, files.keys().next().unwrap()));
         assert_eq!(read.collect::<Vec<_>>(), ["default/7 Zählen a.csv", "default/task-2 b in/a.csv"]);
     }
 }
@@ -66,7 +69,11 @@ fn a_stream_reads_the_same_however_it_was_saved() {
 fn each_mistake_is_named() {
     let cases: &[(&str, &[u8], &str)] = &[
         ("s", b"\n\n", "holds no task"),
-        ("s", b"{\"prompt\":\"a\",\"id\":1}\n{\"prompt\":\"b\",\"id\":\"1\"}", "repeated in its domain: line 1 and line 2"),
+        (
+            "s",
+            b"{\"prompt\":\"a\",\"id\":1}\n{\"prompt\":\"b\",\"id\":\"1\"}",
+            "repeated in its domain: line 1 and line 2",
+        ),
         ("s", b"{\"question\":\"a\"}", "line 1: it has no `prompt`; its keys are: question"),
         ("s", b"{\"prompt\":\"a\"}\n{\"prompt\":", "line 2: it is not one JSON object"),
         ("s", b"{\"prompt\":\" \"}", "its prompt is empty"),

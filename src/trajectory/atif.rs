@@ -8,11 +8,14 @@ use crate::money::Usage;
 const VERSION: &str = "ATIF-v1.8";
 
 impl Trajectory {
-    pub fn to_atif(&self, id: &str) -> Value {
+    pub(crate) fn to_atif(&self, id: &str) -> Value {
         let inner_id = |place: usize| format!("{id}.{}", place + 1);
         let steps = self.steps.iter().zip(1..).map(|(step, number)| write_step(step, number, &inner_id));
-        let subagents: Vec<Value> = self.subagents.iter().enumerate().map(|(place, inner)| inner.to_atif(&inner_id(place))).collect();
-        let total = |count: fn(Usage) -> u32| self.steps.iter().filter_map(|step| step.usage).map(|usage| u64::from(count(usage))).sum::<u64>();
+        let subagents: Vec<Value> =
+            self.subagents.iter().enumerate().map(|(place, inner)| inner.to_atif(&inner_id(place))).collect();
+        let total = |count: fn(Usage) -> u32| {
+            self.steps.iter().filter_map(|step| step.usage).map(|usage| u64::from(count(usage))).sum::<u64>()
+        };
         without_nulls(json!({
             "schema_version": VERSION,
             "trajectory_id": id,
@@ -30,10 +33,12 @@ impl Trajectory {
     }
 
     /// `None` if there is no step in it.
-    pub fn from_atif(atif: &Value) -> Option<Self> {
-        let inner = list(&atif["subagent_trajectories"]).filter_map(|inner| Some((&inner["trajectory_id"], Self::from_atif(inner)?)));
+    pub(crate) fn from_atif(atif: &Value) -> Option<Self> {
+        let inner = list(&atif["subagent_trajectories"])
+            .filter_map(|inner| Some((&inner["trajectory_id"], Self::from_atif(inner)?)));
         let (ids, subagents): (Vec<&Value>, Vec<Self>) = inner.unzip();
-        let steps: Vec<Step> = list(&atif["steps"]).filter(|step| step.is_object()).map(|step| read_step(step, &ids)).collect();
+        let steps: Vec<Step> =
+            list(&atif["steps"]).filter(|step| step.is_object()).map(|step| read_step(step, &ids)).collect();
         let agent = |key: &str| atif["agent"][key].as_str().map(String::from);
         (!steps.is_empty()).then(|| Self {
             agent: agent("name").unwrap_or_else(|| "unknown".into()),
@@ -48,8 +53,9 @@ impl Trajectory {
 
 fn write_step(step: &Step, number: usize, inner_id: &dyn Fn(usize) -> String) -> Value {
     let calls = || step.calls.iter().zip(1..).map(|(call, place)| (call, format!("call-{number}-{place}")));
-    let tool_calls: Vec<Value> =
-        calls().map(|(call, id)| json!({"tool_call_id": id, "function_name": call.name, "arguments": call.arguments})).collect();
+    let tool_calls: Vec<Value> = calls()
+        .map(|(call, id)| json!({"tool_call_id": id, "function_name": call.name, "arguments": call.arguments}))
+        .collect();
     let results = calls().map(|(call, id)| {
         without_nulls(json!({
             "source_call_id": id,
@@ -85,13 +91,18 @@ fn read_step(step: &Value, subagents: &[&Value]) -> Step {
         _ => Source::System,
     };
     if source != Source::Agent {
-        return Step { observed: results.iter().map(|result| content(&result["content"])).collect(), ..Step::said(source, &message) };
+        return Step {
+            observed: results.iter().map(|result| content(&result["content"])).collect(),
+            ..Step::said(source, &message)
+        };
     }
     let written: Vec<&Value> = list(&step["tool_calls"]).filter(|call| call.is_object()).collect();
     // Without ids, results can still be matched where there is one for each call.
     let in_order = results.len() == written.len() && results.iter().all(|result| result["source_call_id"].is_null());
     let calls = written.into_iter().map(|call| {
-        let answers = |result: &&Value| in_order || (!call["tool_call_id"].is_null() && result["source_call_id"] == call["tool_call_id"]);
+        let answers = |result: &&Value| {
+            in_order || (!call["tool_call_id"].is_null() && result["source_call_id"] == call["tool_call_id"])
+        };
         let result = results.iter().position(answers).map_or(&Value::Null, |place| results.remove(place));
         read_call(call, result, subagents)
     });
@@ -120,14 +131,17 @@ fn read_call(call: &Value, result: &Value, subagents: &[&Value]) -> Call {
     let text = content(&result["content"]);
     // Several agents give a shell's result as JSON text with its exit code inside.
     let wrapped: Value = serde_json::from_str(&text).unwrap_or_default();
-    let code = ["returncode", "exit_code"].into_iter().find_map(|key| wrapped[key].as_i64().or(result["extra"][key].as_i64()));
+    let code =
+        ["returncode", "exit_code"].into_iter().find_map(|key| wrapped[key].as_i64().or(result["extra"][key].as_i64()));
     let flagged = result["extra"]["is_error"].as_bool();
     Call {
         name: call["function_name"].as_str().or(call["tool_name"].as_str()).unwrap_or("unknown").into(),
         arguments: if arguments.is_object() { arguments } else { json!({"input": arguments}) },
         failed: flagged.unwrap_or(code.is_some_and(|code| code != 0)),
         result: wrapped["output"].as_str().filter(|_| code.is_some() && flagged.is_none()).map_or(text, String::from),
-        subagent: subagents.iter().position(|id| !id.is_null() && **id == result["subagent_trajectory_ref"][0]["trajectory_id"]),
+        subagent: subagents
+            .iter()
+            .position(|id| !id.is_null() && **id == result["subagent_trajectory_ref"][0]["trajectory_id"]),
     }
 }
 
@@ -136,7 +150,9 @@ fn content(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
-        Value::Array(parts) => parts.iter().map(|part| part["text"].as_str().unwrap_or("[not text]")).collect::<Vec<_>>().join("\n"),
+        Value::Array(parts) => {
+            parts.iter().map(|part| part["text"].as_str().unwrap_or("[not text]")).collect::<Vec<_>>().join("\n")
+        }
         other => other.to_string(),
     }
 }
@@ -167,7 +183,10 @@ mod tests {
         ]});
         let read = Trajectory::from_atif(&atif).unwrap();
         let call = &read.steps[1].calls[0];
-        assert_eq!((read.steps.len(), call.command(), call.failed, &*call.result), (2, Some("ls"), true, "no such file"));
+        assert_eq!(
+            (read.steps.len(), call.command(), call.failed, &*call.result),
+            (2, Some("ls"), true, "no such file")
+        );
         assert_eq!(Trajectory::from_atif(&read.to_atif("t")), Some(read));
         assert_eq!(Trajectory::from_atif(&json!({"steps": []})), None);
     }

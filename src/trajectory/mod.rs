@@ -11,7 +11,7 @@ use crate::text;
 use crate::tripwire::{MASK, Tripwire};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Trajectory {
+pub(crate) struct Trajectory {
     pub agent: String,
     pub version: String,
     pub model: Option<String>,
@@ -22,7 +22,7 @@ pub struct Trajectory {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Source {
+pub(crate) enum Source {
     System,
     User,
     #[default]
@@ -30,7 +30,7 @@ pub enum Source {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Step {
+pub(crate) struct Step {
     pub source: Source,
     pub message: String,
     pub reasoning: Option<String>,
@@ -41,7 +41,7 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Call {
+pub(crate) struct Call {
     pub name: String,
     /// Always an object.
     pub arguments: Value,
@@ -52,19 +52,19 @@ pub struct Call {
 }
 
 impl Step {
-    pub fn said(source: Source, message: &str) -> Self {
+    pub(crate) fn said(source: Source, message: &str) -> Self {
         Self { source, message: message.into(), ..Self::default() }
     }
 }
 
 impl Call {
     /// The command, if this is a call to a shell.
-    pub fn command(&self) -> Option<&str> {
+    pub(crate) fn command(&self) -> Option<&str> {
         ["command", "cmd", "keystrokes"].into_iter().find_map(|key| self.arguments[key].as_str())
     }
 
     /// The arguments as a person would read them.
-    pub fn input(&self) -> String {
+    pub(crate) fn input(&self) -> String {
         let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
         let fields = self.arguments.as_object().into_iter().flatten();
         let fields = fields.map(|(key, value)| format!("{key}={}", plain(value)));
@@ -73,22 +73,26 @@ impl Call {
 }
 
 impl Trajectory {
-    pub fn turns(&self) -> impl Iterator<Item = &Step> {
+    pub(crate) fn turns(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().filter(|step| step.source == Source::Agent)
     }
 
     /// Its subagents' calls too.
-    pub fn all_calls(&self) -> Vec<&Call> {
+    pub(crate) fn all_calls(&self) -> Vec<&Call> {
         self.steps.iter().flat_map(|step| &step.calls).chain(self.subagents.iter().flat_map(Self::all_calls)).collect()
     }
 
-    pub fn tokens(&self) -> u64 {
-        let own = self.steps.iter().filter_map(|step| step.usage).map(|usage| u64::from(usage.input) + u64::from(usage.output));
+    pub(crate) fn tokens(&self) -> u64 {
+        let own = self
+            .steps
+            .iter()
+            .filter_map(|step| step.usage)
+            .map(|usage| u64::from(usage.input) + u64::from(usage.output));
         own.chain(self.subagents.iter().map(Self::tokens)).sum()
     }
 
     /// Withholds whatever looks like a grader's verdict, and says whether anything did.
-    pub fn mask(&mut self, tripwire: &Tripwire) -> bool {
+    pub(crate) fn mask(&mut self, tripwire: &Tripwire) -> bool {
         let mut masked = false;
         let mut mask = |text: &mut String, suspect: bool| {
             if suspect || tripwire.finds_in_text(text) {
@@ -114,7 +118,7 @@ impl Trajectory {
     }
 
     /// For a reader who has the task and the harness already, so the opening prompts are left out.
-    pub fn markdown(&self) -> String {
+    pub(crate) fn markdown(&self) -> String {
         let (mut page, mut turn) = (String::new(), 0);
         for step in self.steps.iter().skip_while(|step| step.source != Source::Agent) {
             let mut parts = Vec::new();
@@ -124,7 +128,9 @@ impl Trajectory {
             } else {
                 parts.push("The agent was told:".into());
             }
-            parts.extend(step.reasoning.iter().map(|thought| format!("(thinking) {}", text::clip(thought.trim(), 2000))));
+            parts.extend(
+                step.reasoning.iter().map(|thought| format!("(thinking) {}", text::clip(thought.trim(), 2000))),
+            );
             parts.push(step.message.trim().into());
             for call in &step.calls {
                 parts.push(format!("> {}: {}", call.name, call.input()));

@@ -11,13 +11,13 @@ use anyhow::{Context, Result};
 use tokio::net::UnixListener;
 use tokio::task::JoinHandle;
 
-pub use self::client::Client;
-pub use self::routes::Steering;
+pub(crate) use self::client::Client;
+pub(crate) use self::routes::Steering;
 use crate::ops::Tenure;
 use crate::project::Project;
 
 /// The project's owner, answering on its socket.
-pub struct Serving {
+pub(crate) struct Serving {
     pub tenure: Tenure,
     socket: PathBuf,
     server: JoinHandle<std::io::Result<()>>,
@@ -25,7 +25,7 @@ pub struct Serving {
 
 impl Serving {
     /// `None` if the project has an owner already.
-    pub async fn start(project: &Project, daemon: bool) -> Result<Option<Self>> {
+    pub(crate) async fn start(project: &Project, daemon: bool) -> Result<Option<Self>> {
         let Some(tenure) = Tenure::claim(project, daemon).await? else { return Ok(None) };
         let socket = project.socket();
         let _ = fs::remove_file(&socket);
@@ -34,14 +34,16 @@ impl Serving {
             let short = tenure.scratch().join("socket");
             UnixListener::bind(&short).and_then(|listener| symlink(short, &socket).map(|()| listener))
         };
-        let listener = UnixListener::bind(&socket).or_else(linked).with_context(|| format!("cannot listen on {}", socket.display()))?;
+        let listener = UnixListener::bind(&socket)
+            .or_else(linked)
+            .with_context(|| format!("cannot listen on {}", socket.display()))?;
         fs::set_permissions(&socket, fs::Permissions::from_mode(0o600))?;
         let server = tokio::spawn(axum::serve(listener, routes::all(tenure.owner.clone())).into_future());
         Ok(Some(Self { tenure, socket, server }))
     }
 
     /// For after the engine has ended.
-    pub async fn release(self) {
+    pub(crate) async fn release(self) {
         self.server.abort();
         let _ = fs::remove_file(self.socket);
         self.tenure.release().await;

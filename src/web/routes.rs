@@ -24,7 +24,7 @@ type Shared = State<Arc<Owner>>;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Steering {
+pub(crate) struct Steering {
     /// `DOMAIN/TASK`, to cancel or retry only that.
     pub task: Option<String>,
     pub now: bool,
@@ -45,11 +45,13 @@ struct Fork {
     experiment: Option<String>,
 }
 
-pub fn all(owner: Arc<Owner>) -> Router {
+pub(super) fn all(owner: Arc<Owner>) -> Router {
     let list = |State(owner): Shared| answer(async move { owner.records.status().await });
     let admit = |State(owner): Shared, body| answer(async move { owner.admit(&parse(body)?).await });
     let report = |State(owner): Shared, Path(id)| answer(async move { owner.records.report(id).await });
-    let show = |State(owner): Shared, Path(id): Path<String>, Query(fork): Query<Fork>| answer(async move { owner.records.show(&id, fork.experiment.as_deref()).await });
+    let show = |State(owner): Shared, Path(id): Path<String>, Query(fork): Query<Fork>| {
+        answer(async move { owner.records.show(&id, fork.experiment.as_deref()).await })
+    };
     Router::new()
         .route("/v1/owner", get(|State(owner): Shared| async move { Json(owner.identity.clone()) }))
         .route("/v1/streams", get(list).post(admit))
@@ -58,7 +60,10 @@ pub fn all(owner: Arc<Owner>) -> Router {
         .route("/v1/events", get(events))
         .route("/v1/show/{*id}", get(show))
         .route("/v1/gc", post(|State(owner): Shared, body| answer(async move { owner.collect(&parse(body)?).await })))
-        .route("/v1/doctor", post(|State(owner): Shared, body| answer(async move { owner.examine(&parse(body)?).await })))
+        .route(
+            "/v1/doctor",
+            post(|State(owner): Shared, body| answer(async move { owner.examine(&parse(body)?).await })),
+        )
         .fallback(|| async { no_route() })
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(owner)
@@ -89,7 +94,10 @@ async fn events(State(owner): Shared, Query(page): Query<Page>) -> Response {
         let mut commits = owner.records.ledger.commits()?;
         loop {
             let events = owner.records.ledger.events(page.stream, page.after).await?;
-            if !events.is_empty() || !page.wait || !matches!(tokio::time::timeout_at(deadline, commits.changed()).await, Ok(Ok(()))) {
+            if !events.is_empty()
+                || !page.wait
+                || !matches!(tokio::time::timeout_at(deadline, commits.changed()).await, Ok(Ok(())))
+            {
                 return Ok(events);
             }
         }
@@ -98,7 +106,9 @@ async fn events(State(owner): Shared, Query(page): Query<Page>) -> Response {
 }
 
 /// The work is a task of its own, so that a client which hangs up cannot stop it half way.
-async fn answer<T: Serialize + Send + 'static>(work: impl Future<Output = anyhow::Result<T>> + Send + 'static) -> Response {
+async fn answer<T: Serialize + Send + 'static>(
+    work: impl Future<Output = anyhow::Result<T>> + Send + 'static,
+) -> Response {
     match tokio::spawn(work).await.map_err(anyhow::Error::from).flatten() {
         Ok(value) => Json(value).into_response(),
         Err(error) => refusal(error.into()),
@@ -107,7 +117,8 @@ async fn answer<T: Serialize + Send + 'static>(work: impl Future<Output = anyhow
 
 fn parse<T: DeserializeOwned>(body: Bytes) -> Result<T, Problem> {
     let json: &[u8] = if body.is_empty() { b"{}" } else { &body };
-    serde_json::from_slice(json).map_err(|error| Problem::bad_input("the request's body is not valid", "see docs/daemon.md").because(error))
+    serde_json::from_slice(json)
+        .map_err(|error| Problem::bad_input("the request's body is not valid", "see docs/daemon.md").because(error))
 }
 
 fn refusal(problem: Problem) -> Response {

@@ -11,7 +11,14 @@ fn each_of_the_eight_components_takes_effect() {
         (_, 1) => calls("shell", json!({"command": "sh .harness/scripts/tell.sh"})),
         (_, 2) => calls("delegate", json!({"name": "scout", "prompt": "Report."})),
         (_, 3) => calls("write", json!({"file_path": "forbidden.txt", "content": "x"})),
-        _ => says(request.text().split(|c: char| !c.is_alphanumeric()).filter(|word| word.starts_with("CW")).collect::<Vec<_>>().join(" ")),
+        _ => says(
+            request
+                .text()
+                .split(|c: char| !c.is_alphanumeric())
+                .filter(|word| word.starts_with("CW"))
+                .collect::<Vec<_>>()
+                .join(" "),
+        ),
     });
     let project = Project::with(&model, "", "");
     let hook = json!({"hooks": {"PreToolUse": [{"matcher": "Write", "hooks": [{"type": "command", "command": "echo CW$((4 + 4))hook >&2; exit 2"}]}]}});
@@ -28,7 +35,10 @@ fn each_of_the_eight_components_takes_effect() {
         project.write(&format!("harness/{path}"), text);
     }
     project.ok("solve tasks.jsonl --out results");
-    assert_eq!(project.read("results/d/t1/answer.md"), "CW1system CW2guardrails CW3memory CW4tools CW5skill CW6script CW7subagent CW8hook");
+    assert_eq!(
+        project.read("results/d/t1/answer.md"),
+        "CW1system CW2guardrails CW3memory CW4tools CW5skill CW6script CW7subagent CW8hook"
+    );
     assert_eq!(project.files("results").len(), 1, "the hook let the write through");
     assert!(!model.requests()[0].text().contains("CW5"), "a skill is loaded only on demand");
 }
@@ -48,10 +58,20 @@ fn the_file_tools_work_and_malformed_calls_are_answered() {
     });
     let project = Project::with(&model, "", "");
     project.ok("solve tasks.jsonl");
-    for (request, told) in model.requests()[1..].iter().zip(["not one JSON object", "no tool `teleport`", "do not suit `read`", "could not be parsed"]) {
+    for (request, told) in model.requests()[1..].iter().zip([
+        "not one JSON object",
+        "no tool `teleport`",
+        "do not suit `read`",
+        "could not be parsed",
+    ]) {
         assert_has(request.last(), told);
     }
-    for (path, text) in [("q1/report.txt", "one\n2\n"), ("q2/report.txt", "other\n"), ("answer.md", "mine\n"), ("final-message.md", "2")] {
+    for (path, text) in [
+        ("q1/report.txt", "one\n2\n"),
+        ("q2/report.txt", "other\n"),
+        ("answer.md", "mine\n"),
+        ("final-message.md", "2"),
+    ] {
         assert_eq!(project.read(&format!("out/1/d/t1/{path}")), text);
     }
 }
@@ -59,7 +79,9 @@ fn the_file_tools_work_and_malformed_calls_are_answered() {
 #[test]
 fn a_full_context_is_shortened_and_the_rollout_goes_on() {
     let model = FakeModel::new(|request| match request.number {
-        _ if request.body.to_string().len() > 20_000 => Reply::Status(400, "This model's maximum context length is 5000 tokens"),
+        _ if request.body.to_string().len() > 20_000 => {
+            Reply::Status(400, "This model's maximum context length is 5000 tokens")
+        }
         ..12 => calls("shell", json!({"command": "seq 2000"})),
         _ => says("done"),
     });
@@ -74,11 +96,17 @@ fn a_full_context_is_shortened_and_the_rollout_goes_on() {
 #[test]
 fn a_rollout_that_is_stopped_does_not_look_finished() {
     let model = FakeModel::new(|request| {
-        calls("shell", json!({"command": if request.text().contains("Question 1") { "echo half > made.txt; sleep 600" } else { "true" }}))
+        calls(
+            "shell",
+            json!({"command": if request.text().contains("Question 1") { "echo half > made.txt; sleep 600" } else { "true" }}),
+        )
     });
     let project = Project::with(&model, "", "executor: {timeout: 3s, max_steps: 2}").tasks(2);
     let report = project.json("solve tasks.jsonl");
-    assert_eq!([0, 1].map(|task| report["tasks"][task]["delivered"]["ending"].clone()), ["out of time", "out of steps"]);
+    assert_eq!(
+        [0, 1].map(|task| report["tasks"][task]["delivered"]["ending"].clone()),
+        ["out of time", "out of steps"]
+    );
     assert_eq!(project.read("out/1/d/t1/made.txt"), "half\n");
 }
 
@@ -89,7 +117,11 @@ fn a_stop_hook_holds_the_agent_back_until_it_is_content() {
         turn => says(format!("done at {turn}")),
     });
     let project = Project::with(&model, "", "");
-    project.write("harness/hooks.json", &json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "test -e proof || exit 2"}]}]}}).to_string());
+    project.write(
+        "harness/hooks.json",
+        &json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "test -e proof || exit 2"}]}]}})
+            .to_string(),
+    );
     project.ok("solve tasks.jsonl");
     assert_eq!(project.read("out/1/d/t1/answer.md"), "done at 2");
 }

@@ -10,7 +10,12 @@ fn each_mistake_gets_one_error_with_a_hint_before_anything_is_spent() {
     let nowhere = format!("models: {{m: {{url: 'http://{}/v1', name: m}}}}", closed.local_addr().unwrap());
     let keyed = |variable| format!("models: {{m: {{url: '{}', name: m, key_env: {variable}}}}}", model.url);
     for (file, text, arguments, message) in [
-        ("hone.yaml", "mdoe: parallel", "run tasks.jsonl", "line 1: unknown key `mdoe`; the nearest known key is `mode`"),
+        (
+            "hone.yaml",
+            "mdoe: parallel",
+            "run tasks.jsonl",
+            "line 1: unknown key `mdoe`; the nearest known key is `mode`",
+        ),
         ("x", "", "run missing", "missing cannot be opened"),
         ("tasks.jsonl", "\n", "run tasks.jsonl", "holds no task"),
         ("tasks.jsonl", twice, "run tasks.jsonl", "the task id `a` is repeated"),
@@ -19,7 +24,12 @@ fn each_mistake_gets_one_error_with_a_hint_before_anything_is_spent() {
         ("hone.yaml", &nowhere, "run tasks.jsonl", "cannot be reached"),
         ("hone.yaml", &keyed("BAD_KEY"), "run tasks.jsonl", "refused the key"),
         ("hone.yaml", &keyed("UNSET_KEY"), "run tasks.jsonl", "UNSET_KEY holds none"),
-        ("hone.yaml", "executor: {kind: command, run: [no-such-program]}\neditor: {kind: command, run: [sh]}", "run tasks.jsonl", "no-such-program"),
+        (
+            "hone.yaml",
+            "executor: {kind: command, run: [no-such-program]}\neditor: {kind: command, run: [sh]}",
+            "run tasks.jsonl",
+            "no-such-program",
+        ),
         ("templates/reflect.md", "{{ lessons }}", "run tasks.jsonl", "lessons"),
         ("results/mine.txt", "", "run tasks.jsonl --out results", "it is not empty"),
         ("library/notes.txt", "", "run tasks.jsonl", "not a hone library"),
@@ -33,7 +43,11 @@ fn each_mistake_gets_one_error_with_a_hint_before_anything_is_spent() {
         project.env.insert("BAD_KEY".into(), "refused".into());
         project.write(file, text);
         let output = project.hone(arguments).exits(2).says(message).says("\nhint: ");
-        assert!(output.stderr.starts_with("error: ") && output.stderr.matches("error: ").count() == 1, "{}", output.stderr);
+        assert!(
+            output.stderr.starts_with("error: ") && output.stderr.matches("error: ").count() == 1,
+            "{}",
+            output.stderr
+        );
         assert!(project.json("status")["streams"].as_array().unwrap().is_empty());
     }
     assert!(model.requests().is_empty());

@@ -14,11 +14,15 @@ use crate::support::{FakeModel, Project, Reply, assert_has, sensible, until};
 fn stalling() -> (FakeModel, Arc<AtomicBool>) {
     let stalls = Arc::new(AtomicBool::new(true));
     let switch = stalls.clone();
-    (FakeModel::new(move |request| if stalls.load(Ordering::SeqCst) { Reply::Stall } else { sensible(request) }), switch)
+    (
+        FakeModel::new(move |request| if stalls.load(Ordering::SeqCst) { Reply::Stall } else { sensible(request) }),
+        switch,
+    )
 }
 
 fn http(project: &Project, request: &str, body: &str) -> (u16, Value) {
-    let (mut socket, mut response) = (UnixStream::connect(project.root.join(".hone/socket").canonicalize().unwrap()).unwrap(), String::new());
+    let (mut socket, mut response) =
+        (UnixStream::connect(project.root.join(".hone/socket").canonicalize().unwrap()).unwrap(), String::new());
     write!(socket, "{request} HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
     socket.read_to_string(&mut response).unwrap();
     (response[9..12].parse().unwrap(), serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap())
@@ -41,7 +45,8 @@ fn the_daemon_is_the_one_owner_and_runs_what_is_enqueued() {
     project.audit();
 
     daemon.signal(Signal::TERM);
-    let logs: Vec<Value> = daemon.finish().exits(0).stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let logs: Vec<Value> =
+        daemon.finish().exits(0).stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(logs.iter().any(|line| line["stream"] == 1 && line["task"] == "d/t2" && line["unit"] == "final2"));
 }
 
@@ -50,9 +55,14 @@ fn the_api_gives_the_same_values_as_the_commands() {
     let model = FakeModel::new(sensible);
     let project = Project::with(&model, "", "");
     let _daemon = project.daemon();
-    assert_eq!(http(&project, "POST /v1/streams", r#"{"lines": {"text": "{\"prompt\": \"p\"}"}, "max_usd": 2}"#).1["stream"], 1);
+    assert_eq!(
+        http(&project, "POST /v1/streams", r#"{"lines": {"text": "{\"prompt\": \"p\"}"}, "max_usd": 2}"#).1["stream"],
+        1
+    );
     project.ok("wait");
-    for (route, command) in [("streams/1", "report 1"), ("streams", "status"), ("show/1/default/task-1/inv1", "show 1/default/task-1/inv1")] {
+    for (route, command) in
+        [("streams/1", "report 1"), ("streams", "status"), ("show/1/default/task-1/inv1", "show 1/default/task-1/inv1")]
+    {
         assert_eq!(http(&project, &format!("GET /v1/{route}"), ""), (200, project.json(command)));
     }
     for (request, body, status) in [
@@ -84,7 +94,9 @@ fn a_live_stream_runs_as_its_lines_come_and_a_key_makes_a_repeat_harmless() {
         run.child.stdin.as_ref().unwrap().write_all(text.as_bytes()).unwrap();
         run.finish()
     };
-    feed("{\"prompt\": \"one\"}\n{\"prompt\": \"mended\"}\n\n{\"prompt\": \"two\"}\n").exits(0).says("added 1 task to stream 1, and passed over 2");
+    feed("{\"prompt\": \"one\"}\n{\"prompt\": \"mended\"}\n\n{\"prompt\": \"two\"}\n")
+        .exits(0)
+        .says("added 1 task to stream 1, and passed over 2");
     feed("{\"prompt\": \"another\"}\n").exits(2).says("was used for other tasks");
     assert_eq!(project.ok("enqueue tasks.jsonl --to 1"), "1\n");
     project.hone("enqueue tasks.jsonl --to 1").exits(2).says("has a task d/t1 already");
@@ -150,7 +162,15 @@ fn a_run_takes_its_stream_over_when_the_owner_goes() {
     stalls.store(false, Ordering::SeqCst);
     first.kill();
     second.finish().exits(0).says("takes it over");
-    assert_eq!(project.json("status")["streams"].as_array().unwrap().iter().map(|stream| stream["state"].clone()).collect::<Value>(), json!(["paused", "done"]));
+    assert_eq!(
+        project.json("status")["streams"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|stream| stream["state"].clone())
+            .collect::<Value>(),
+        json!(["paused", "done"])
+    );
 }
 
 #[test]

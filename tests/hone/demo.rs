@@ -5,19 +5,41 @@ use crate::support::{FakeModel, Project, assert_has, sensible};
 #[test]
 fn the_demo_buys_its_exact_budget_and_corrects_both_totals() {
     let project = Project::empty();
-    project.hone("demo .").exits(0).says("bought 28 rollouts and 32 sessions").says("shell scripts").says("+  NR > 1 { total += $2 }");
+    project
+        .hone("demo .")
+        .exits(0)
+        .says("bought 28 rollouts and 32 sessions")
+        .says("shell scripts")
+        .says("+  NR > 1 { total += $2 }");
     for (stream, reused) in [(1, 0), (2, 4)] {
         let report = project.json(&format!("report {stream}"));
-        let fields = ["state", "tasks_done", "rollouts", "rollouts_reused", "sessions", "selections", "reflections", "fallbacks", "usd", "usd_uncertain"];
+        let fields = [
+            "state",
+            "tasks_done",
+            "rollouts",
+            "rollouts_reused",
+            "sessions",
+            "selections",
+            "reflections",
+            "fallbacks",
+            "usd",
+            "usd_uncertain",
+        ];
         assert_eq!(json!(fields.map(|field| &report[field])), json!(["done", 2, 16, reused, 12, 2, 2, 0, 0.0, 0.0]));
         for (n, before, after) in [(1, "105.25", "85.15"), (2, "35.50", "20.25")] {
             assert_has(report["tasks"][n - 1]["delivered"]["reference_answer"].to_string(), before);
             assert_has(project.read(&format!("out/{stream}/accounting/ledger-{n}/answer.md")), after);
             // The editor itself counts the entries in its folder.
-            assert_has(project.ok(&format!("show {stream}/accounting/ledger-{n}/propose-dom1")), &format!("entries seen: {}.", n - 1));
+            assert_has(
+                project.ok(&format!("show {stream}/accounting/ledger-{n}/propose-dom1")),
+                &format!("entries seen: {}.", n - 1),
+            );
         }
     }
-    assert_eq!(project.sql("UPDATE streams SET collected = 0 WHERE id = 1 AND (SELECT count(*) FROM attempts) = 28 + 32"), Ok(1));
+    assert_eq!(
+        project.sql("UPDATE streams SET collected = 0 WHERE id = 1 AND (SELECT count(*) FROM attempts) = 28 + 32"),
+        Ok(1)
+    );
     assert_eq!(project.trees().len(), 7, "{:?}", project.trees());
     assert_eq!(project.ok("diff accounting/ledger-1"), project.ok("diff exp/sequential/adopted/accounting/ledger-1"));
     project.audit();
@@ -28,11 +50,20 @@ fn the_demo_buys_its_exact_budget_and_corrects_both_totals() {
 fn a_new_project_runs_as_it_stands() {
     let (project, model) = (Project::empty(), FakeModel::new(sensible));
     project.ok(&format!("init --url {} --model 'odd: name'", model.url));
-    let run = project.hone("run example-tasks").exits(0).says("git -C library show adopted/example/best-customer").says("unpriced");
+    let run = project
+        .hone("run example-tasks")
+        .exits(0)
+        .says("git -C library show adopted/example/best-customer")
+        .says("unpriced");
     assert!(!run.stderr.contains("warning"), "{}", run.stderr);
     assert_eq!(project.read("out/1/example/best-customer/answer.md"), "exactly 4");
-    let (rollouts, sessions): (Vec<_>, Vec<_>) = model.requests().into_iter().partition(|request| request.part() == "rollout");
-    assert!(rollouts.iter().all(|request| request.body["model"] == "odd: name" && !request.body.to_string().contains("example")));
+    let (rollouts, sessions): (Vec<_>, Vec<_>) =
+        model.requests().into_iter().partition(|request| request.part() == "rollout");
+    assert!(
+        rollouts
+            .iter()
+            .all(|request| request.body["model"] == "odd: name" && !request.body.to_string().contains("example"))
+    );
     assert_has(sessions[0].text(), "hone:placeholder");
     project.hone("init").exits(2).says("is a project already");
 }

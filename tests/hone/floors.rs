@@ -20,16 +20,26 @@ const FLOORS: [&[&str]; 13] = [
 ];
 
 /// What only one module may name.
-const PRIVILEGES: [(&str, &str); 3] = [("sqlx::query", "ledger"), ("git2::Repository", "library"), ("async_openai", "model")];
+const PRIVILEGES: [(&str, &str); 3] =
+    [("sqlx::query", "ledger"), ("git2::Repository", "library"), ("async_openai", "model")];
 
 #[test]
 fn a_module_uses_only_lower_floors() {
-    let floor = |module: &str| FLOORS.iter().position(|floor| floor.contains(&module)).unwrap_or_else(|| panic!("{module} has no floor"));
+    let floor = |module: &str| {
+        FLOORS.iter().position(|floor| floor.contains(&module)).unwrap_or_else(|| panic!("{module} has no floor"))
+    };
     let (uses, mut checked) = (Regex::new(r"crate::(\{[^}]*\}|\w+)").unwrap(), 0);
-    for file in walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).into_iter().flatten().filter(|file| file.file_type().is_file()) {
+    for file in walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src"))
+        .into_iter()
+        .flatten()
+        .filter(|file| file.file_type().is_file())
+    {
         let (path, source) = (file.relative_path().display().to_string(), fs::read_to_string(file.path()).unwrap());
         let module = path.split(['/', '.']).next().unwrap();
-        for used in uses.captures_iter(&source).flat_map(|found| found.get(1).unwrap().as_str().trim_matches(['{', '}']).split(", ")) {
+        for used in uses
+            .captures_iter(&source)
+            .flat_map(|found| found.get(1).unwrap().as_str().trim_matches(['{', '}']).split(", "))
+        {
             assert!(used == module || floor(used) < floor(module), "{path} uses {used}");
             checked += 1;
         }

@@ -34,12 +34,16 @@ fn no_hidden_part_and_no_key_reaches_a_model_and_no_key_is_stored() {
 #[test]
 fn a_verdict_that_a_rollout_shows_is_masked_and_flagged() {
     let model = FakeModel::new(|request| match (request.part().as_str(), request.turn()) {
-        ("rollout", 0) => calls("shell", json!({"command": r#"printf '{"pass_%s": 0.%s}' rate $((8000 + 642)) | tee log.txt; echo 0.$((8000 + 642)) > reward.txt"#})),
+        ("rollout", 0) => calls(
+            "shell",
+            json!({"command": r#"printf '{"pass_%s": 0.%s}' rate $((8000 + 642)) | tee log.txt; echo 0.$((8000 + 642)) > reward.txt"#}),
+        ),
         _ => sensible(request),
     });
     let project = Project::with(&model, "", "");
     assert_eq!(project.json("run tasks.jsonl")["tasks"][0]["flagged"].as_array().unwrap().len(), 4);
-    let sessions: Vec<String> = model.requests().iter().filter(|request| request.part() != "rollout").map(|request| request.text()).collect();
+    let sessions: Vec<String> =
+        model.requests().iter().filter(|request| request.part() != "rollout").map(|request| request.text()).collect();
     assert!(sessions[0].contains("[withheld") && sessions.iter().all(|prompt| !prompt.contains("8642")));
     assert!(!holds(&project, "library/d", "8642"));
 }
@@ -47,7 +51,9 @@ fn a_verdict_that_a_rollout_shows_is_masked_and_flagged() {
 #[test]
 fn no_tree_that_holds_a_verdict_is_run_or_stored() {
     let model = FakeModel::new(|request| match request.part().as_str() {
-        "propose" => says(json!({"edits": [{"path": "memory.md", "old": "", "new": r#"{"pass_rate": 0.8642}"#}], "notes": "n"})),
+        "propose" => {
+            says(json!({"edits": [{"path": "memory.md", "old": "", "new": r#"{"pass_rate": 0.8642}"#}], "notes": "n"}))
+        }
         _ => sensible(request),
     });
     let project = Project::with(&model, "", "");

@@ -38,7 +38,14 @@ fn raw_sql_can_neither_add_unit_4k_plus_1_nor_finish_with_4k_minus_1() {
 fn a_project_of_format_1_opens_whole_and_a_newer_one_is_refused() {
     let project = Project::empty();
     let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/projects/format-1.tar.gz");
-    assert!(std::process::Command::new("tar").args(["--no-same-owner", "-xzf", archive]).current_dir(&project.root).status().unwrap().success());
+    assert!(
+        std::process::Command::new("tar")
+            .args(["--no-same-owner", "-xzf", archive])
+            .current_dir(&project.root)
+            .status()
+            .unwrap()
+            .success()
+    );
     let report = project.json("report 1");
     assert_eq!((report["tasks_done"].as_u64(), report["rollouts"].as_u64()), (Some(2), Some(16)));
     assert_has(project.ok("show 2/accounting/ledger-2/dom1"), "now: The total is 20.25.");
@@ -48,7 +55,9 @@ fn a_project_of_format_1_opens_whole_and_a_newer_one_is_refused() {
     project.audit();
     assert_eq!(project.json("run tasks --k 1")["tasks"][0]["served"].as_array().unwrap().len(), 2);
 
-    project.sql("UPDATE _sqlx_migrations SET version = 9999 WHERE version = (SELECT max(version) FROM _sqlx_migrations)").unwrap();
+    project
+        .sql("UPDATE _sqlx_migrations SET version = 9999 WHERE version = (SELECT max(version) FROM _sqlx_migrations)")
+        .unwrap();
     for command in ["report", "run tasks", "daemon"] {
         project.hone(command).exits(1).says("written by a newer hone").says("upgrade hone");
     }

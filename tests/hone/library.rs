@@ -12,7 +12,8 @@ fn commit(project: &Project) {
     let mut index = library.index().unwrap();
     index.add_all(["*"], git2::IndexAddOption::DEFAULT, None).unwrap();
     index.write().unwrap();
-    let (tree, parent) = (library.find_tree(index.write_tree().unwrap()).unwrap(), library.head().unwrap().peel_to_commit().unwrap());
+    let (tree, parent) =
+        (library.find_tree(index.write_tree().unwrap()).unwrap(), library.head().unwrap().peel_to_commit().unwrap());
     let user = git2::Signature::now("user", "user@localhost").unwrap();
     library.commit(Some("HEAD"), &user, &user, "Edit", &tree, &[&parent]).unwrap();
 }
@@ -22,7 +23,8 @@ fn a_task_is_served_only_the_entries_that_it_had_to_wait_for() {
     let model = FakeModel::new(sensible);
     let project = Project::with(&model, "", "window: 2").tasks(4);
     assert_eq!(served(&project.json("run tasks.jsonl")), json!([[], [], ["d/t1"], ["d/t1", "d/t2"]]));
-    let prompts: Vec<String> = model.requests().iter().filter(|request| request.part() == "propose").map(|request| request.text()).collect();
+    let prompts: Vec<String> =
+        model.requests().iter().filter(|request| request.part() == "propose").map(|request| request.text()).collect();
     assert_eq!(prompts.iter().filter(|prompt| prompt.contains("Be precise.")).count(), 4);
     assert_eq!(project.read("library/d/INDEX.md").matches("EXPERIENCE.md").count(), 4);
 }
@@ -90,7 +92,8 @@ fn references_are_reused_only_on_the_same_terms() {
 fn names_that_would_collide_or_escape_get_folders_and_refs_of_their_own() {
     let model = FakeModel::new(sensible);
     let project = Project::with(&model, "", "");
-    let rows = ["a/b", "a-b", "A-B", "../up"].map(|name| json!({"domain": name, "id": "x.lock", "prompt": "p"}).to_string());
+    let rows =
+        ["a/b", "a-b", "A-B", "../up"].map(|name| json!({"domain": name, "id": "x.lock", "prompt": "p"}).to_string());
     project.write("tasks.jsonl", &rows.join("\n"));
     project.ok("run tasks.jsonl");
     assert_eq!(project.files("out/1").len(), 4);

@@ -12,8 +12,13 @@ fn the_dry_run_counts_what_the_run_buys_in_both_modes() {
     let project = Project::with(&model, "", "").tasks(2);
     assert!(project.json("run tasks.jsonl --dry-run")["cost"].is_null());
     assert!(model.requests().is_empty() && !project.root.join(".hone").exists());
-    for (stream, options) in (1..).zip(["--k 3 --no-library", "--k 3 --mode sequential --same-base 1", "--k 3 --no-library"]) {
-        let (planned, bought) = (project.json(&format!("run tasks.jsonl {options} --dry-run")), project.json(&format!("run tasks.jsonl {options}")));
+    for (stream, options) in
+        (1..).zip(["--k 3 --no-library", "--k 3 --mode sequential --same-base 1", "--k 3 --no-library"])
+    {
+        let (planned, bought) = (
+            project.json(&format!("run tasks.jsonl {options} --dry-run")),
+            project.json(&format!("run tasks.jsonl {options}")),
+        );
         for field in ["rollouts", "rollouts_reused", "sessions", "selections", "reflections", "fallbacks"] {
             assert_eq!(planned[field], bought[field], "{field} of {options}");
         }
@@ -30,7 +35,10 @@ fn five_references_have_five_seeds() {
     let model = FakeModel::new(sensible);
     let report = Project::with(&model, "", "").json("solve tasks.jsonl --best-of 5");
     assert_eq!(json!([report["rollouts"], report["sessions"], report["selections"]]), json!([5, 0, 1]));
-    assert_eq!(model.requests().iter().map(|request| request.body["seed"].as_u64().unwrap()).collect::<BTreeSet<_>>().len(), 5);
+    assert_eq!(
+        model.requests().iter().map(|request| request.body["seed"].as_u64().unwrap()).collect::<BTreeSet<_>>().len(),
+        5
+    );
 }
 
 #[test]
@@ -41,7 +49,13 @@ fn the_selector_sees_the_same_whichever_harness_made_which_deliverable() {
                 echo "{\"choice\": \"A\", \"reason\": \"$seen $(find -L . -type f | sort | xargs)\"}"; exit ;;
         esac"#;
     let questions = |base: &str, edited: &str| {
-        let project = Project::scripted(&format!("if [ -s .harness/system.md ]; then word={edited}; else word={base}; fi; echo $word | tee made.txt"), editor, "");
+        let project = Project::scripted(
+            &format!(
+                "if [ -s .harness/system.md ]; then word={edited}; else word={base}; fi; echo $word | tee made.txt"
+            ),
+            editor,
+            "",
+        );
         project.ok("run tasks.jsonl");
         project.json("show 1/d/t1/select")["outcome"]["choice"]["questions"].as_array().unwrap().clone()
     };
@@ -50,15 +64,23 @@ fn the_selector_sees_the_same_whichever_harness_made_which_deliverable() {
     for (one, other) in one.iter().zip(&other) {
         assert_eq!(one["reason"], other["reason"]);
         assert_eq!(one["letters"]["A"], other["letters"]["B"]);
-        let folder = ["A/answer.md", "A/output/made.txt", "B/answer.md", "B/output/made.txt"].map(|path| format!("./evidence/deliverables/{path}"));
-        assert!(one["reason"].as_str().unwrap().ends_with(&format!(" {} ./evidence/task.md", folder.join(" "))), "{one}");
+        let folder = ["A/answer.md", "A/output/made.txt", "B/answer.md", "B/output/made.txt"]
+            .map(|path| format!("./evidence/deliverables/{path}"));
+        assert!(
+            one["reason"].as_str().unwrap().ends_with(&format!(" {} ./evidence/task.md", folder.join(" "))),
+            "{one}"
+        );
     }
 }
 
 #[test]
 fn a_selector_that_follows_the_order_keeps_the_base_unless_the_pool_is_the_papers() {
     for (selection, winner, adopted) in [("guarded", "base1", false), ("paper", "final1", true)] {
-        let project = Project::scripted(RECITES, "[ $role = invariant ] && echo edited > .harness/system.md", &format!("selection: {selection}"));
+        let project = Project::scripted(
+            RECITES,
+            "[ $role = invariant ] && echo edited > .harness/system.md",
+            &format!("selection: {selection}"),
+        );
         let task = &project.json("run tasks.jsonl")["tasks"][0];
         assert_eq!(json!([task["delivered"]["rollout"], task["learned"]["adopted"]]), json!([winner, adopted]));
         assert_eq!(project.trees().contains_key("adopted/d/t1"), adopted);
@@ -68,8 +90,15 @@ fn a_selector_that_follows_the_order_keeps_the_base_unless_the_pool_is_the_paper
 
 #[test]
 fn a_deliverable_that_fails_its_check_drops_out() {
-    let project = Project::scripted("cp .harness/system.md result.txt", "[ $role = invariant ] && echo good > .harness/system.md", "");
-    project.write("tasks.jsonl", &json!({"prompt": "p", "outputs": ["result.txt"], "check": "grep -q good result.txt"}).to_string());
+    let project = Project::scripted(
+        "cp .harness/system.md result.txt",
+        "[ $role = invariant ] && echo good > .harness/system.md",
+        "",
+    );
+    project.write(
+        "tasks.jsonl",
+        &json!({"prompt": "p", "outputs": ["result.txt"], "check": "grep -q good result.txt"}).to_string(),
+    );
     assert_eq!(project.json("run tasks.jsonl")["tasks"][0]["learned"]["changed"], json!(["system.md"]));
     assert_eq!(project.json("show 1/default/task-1/select")["outcome"]["choice"]["dropped"], json!(["base1"]));
 }
@@ -94,7 +123,10 @@ fn a_second_invalid_reply_falls_back_and_the_probe_still_runs() {
         esac"#;
     let project = Project::scripted(RECITES, editor, "pinned: [guardrails.md]");
     let report = project.json("run tasks.jsonl");
-    assert_eq!(json!([report["fallbacks"], report["rollouts"], report["tasks"][0]["learned"]["adopted"]]), json!([3, 4, false]));
+    assert_eq!(
+        json!([report["fallbacks"], report["rollouts"], report["tasks"][0]["learned"]["adopted"]]),
+        json!([3, 4, false])
+    );
     for (unit, why) in [
         ("propose-inv1", "guardrails.md: it is pinned"),
         ("propose-inv1", "scripts/a.sh: it does not compile"),
@@ -114,7 +146,10 @@ fn a_sequential_step_edits_the_last_final_and_is_contrasted_with_it() {
     let project = Project::scripted(RECITES, editor, "");
     project.ok("run tasks.jsonl --k 3 --mode sequential");
     let last = project.json("show 1/d/t1/final3");
-    assert_eq!(json!([last["answer"], last["outcome"]["rollout"]["contrast"]["against"]]), json!(["said: 123", "final2"]));
+    assert_eq!(
+        json!([last["answer"], last["outcome"]["rollout"]["contrast"]["against"]]),
+        json!(["said: 123", "final2"])
+    );
     assert_has(project.ok("show 1/d/t1/inv1"), "no trajectory");
 }
 

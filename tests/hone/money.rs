@@ -11,11 +11,16 @@ fn slow(milliseconds: u64, reply: Reply) -> Reply {
 #[test]
 fn the_cap_holds_with_32_units_at_once_and_with_kills() {
     const CAP: u64 = 1_000_000;
-    let model = FakeModel::new(|request| slow(400 + request.number as u64 % 7 * 30, Reply::Costing(400, 3500, says("done").into())));
+    let model = FakeModel::new(|request| {
+        slow(400 + request.number as u64 % 7 * 30, Reply::Costing(400, 3500, says("done").into()))
+    });
     let project = Project::with(&model, "max_output: 3500, concurrency: 64", "jobs: 32").tasks(200);
     let check = || {
         let ((settled, uncertain), billed) = (project.spent(1), model.billed());
-        assert!(settled <= billed && billed <= settled + uncertain && settled + uncertain <= CAP, "{settled} {billed} {uncertain}");
+        assert!(
+            settled <= billed && billed <= settled + uncertain && settled + uncertain <= CAP,
+            "{settled} {billed} {uncertain}"
+        );
         uncertain
     };
     let mut command = "solve tasks.jsonl --max-usd 1";
@@ -93,7 +98,9 @@ fn the_daily_cap_holds_over_all_streams_and_can_be_raised() {
 
 #[test]
 fn a_unit_that_queues_for_a_slot_keeps_its_full_time() {
-    let model = FakeModel::new(|request| slow(400, if request.turn() == 0 { calls("shell", json!({"command": "true"})) } else { says("done") }));
+    let model = FakeModel::new(|request| {
+        slow(400, if request.turn() == 0 { calls("shell", json!({"command": "true"})) } else { says("done") })
+    });
     let report = Project::with(&model, "concurrency: 1", "executor: {timeout: 3s}").tasks(10).json("solve tasks.jsonl");
     assert!(report["tasks"].as_array().unwrap().iter().all(|task| task["delivered"]["ending"] == "finished"));
     assert_eq!(model.most_in_flight(), 1);

@@ -20,7 +20,11 @@ fn a_passing_fault_is_retried_and_what_it_may_have_cost_stays_on_the_bill() {
         let project = Project::with(&model, "request_timeout: 2s", "");
         project.ok("solve tasks.jsonl");
         let (settled, uncertain) = project.spent(1);
-        assert_eq!((model.requests().len(), project.json("report")["requests"].as_u64(), uncertain > 0), (2, Some(2), is_uncertain), "fault {number}");
+        assert_eq!(
+            (model.requests().len(), project.json("report")["requests"].as_u64(), uncertain > 0),
+            (2, Some(2), is_uncertain),
+            "fault {number}"
+        );
         assert!(settled <= model.billed() && model.billed() <= settled + uncertain);
         assert_eq!(project.read("out/1/d/t1/answer.md"), "done");
     }
@@ -39,12 +43,21 @@ fn an_editors_outage_pauses_the_stream_and_leaves_no_fallback_and_no_entry() {
     let down = Arc::new(AtomicBool::new(true));
     let model = FakeModel::new({
         let down = down.clone();
-        move |request| if request.part() == "propose" && down.load(Ordering::SeqCst) { Reply::Status(503, "overloaded") } else { sensible(request) }
+        move |request| {
+            if request.part() == "propose" && down.load(Ordering::SeqCst) {
+                Reply::Status(503, "overloaded")
+            } else {
+                sensible(request)
+            }
+        }
     });
     let project = Project::with(&model, "", "");
     project.hone("run tasks.jsonl").exits(4).says("keeps failing: HTTP 503").says("hone resume 1");
     let report = project.json("report");
-    assert_eq!(json!([report["state"], report["fallbacks"], report["sessions"], model.requests().len()]), json!(["paused", 0, 0, 1 + 2 * 6]));
+    assert_eq!(
+        json!([report["state"], report["fallbacks"], report["sessions"], model.requests().len()]),
+        json!(["paused", 0, 0, 1 + 2 * 6])
+    );
     assert_eq!(project.json("library list")["entries"], json!([]));
     down.store(false, Ordering::SeqCst);
     assert_eq!(project.json("resume")["tasks"][0]["learned"]["adopted"], true);
@@ -52,8 +65,10 @@ fn an_editors_outage_pauses_the_stream_and_leaves_no_fallback_and_no_entry() {
 
 #[test]
 fn a_refused_key_and_a_prompt_cut_in_silence_pause_at_once() {
-    let faults: [(fn() -> Reply, &str); 2] =
-        [(|| Reply::Status(401, "sk-dummy is revoked"), "refused the key"), (|| Reply::Costing(256, 5, says("a guess").into()), "cuts prompts in silence")];
+    let faults: [(fn() -> Reply, &str); 2] = [
+        (|| Reply::Status(401, "sk-dummy is revoked"), "refused the key"),
+        (|| Reply::Costing(256, 5, says("a guess").into()), "cuts prompts in silence"),
+    ];
     for (fault, cause) in faults {
         let model = FakeModel::new(move |_| fault());
         let mut project = Project::with(&model, "key_env: FAKE_KEY", "");
@@ -103,7 +118,10 @@ fn a_server_that_does_not_start_pauses_the_stream_with_its_last_words() {
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let project = Project::scripted("", "", "").tasks(8);
     let serve = "[sh, -c, 'echo start >> starts; sleep 2; echo no GPU found; exit 9']";
-    project.write("hone.yaml", &format!("models: {{m: {{url: 'http://{}/v1', name: m, serve: {serve}}}}}", closed.local_addr().unwrap()));
+    project.write(
+        "hone.yaml",
+        &format!("models: {{m: {{url: 'http://{}/v1', name: m, serve: {serve}}}}}", closed.local_addr().unwrap()),
+    );
     project.hone("solve tasks.jsonl").exits(4).says("did not come up: no GPU found; the server ended with status 9");
     assert!(project.read("starts").lines().count() < 8);
     assert_eq!(project.json("report")["requests"], 0);

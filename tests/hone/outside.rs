@@ -27,7 +27,14 @@ fn free_port() -> u16 {
 fn stock_git_shows_the_one_line_fix_and_finds_the_library_sound() {
     let project = Project::empty();
     project.ok("demo .");
-    let git = |arguments: &str| output(Command::new("git").args(arguments.split(' ')).current_dir(project.root.join("library")).env("GIT_CONFIG_GLOBAL", "/dev/null"));
+    let git = |arguments: &str| {
+        output(
+            Command::new("git")
+                .args(arguments.split(' '))
+                .current_dir(project.root.join("library"))
+                .env("GIT_CONFIG_GLOBAL", "/dev/null"),
+        )
+    };
     let shown = git("show adopted/accounting/ledger-1");
     assert_has(&shown, "Sum every row");
     let changed: Vec<&str> = shown.lines().filter(|line| line.starts_with("+ ") || line.starts_with("- ")).collect();
@@ -51,13 +58,19 @@ fn trajectories_pass_harbors_validator() {
     });
     let (agent, demo) = (Project::with(&model, "", ""), Project::empty());
     agent.write("harness/agents/scout.md", "---\nname: scout\ndescription: Use when scouting.\n---\nScout.");
-    agent.write("harness/hooks.json", &json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo note"}]}]}}).to_string());
+    agent.write(
+        "harness/hooks.json",
+        &json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo note"}]}]}}).to_string(),
+    );
     agent.ok("solve tasks.jsonl");
     demo.ok("demo .");
     for (project, unit) in [(&agent, "1/d/t1/base1"), (&demo, "1/accounting/ledger-1/final1")] {
         project.write("trajectory.json", &project.json(&format!("show {unit}"))["trajectory"].to_string());
         let validator = ["-m", "harbor.utils.trajectory_validator", "trajectory.json"];
-        assert_has(output(Command::new(given("HONE_TEST_HARBOR_PYTHON")).args(validator).current_dir(&project.root)), "is valid");
+        assert_has(
+            output(Command::new(given("HONE_TEST_HARBOR_PYTHON")).args(validator).current_dir(&project.root)),
+            "is valid",
+        );
     }
     assert_has(agent.read("trajectory.json"), "subagent_trajectories");
 }
@@ -66,7 +79,11 @@ fn trajectories_pass_harbors_validator() {
 #[ignore = "needs llama.cpp"]
 fn hone_starts_llama_cpp_restarts_it_and_stops_it() {
     let (project, port, alias) = (Project::scripted("", "", ""), free_port(), format!("tiny-{}", fastrand::u64(..)));
-    let start = format!("echo $$ >> pids; exec '{}' -m '{}' --alias {alias} --host 127.0.0.1 --port {port} -c 2048 -np 1", given("HONE_TEST_LLAMA_SERVER"), given("HONE_TEST_GGUF"));
+    let start = format!(
+        "echo $$ >> pids; exec '{}' -m '{}' --alias {alias} --host 127.0.0.1 --port {port} -c 2048 -np 1",
+        given("HONE_TEST_LLAMA_SERVER"),
+        given("HONE_TEST_GGUF")
+    );
     let model = json!({"url": format!("http://127.0.0.1:{port}/v1"), "name": alias, "max_output": 24, "serve": ["sh", "-c", start]});
     project.write("hone.yaml", &json!({"models": {"tiny": model}, "executor": {"max_steps": 1}}).to_string());
     let daemon = project.daemon();
@@ -89,7 +106,10 @@ fn hone_starts_llama_cpp_restarts_it_and_stops_it() {
 fn ollamas_silent_cut_pauses_the_stream() {
     let (mut project, host) = (Project::scripted("", "", ""), format!("127.0.0.1:{}", free_port()));
     let home = project.root.display().to_string();
-    project.env = [("HOME", &*home), ("OLLAMA_HOST", &host), ("OLLAMA_NO_CLOUD", "1"), ("OLLAMA_CONTEXT_LENGTH", "512")].map(|(name, value)| (name.into(), value.into())).into();
+    project.env =
+        [("HOME", &*home), ("OLLAMA_HOST", &host), ("OLLAMA_NO_CLOUD", "1"), ("OLLAMA_CONTEXT_LENGTH", "512")]
+            .map(|(name, value)| (name.into(), value.into()))
+            .into();
     let model = json!({"url": format!("http://{host}/v1"), "name": "tiny", "max_output": 16, "serve": [given("HONE_TEST_OLLAMA"), "serve"]});
     project.write("hone.yaml", &json!({"models": {"tiny": model}, "executor": {"max_steps": 1}}).to_string());
     // This model takes no tools.
@@ -97,11 +117,20 @@ fn ollamas_silent_cut_pauses_the_stream() {
     project.write("Modelfile", &format!("FROM {}", given("HONE_TEST_GGUF")));
     let _daemon = project.daemon();
     project.hone("solve tasks.jsonl").exits(4).says("rejected the request").says("not found");
-    output(Command::new(given("HONE_TEST_OLLAMA")).args(["create", "tiny"]).current_dir(&project.root).env_clear().envs(&project.env));
+    output(
+        Command::new(given("HONE_TEST_OLLAMA"))
+            .args(["create", "tiny"])
+            .current_dir(&project.root)
+            .env_clear()
+            .envs(&project.env),
+    );
     project.ok("resume 1");
     project.ok("wait 1");
 
-    project.write("tasks.jsonl", &json!({"prompt": "Count these. ".to_owned() + &"one more word ".repeat(500)}).to_string());
+    project.write(
+        "tasks.jsonl",
+        &json!({"prompt": "Count these. ".to_owned() + &"one more word ".repeat(500)}).to_string(),
+    );
     project.hone("solve tasks.jsonl").exits(4).says("cuts prompts in silence").says("OLLAMA_CONTEXT_LENGTH");
     assert_eq!(project.json("report")["rollouts"], 0);
 }

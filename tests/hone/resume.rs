@@ -56,7 +56,9 @@ fn a_crash_at_any_commit_boundary_changes_nothing() {
             assert!(result(&project, &model) == expected, "{boundaries:?}");
         }
     };
-    let boundaries = std::thread::scope(|scope| [(); 2].map(|()| scope.spawn(crash_until_none_fires)).map(|thread| thread.join().unwrap()).concat());
+    let boundaries = std::thread::scope(|scope| {
+        [(); 2].map(|()| scope.spawn(crash_until_none_fires)).map(|thread| thread.join().unwrap()).concat()
+    });
     assert!(boundaries.len() > 60, "{}", boundaries.len());
     for name in ["ledger commit", "delivery", "adopted branch", "library branch"] {
         assert_has(boundaries.join("\n"), name);
@@ -120,8 +122,13 @@ fn a_stream_keeps_its_frozen_copy_and_a_new_one_reuses_nothing() {
     project.write("tasks/d/t/files/input.txt", "new input");
     project.write("templates/rollout.md", "new template");
     project.write("harness/memory.md", "new harness");
-    project.replace("hone.yaml", "name: fake, usd_per_million: {input: 1,", "name: new model, usd_per_million: {input: 50,");
-    let sent = |from: usize| model.requests()[from..].iter().map(|request| request.body.to_string()).collect::<String>();
+    project.replace(
+        "hone.yaml",
+        "name: fake, usd_per_million: {input: 1,",
+        "name: new model, usd_per_million: {input: 50,",
+    );
+    let sent =
+        |from: usize| model.requests()[from..].iter().map(|request| request.body.to_string()).collect::<String>();
     project.ok("resume --max-tokens 1000000");
     let changes = ["new input", "new template", "new harness", "new model"];
     assert!(sent(0).contains("old input") && changes.iter().all(|change| !sent(0).contains(change)));

@@ -42,7 +42,8 @@ fn the_project_the_network_and_the_harness_are_out_of_reach() {
 #[test]
 fn sibling_runs_see_nothing_of_each_other() {
     let project = Project::scripted("", "", &sandbox(""));
-    let everywhere = format!("$HOME/mark.* $TMPDIR/mark.* /dev/shm/hone-mark.* {}/*/*/*/mark.*", project.scratch().display());
+    let everywhere =
+        format!("$HOME/mark.* $TMPDIR/mark.* /dev/shm/hone-mark.* {}/*/*/*/mark.*", project.scratch().display());
     project.write("agent.sh", &format!("for place in $HOME/ $TMPDIR/ /dev/shm/hone-; do echo $HONE_SEED > ${{place}}mark.$HONE_SEED; done; sleep 1; cat {everywhere} | sort -u | wc -l"));
     project.ok("solve tasks.jsonl --best-of 3");
     assert!((1..=3).all(|i| project.json(&format!("show 1/d/t1/base{i}"))["answer"] == "1"));
@@ -72,7 +73,8 @@ fn a_process_lasts_from_one_tool_call_to_the_next_and_no_longer() {
 #[test]
 fn a_stubborn_grandchild_ends_with_its_timeout_and_with_a_killed_owner() {
     let sleep = marked_sleep();
-    let project = Project::scripted(&format!("(trap '' TERM HUP; setsid sleep {sleep} &) ; sleep 600"), "", &sandbox(""));
+    let project =
+        Project::scripted(&format!("(trap '' TERM HUP; setsid sleep {sleep} &) ; sleep 600"), "", &sandbox(""));
     let run = project.start("solve tasks.jsonl");
     until("the grandchild runs", || is_running(&sleep));
     run.kill();
@@ -93,9 +95,16 @@ fn memory_processes_and_output_are_bounded() {
         let project = Project::scripted(agent, "", &sandbox("max_memory_bytes: 50000000, max_processes: 20"));
         assert_has(project.json("solve tasks.jsonl")["tasks"][0]["delivered"]["ending"].to_string(), bound);
     }
-    let model = FakeModel::new(|request| if request.turn() == 0 { calls("shell", json!({"command": "seq 3000000"})) } else { says(request.last()) });
+    let model = FakeModel::new(|request| {
+        if request.turn() == 0 { calls("shell", json!({"command": "seq 3000000"})) } else { says(request.last()) }
+    });
     let output = answer(&Project::with(&model, "context: 200000", &sandbox("")));
-    assert!(output.len() < 51_000 && output.starts_with("1\n2\n") && output.contains(" cut ...]") && output.ends_with("3000000"));
+    assert!(
+        output.len() < 51_000
+            && output.starts_with("1\n2\n")
+            && output.contains(" cut ...]")
+            && output.ends_with("3000000")
+    );
 }
 
 #[test]

@@ -17,12 +17,18 @@ fn the_audit_finds_damage_in_the_store_the_ledger_and_the_library() {
     let project = Project::scripted("echo the whole answer", "", "");
     project.ok("run tasks.jsonl");
     project.ok("doctor");
-    let (path, _) = project.files(".hone/store").into_iter().find(|(_, content)| content == b"the whole answer").unwrap();
+    let (path, _) =
+        project.files(".hone/store").into_iter().find(|(_, content)| content == b"the whole answer").unwrap();
     project.write(&format!(".hone/store/{path}"), "the whole");
     project.hone("show 1/d/t1/base1").exits(1).says("is damaged");
     project.sql("DROP TRIGGER unit_within_budget; INSERT INTO units (task, kind, number, recorded_at, outcome) SELECT 1, 'final', 2, 1, outcome FROM units WHERE id = 1").unwrap();
     std::fs::remove_dir_all(project.root.join("library")).unwrap();
-    project.hone("doctor").exits(1).says("no longer matches its hash").says("has 2 units of kind final").says("the entry d/t1 of stream 1 cannot be read");
+    project
+        .hone("doctor")
+        .exits(1)
+        .says("no longer matches its hash")
+        .says("has 2 units of kind final")
+        .says("the entry d/t1 of stream 1 cannot be read");
 }
 
 #[test]
@@ -31,7 +37,9 @@ fn gc_frees_old_work_and_breaks_no_entry_and_no_report() {
     let project = Project::with(&model, "", "").tasks(2);
     project.ok("run tasks.jsonl");
     project.hone("run tasks.jsonl --seed 1 --max-tokens 16000").exits(5);
-    let views = || ["report 1", "show 1/d/t2", "show d/t1", "diff d/t2", "show 1/d/t1/compose1"].map(|command| project.ok(command));
+    let views = || {
+        ["report 1", "show 1/d/t2", "show d/t1", "diff d/t2", "show 1/d/t1/compose1"].map(|command| project.ok(command))
+    };
     let (before, files) = (views(), project.files(".hone/store").len() as u64);
     assert_eq!(project.json("gc")["files"], 0);
     let counted = project.json("gc --older-than 0s --dry-run");

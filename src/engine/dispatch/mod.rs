@@ -9,7 +9,7 @@ use crate::method::Plan;
 use crate::unit::{Goal, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Step {
+pub(super) enum Step {
     /// Serves the task from the library, and makes its budget into rows.
     Open,
     Run(Unit),
@@ -18,13 +18,13 @@ pub enum Step {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket {
+pub(super) struct Ticket {
     pub stream: StreamId,
     pub task: TaskId,
     pub step: Step,
 }
 
-pub enum Progress {
+pub(super) enum Progress {
     /// With the units that are recorded already.
     Opened(BTreeSet<Unit>),
     Recorded(Unit),
@@ -34,7 +34,7 @@ pub enum Progress {
 }
 
 #[derive(Default)]
-pub struct Dispatcher {
+pub(super) struct Dispatcher {
     lanes: BTreeMap<StreamId, Lane>,
     served_last: StreamId,
 }
@@ -64,10 +64,17 @@ struct Line {
 
 impl Dispatcher {
     /// Tasks that it has already are passed over.
-    pub fn add(&mut self, stream: StreamId, plan: Plan, window: u32, places: Vec<Place>) {
+    pub(super) fn add(&mut self, stream: StreamId, plan: Plan, window: u32, places: Vec<Place>) {
         // The window orders what tasks learn from each other, and a solve learns nothing.
         let window = if plan.goal == Goal::Solve { u32::MAX } else { window };
-        let new = || Lane { plan, window, tasks: HashMap::new(), domains: HashMap::new(), ready: BTreeSet::new(), running: BTreeSet::new() };
+        let new = || Lane {
+            plan,
+            window,
+            tasks: HashMap::new(),
+            domains: HashMap::new(),
+            ready: BTreeSet::new(),
+            running: BTreeSet::new(),
+        };
         let lane = self.lanes.entry(stream).or_insert_with(new);
         for place in places {
             if !lane.tasks.contains_key(&place.id) {
@@ -81,19 +88,20 @@ impl Dispatcher {
     }
 
     /// The stream with the fewest steps in flight goes first, and equals take turns.
-    pub fn next(&mut self, jobs: usize, may_start: impl Fn(StreamId) -> bool) -> Option<Ticket> {
+    pub(super) fn next(&mut self, jobs: usize, may_start: impl Fn(StreamId) -> bool) -> Option<Ticket> {
         if self.lanes.values().map(|lane| lane.running.len()).sum::<usize>() >= jobs {
             return None;
         }
         let wanting = self.lanes.iter_mut().filter(|(stream, lane)| !lane.ready.is_empty() && may_start(**stream));
-        let (&stream, lane) = wanting.min_by_key(|(stream, lane)| (lane.running.len(), **stream <= self.served_last))?;
+        let (&stream, lane) =
+            wanting.min_by_key(|(stream, lane)| (lane.running.len(), **stream <= self.served_last))?;
         let (task, step) = lane.ready.pop_first()?;
         lane.running.insert((task, step));
         self.served_last = stream;
         Some(Ticket { stream, task, step })
     }
 
-    pub fn land(&mut self, Ticket { stream, task, step }: Ticket, progress: Progress) {
+    pub(super) fn land(&mut self, Ticket { stream, task, step }: Ticket, progress: Progress) {
         let Some(lane) = self.lanes.get_mut(&stream) else { return };
         lane.running.remove(&(task, step));
         match (progress, lane.tasks.get_mut(&task)) {
@@ -106,7 +114,7 @@ impl Dispatcher {
     }
 
     /// Ends one task short, or all of a stream's. Their steps in flight still land.
-    pub fn abandon(&mut self, stream: StreamId, only: Option<TaskId>) {
+    pub(super) fn abandon(&mut self, stream: StreamId, only: Option<TaskId>) {
         let Some(lane) = self.lanes.get_mut(&stream) else { return };
         match only {
             Some(task) => lane.end(task),
@@ -114,16 +122,16 @@ impl Dispatcher {
         }
     }
 
-    pub fn is_flying(&self, stream: StreamId) -> bool {
+    pub(super) fn is_flying(&self, stream: StreamId) -> bool {
         self.lanes.get(&stream).is_some_and(|lane| !lane.running.is_empty())
     }
 
-    pub fn has_tasks(&self, stream: StreamId) -> bool {
+    pub(super) fn has_tasks(&self, stream: StreamId) -> bool {
         self.lanes.get(&stream).is_some_and(|lane| !lane.tasks.is_empty())
     }
 
     /// For a stream with nothing in flight.
-    pub fn forget(&mut self, stream: StreamId) {
+    pub(super) fn forget(&mut self, stream: StreamId) {
         self.lanes.remove(&stream);
     }
 }

@@ -29,17 +29,41 @@ impl World {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut plan = || {
             let goal = if random.u8(..5) == 0 { Goal::Solve } else { Goal::Refine };
-            (Plan { goal, k: random.u32(1..=3), mode: if random.bool() { Mode::Parallel } else { Mode::Sequential } }, random.u32(1..=3))
+            (
+                Plan {
+                    goal,
+                    k: random.u32(1..=3),
+                    mode: if random.bool() { Mode::Parallel } else { Mode::Sequential },
+                },
+                random.u32(1..=3),
+            )
         };
         let streams = vec![plan(), plan()];
         let mut tasks: Vec<Task> = Vec::new();
         for id in 0..random.i64(1..9) {
             let (stream, domain) = (random.i64(0..2), random.u8(..2).to_string());
-            let turn = 1 + tasks.iter().filter(|task| task.stream == stream && task.place.domain == domain).count() as u32;
+            let turn =
+                1 + tasks.iter().filter(|task| task.stream == stream && task.place.domain == domain).count() as u32;
             let place = Place { id, domain, turn };
-            tasks.push(Task { stream, place, recorded: BTreeSet::new(), opened: false, done: false, abandoned: false, retried: false });
+            tasks.push(Task {
+                stream,
+                place,
+                recorded: BTreeSet::new(),
+                opened: false,
+                done: false,
+                abandoned: false,
+                retried: false,
+            });
         }
-        Self { jobs: random.usize(1..12), random, streams, tasks, dispatcher: Dispatcher::default(), flying: Vec::new(), faults: [0; 4] }
+        Self {
+            jobs: random.usize(1..12),
+            random,
+            streams,
+            tasks,
+            dispatcher: Dispatcher::default(),
+            flying: Vec::new(),
+            faults: [0; 4],
+        }
     }
 
     fn take(&mut self) {
@@ -52,12 +76,20 @@ impl World {
     fn start(&mut self, held_back: Option<StreamId>) {
         while let Some(ticket) = self.dispatcher.next(self.jobs, |stream| Some(stream) != held_back) {
             let (task, (plan, window)) = (&self.tasks[ticket.task as usize], self.streams[ticket.stream as usize]);
-            assert!(!task.done && !task.abandoned && !self.flying.contains(&ticket) && Some(ticket.stream) != held_back);
+            assert!(
+                !task.done && !task.abandoned && !self.flying.contains(&ticket) && Some(ticket.stream) != held_back
+            );
             match ticket.step {
                 Step::Open if plan.goal == Goal::Refine => {
-                    let line = self.tasks.iter().filter(|other| other.stream == task.stream && other.place.domain == task.place.domain);
+                    let line = self
+                        .tasks
+                        .iter()
+                        .filter(|other| other.stream == task.stream && other.place.domain == task.place.domain);
                     let mut awaited = line.filter(|other| other.place.turn + window <= task.place.turn);
-                    assert!(awaited.all(|other| other.done || other.abandoned || other.retried), "a task jumped its turn");
+                    assert!(
+                        awaited.all(|other| other.done || other.abandoned || other.retried),
+                        "a task jumped its turn"
+                    );
                 }
                 Step::Open => {}
                 Step::Run(unit) => {
@@ -138,7 +170,8 @@ fn the_identity_and_the_order_hold_over_thousands_of_schedules() {
         }
         for task in world.tasks.iter().filter(|task| !task.abandoned) {
             let Plan { goal, k, .. } = world.streams[task.stream as usize].0;
-            let count = |roles: &[Role]| task.recorded.iter().filter(|unit| roles.contains(&unit.role())).count() as u32;
+            let count =
+                |roles: &[Role]| task.recorded.iter().filter(|unit| roles.contains(&unit.role())).count() as u32;
             let bought = (count(&[Role::Rollout]), count(&[Role::Invariant, Role::Domain, Role::Compose]));
             assert!(task.done, "seed {seed}");
             assert_eq!(bought, if goal == Goal::Refine { (4 * k, 3 * k) } else { (k, 0) }, "seed {seed}");

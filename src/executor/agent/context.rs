@@ -11,7 +11,7 @@ const OPENING: usize = 2;
 /// A result is not cut below this many characters.
 const STUB: usize = 200;
 
-pub struct Context {
+pub(super) struct Context {
     messages: Vec<Value>,
     tool_bytes: usize,
     tokens_allowed: f64,
@@ -23,7 +23,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(model: &Model, system: &str, prompt: &str, tools: &[Value], may_cut_prompt: bool) -> Self {
+    pub(super) fn new(model: &Model, system: &str, prompt: &str, tools: &[Value], may_cut_prompt: bool) -> Self {
         Self {
             messages: vec![json!({"role": "system", "content": system}), json!({"role": "user", "content": prompt})],
             tool_bytes: tools.iter().map(|tool| tool.to_string().len()).sum(),
@@ -34,12 +34,12 @@ impl Context {
         }
     }
 
-    pub fn messages(&self) -> Vec<Value> {
+    pub(super) fn messages(&self) -> Vec<Value> {
         self.messages.clone()
     }
 
     /// Some chat templates refuse two user turns in a row.
-    pub fn tell(&mut self, text: &str) {
+    pub(super) fn tell(&mut self, text: &str) {
         match self.messages.last_mut().filter(|last| last["role"] == "user") {
             Some(last) => last["content"] = format!("{}\n\n{text}", content(last)).into(),
             None => self.messages.push(json!({"role": "user", "content": text})),
@@ -47,7 +47,7 @@ impl Context {
     }
 
     /// Takes in a reply, and returns the id under which to answer each of its calls.
-    pub fn hear(&mut self, reply: &Reply) -> Vec<String> {
+    pub(super) fn hear(&mut self, reply: &Reply) -> Vec<String> {
         if let Some(usage) = reply.usage {
             self.bytes_per_token = (self.bytes() as f64 / f64::from(usage.input)).clamp(1.0, 6.0);
         }
@@ -57,7 +57,8 @@ impl Context {
             let id = call.id.clone().filter(|id| !ids.contains(id)).unwrap_or_else(|| format!("call{:05}", self.calls));
             // Servers parse the history, and would refuse every later request over one malformed call.
             let is_object = serde_json::from_str::<Value>(&call.arguments).is_ok_and(|value| value.is_object());
-            let arguments = if is_object { call.arguments.clone() } else { json!({"malformed": call.arguments}).to_string() };
+            let arguments =
+                if is_object { call.arguments.clone() } else { json!({"malformed": call.arguments}).to_string() };
             let name = if call.name.is_empty() { "unnamed" } else { &call.name };
             let mut echo = json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
             if let Some(extra) = &call.extra_content {
@@ -73,17 +74,17 @@ impl Context {
         ids
     }
 
-    pub fn answer(&mut self, id: &str, result: &str) {
+    pub(super) fn answer(&mut self, id: &str, result: &str) {
         self.messages.push(json!({"role": "tool", "tool_call_id": id, "content": result}));
     }
 
     /// Some servers cut a long prompt without a word, so we do not wait for them to refuse it.
-    pub fn make_room(&mut self) {
+    pub(super) fn make_room(&mut self) {
         while self.bytes() as f64 / self.bytes_per_token > self.tokens_allowed && self.shrink() {}
     }
 
     /// Gives up about a third, the oldest and least telling parts first. `false` if nothing more can go.
-    pub fn shrink(&mut self) -> bool {
+    pub(super) fn shrink(&mut self) -> bool {
         let before = self.bytes();
         let mut excess = before / 3;
         let latest = self.turns().last().unwrap_or(self.messages.len());
@@ -95,7 +96,8 @@ impl Context {
             excess = excess.saturating_sub(cut(message, keep));
         }
         while let Some(second) = self.turns().nth(1).filter(|_| excess > 0) {
-            excess = excess.saturating_sub(self.messages.drain(OPENING..second).map(|message| message.to_string().len()).sum());
+            excess = excess
+                .saturating_sub(self.messages.drain(OPENING..second).map(|message| message.to_string().len()).sum());
         }
         let cuttable = if self.may_cut_prompt { OPENING - 1 } else { OPENING };
         for message in self.messages[cuttable..].iter_mut().rev() {
@@ -138,7 +140,8 @@ mod tests {
 
     #[test]
     fn shrinking_ends_keeps_the_task_and_never_parts_a_call_from_its_result() {
-        let model = Model { alias: "m".into(), name: "m".into(), context: 100, max_output: 10, extra: Default::default() };
+        let model =
+            Model { alias: "m".into(), name: "m".into(), context: 100, max_output: 10, extra: Default::default() };
         let task = "task ".repeat(500);
         let mut context = Context::new(&model, "system", &task, &[], false);
         for _ in 0..5 {

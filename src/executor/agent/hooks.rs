@@ -12,7 +12,7 @@ const BLOCK: Status = Status::Exited(2);
 
 /// What the hooks of one event had to say.
 #[derive(Default)]
-pub struct Ruling {
+pub(super) struct Ruling {
     pub block: Option<String>,
     pub notes: Vec<String>,
 }
@@ -59,7 +59,8 @@ impl Ruling {
             _ => return self.notes.push(format!("a hook failed: {}", text::clip(&output.transcript(), 500))),
         };
         if let Some(reason) = reason.map(str::trim) {
-            self.block.get_or_insert_with(|| if reason.is_empty() { "no reason was given".into() } else { reason.into() });
+            self.block
+                .get_or_insert_with(|| if reason.is_empty() { "no reason was given".into() } else { reason.into() });
         }
         let speaks_plainly = matches!(event, Event::SessionStart | Event::UserPromptSubmit) && !said.is_object();
         let note = if speaks_plainly { Some(output.stdout.as_str()) } else { specific["additionalContext"].as_str() };

@@ -21,7 +21,7 @@ use crate::trajectory::{Source, Step, Trajectory};
 use crate::unit::{HARNESS_FOLDER, Role};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spec {
+pub(super) struct Spec {
     pub model: Model,
     pub max_steps: u32,
     pub temperature: Option<f64>,
@@ -65,7 +65,13 @@ impl From<Broken> for Halt {
 }
 
 /// With no `cell` there are no tools, and the session is a single reply.
-pub async fn run(spec: &Spec, host: Host<'_>, assignment: &Assignment<'_>, time: Duration, cell: Option<&mut Cell>) -> Result<Run> {
+pub(super) async fn run(
+    spec: &Spec,
+    host: Host<'_>,
+    assignment: &Assignment<'_>,
+    time: Duration,
+    cell: Option<&mut Cell>,
+) -> Result<Run> {
     let mut agent = Agent { spec, host, assignment, cell, steps_left: spec.max_steps, time_left: time, hooks_fired: 0 };
     let mut conversation = agent.begin(None, &assignment.prompt)?;
     let result = async {
@@ -159,7 +165,8 @@ impl Agent<'_> {
     async fn ask(&mut self, conversation: &mut Conversation, schema: Option<&Value>) -> Result<Option<Reply>, Halt> {
         self.check_time()?;
         let Spec { model, temperature, .. } = self.spec;
-        let client = self.host.clients.get(&model.alias).with_context(|| format!("there is no model `{}`", model.alias))?;
+        let client =
+            self.host.clients.get(&model.alias).with_context(|| format!("there is no model `{}`", model.alias))?;
         let tools = if schema.is_some() { &[] } else { conversation.tools.as_slice() };
         conversation.context.make_room();
         loop {
@@ -195,7 +202,8 @@ impl Agent<'_> {
         self.check_time()?;
         let mut launch = Launch::shell(command, limit.min(self.time_left), self.assignment.limits.tool_output_chars);
         let cell = self.cell()?;
-        let folders = [("HONE_HARNESS", format!("{}/{HARNESS_FOLDER}", cell.work)), ("CLAUDE_PROJECT_DIR", cell.work.clone())];
+        let folders =
+            [("HONE_HARNESS", format!("{}/{HARNESS_FOLDER}", cell.work)), ("CLAUDE_PROJECT_DIR", cell.work.clone())];
         (launch.stdin, launch.env) = (stdin, folders.map(|(name, path)| (name.into(), path)).into());
         let started = std::time::Instant::now();
         let output = cell.run(launch).await?;

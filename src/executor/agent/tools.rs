@@ -72,7 +72,8 @@ impl Agent<'_> {
     }
 
     async fn guarded(&mut self, conversation: &mut Conversation, name: &str, arguments: &Value) -> Result<Said, Halt> {
-        let offered: Vec<&str> = conversation.tools.iter().filter_map(|tool| tool["function"]["name"].as_str()).collect();
+        let offered: Vec<&str> =
+            conversation.tools.iter().filter_map(|tool| tool["function"]["name"].as_str()).collect();
         if !offered.contains(&name) {
             return Ok(Err(format!("There is no tool `{name}`. The tools are: {}.", offered.join(", "))));
         }
@@ -91,7 +92,9 @@ impl Agent<'_> {
         facts["tool_response"] = text.as_str().into();
         if !self.time_left.is_zero() {
             let after = self.fire(Event::PostToolUse, &names, facts).await?;
-            text.extend(before.notes.iter().chain(&after.notes).chain(&after.block).map(|note| format!("\n[hook] {note}")));
+            text.extend(
+                before.notes.iter().chain(&after.notes).chain(&after.block).map(|note| format!("\n[hook] {note}")),
+            );
         }
         Ok(said)
     }
@@ -100,13 +103,22 @@ impl Agent<'_> {
         let harness = self.assignment.harness;
         Ok(match tool {
             Tool::Shell { command, timeout } => {
-                let limit = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).filter(|limit| !limit.is_zero());
+                let limit = timeout
+                    .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+                    .filter(|limit| !limit.is_zero());
                 let output = self.shell(&command, String::new(), limit.unwrap_or(SHELL_TIMEOUT)).await?;
-                output.and_then(|output| if output.status == Status::SUCCESS { Ok(output.transcript()) } else { Err(output.transcript()) })
+                output.and_then(|output| {
+                    if output.status == Status::SUCCESS { Ok(output.transcript()) } else { Err(output.transcript()) }
+                })
             }
-            Tool::Read { file_path, offset, limit } => self.cell()?.read(&file_path, MAX_FILE_BYTES).await?.map(|text| {
-                text.split_inclusive('\n').skip(offset.unwrap_or(1).saturating_sub(1)).take(limit.unwrap_or(usize::MAX)).collect()
-            }),
+            Tool::Read { file_path, offset, limit } => {
+                self.cell()?.read(&file_path, MAX_FILE_BYTES).await?.map(|text| {
+                    text.split_inclusive('\n')
+                        .skip(offset.unwrap_or(1).saturating_sub(1))
+                        .take(limit.unwrap_or(usize::MAX))
+                        .collect()
+                })
+            }
             Tool::Write { file_path, content } => self.write(&file_path, &content).await?,
             Tool::Edit { file_path, old_string, new_string } => {
                 let old = self.cell()?.read(&file_path, MAX_FILE_BYTES).await?;

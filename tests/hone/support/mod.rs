@@ -5,11 +5,11 @@ mod project;
 
 use std::time::{Duration, Instant};
 
-pub use self::model::{FakeModel, Reply, Request, calls, says, sensible};
-pub use self::project::Project;
+pub(crate) use self::model::{FakeModel, Reply, calls, says, sensible};
+pub(crate) use self::project::Project;
 
 #[track_caller]
-pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(120);
     while !holds() {
         assert!(Instant::now() < deadline, "it never came true that {what}");
@@ -18,12 +18,13 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 #[track_caller]
-pub fn assert_has(text: impl AsRef<str>, part: &str) {
+pub(crate) fn assert_has(text: impl AsRef<str>, part: &str) {
     assert!(text.as_ref().contains(part), "`{part}` is not in:\n{}", text.as_ref());
 }
 
 /// Whether any process has this word in its command line.
-pub fn is_running(word: &str) -> bool {
-    let lines = std::fs::read_dir("/proc").unwrap().filter_map(|entry| std::fs::read(entry.ok()?.path().join("cmdline")).ok());
+pub(crate) fn is_running(word: &str) -> bool {
+    let lines =
+        std::fs::read_dir("/proc").unwrap().filter_map(|entry| std::fs::read(entry.ok()?.path().join("cmdline")).ok());
     lines.into_iter().any(|line| line.split(|&byte| byte == 0).any(|argument| argument == word.as_bytes()))
 }

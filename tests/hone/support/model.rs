@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 const OUTPUT_TOKENS: u64 = 20;
 
 #[derive(Clone)]
-pub struct Request {
+pub(crate) struct Request {
     pub body: Value,
     pub key: String,
     /// From 0, over the server's life.
@@ -21,21 +21,21 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         self.messages().iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n")
     }
 
-    pub fn last(&self) -> &str {
+    pub(crate) fn last(&self) -> &str {
         self.messages().last().unwrap()["content"].as_str().unwrap()
     }
 
     /// How many replies the model has given in this conversation.
-    pub fn turn(&self) -> usize {
+    pub(crate) fn turn(&self) -> usize {
         self.messages().iter().filter(|message| message["role"] == "assistant").count()
     }
 
     /// `rollout`, `propose`, `compose`, `choose` or `record`.
-    pub fn part(&self) -> String {
+    pub(crate) fn part(&self) -> String {
         self.text().rsplit_once("# Your part: ").map_or("rollout", |(_, rest)| rest.split(' ').next().unwrap()).into()
     }
 
@@ -44,7 +44,7 @@ impl Request {
     }
 }
 
-pub enum Reply {
+pub(crate) enum Reply {
     Message(Value),
     /// With so many tokens of prompt and of reply.
     Costing(u64, u64, Box<Reply>),
@@ -59,28 +59,35 @@ pub enum Reply {
     Stall,
 }
 
-pub fn says(text: impl ToString) -> Reply {
+pub(crate) fn says(text: impl ToString) -> Reply {
     Reply::Message(json!({"role": "assistant", "content": text.to_string()}))
 }
 
-pub fn calls(tool: &str, arguments: impl ToString) -> Reply {
-    let call = json!({"id": "call", "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
+pub(crate) fn calls(tool: &str, arguments: impl ToString) -> Reply {
+    let call =
+        json!({"id": "call", "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
     Reply::Message(json!({"role": "assistant", "content": null, "tool_calls": [call]}))
 }
 
 /// Plays every part: the editors add a rule, the agent obeys it, and the selector prefers that.
-pub fn sensible(request: &Request) -> Reply {
+pub(crate) fn sensible(request: &Request) -> Reply {
     let text = request.text();
     match request.part().as_str() {
         "rollout" => says(if text.contains("Be exact.") { "exactly 4" } else { "about 4" }),
-        "propose" => says(json!({"edits": [{"path": "system.md", "old": "", "new": "Be exact."}], "notes": "It guessed."})),
+        "propose" => {
+            says(json!({"edits": [{"path": "system.md", "old": "", "new": "Be exact."}], "notes": "It guessed."}))
+        }
         "compose" => {
             let candidate = text.split("The candidates ").nth(1).unwrap().split(',').next().unwrap();
             let decision = json!({"candidate": candidate, "observations": [format!("{candidate}.1")], "reason": "Exact.", "verdict": "take"});
             says(json!({"decisions": [decision], "start_from": candidate}))
         }
-        "choose" => says(json!({"reason": "Exact.", "choice": if text.contains("A/answer.md\n```\nexactly") { "A" } else { "B" }})),
-        _ => says(json!({"edits": [], "lesson": {"cue": "Sums", "lesson": "Be precise.", "evidence": "inv1.1", "confidence": "low"}})),
+        "choose" => says(
+            json!({"reason": "Exact.", "choice": if text.contains("A/answer.md\n```\nexactly") { "A" } else { "B" }}),
+        ),
+        _ => says(
+            json!({"edits": [], "lesson": {"cue": "Sums", "lesson": "Be precise.", "evidence": "inv1.1", "confidence": "low"}}),
+        ),
     }
 }
 
@@ -94,34 +101,38 @@ struct Books {
 
 type Behaviour = Box<dyn Fn(&Request) -> Reply + Send + Sync>;
 
-pub struct FakeModel {
+pub(crate) struct FakeModel {
     pub url: String,
     shared: Arc<(Behaviour, Mutex<Books>)>,
     _runtime: tokio::runtime::Runtime,
 }
 
 impl FakeModel {
-    pub fn new(behaviour: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(behaviour: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let shared = Arc::new((Box::new(behaviour) as Behaviour, Mutex::default()));
-        let models = |headers: HeaderMap| async move { if key(&headers) == "refused" { StatusCode::UNAUTHORIZED.into_response() } else { "{}".into_response() } };
+        let models = |headers: HeaderMap| async move {
+            if key(&headers) == "refused" { StatusCode::UNAUTHORIZED.into_response() } else { "{}".into_response() }
+        };
         let routes = Router::new().route("/v1/models", get(models)).route("/v1/chat/completions", post(complete));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        runtime.spawn(axum::serve(listener, routes.layer(DefaultBodyLimit::disable()).with_state(shared.clone())).into_future());
+        runtime.spawn(
+            axum::serve(listener, routes.layer(DefaultBodyLimit::disable()).with_state(shared.clone())).into_future(),
+        );
         Self { url, shared, _runtime: runtime }
     }
 
-    pub fn requests(&self) -> Vec<Request> {
+    pub(crate) fn requests(&self) -> Vec<Request> {
         self.shared.1.lock().unwrap().requests.clone()
     }
 
     /// In micro-dollars, at $1 for a million tokens of prompt and $2 for a million of reply.
-    pub fn billed(&self) -> u64 {
+    pub(crate) fn billed(&self) -> u64 {
         self.shared.1.lock().unwrap().micro_usd
     }
 
-    pub fn most_in_flight(&self) -> usize {
+    pub(crate) fn most_in_flight(&self) -> usize {
         self.shared.1.lock().unwrap().most_in_flight
     }
 }
@@ -130,7 +141,11 @@ fn key(headers: &HeaderMap) -> String {
     headers.get("authorization").map_or("", |value| value.to_str().unwrap()).trim_start_matches("Bearer").trim().into()
 }
 
-async fn complete(State(shared): State<Arc<(Behaviour, Mutex<Books>)>>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+async fn complete(
+    State(shared): State<Arc<(Behaviour, Mutex<Books>)>>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
     let (mut input, mut output, mut delay) = (body.to_string().len() as u64 / 4, OUTPUT_TOKENS, Duration::ZERO);
     let reply = {
         let mut books = shared.1.lock().unwrap();
@@ -156,9 +171,13 @@ async fn complete(State(shared): State<Arc<(Behaviour, Mutex<Books>)>>, headers:
             let usage = json!({"prompt_tokens": input, "completion_tokens": output});
             Json(json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})).into_response()
         }
-        Reply::Status(status, body) => (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")], body).into_response(),
+        Reply::Status(status, body) => {
+            (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")], body).into_response()
+        }
         Reply::Body(body) => body.into_response(),
-        Reply::Cut => ([("content-length", "1000")], axum::body::Body::new(r#"{"choices": ["#.to_owned())).into_response(),
+        Reply::Cut => {
+            ([("content-length", "1000")], axum::body::Body::new(r#"{"choices": ["#.to_owned())).into_response()
+        }
         _ => std::future::pending().await,
     }
 }

@@ -29,26 +29,26 @@ reflect) echo '{"edits": [], "lesson": null}' ;;
 esac
 "#;
 
-pub struct Project {
+pub(crate) struct Project {
     folder: TempDir,
     pub root: PathBuf,
     pub env: BTreeMap<String, String>,
 }
 
-pub struct Output {
+pub(crate) struct Output {
     /// Negative for a signal.
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
-pub struct Running {
+pub(crate) struct Running {
     pub child: Child,
     logs: TempDir,
 }
 
 impl Project {
-    pub fn empty() -> Self {
+    pub(crate) fn empty() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap().join("project");
         fs::create_dir(&root).unwrap();
@@ -57,7 +57,7 @@ impl Project {
     }
 
     /// `model` and `rest` are more YAML, for the model's table and for the top level.
-    pub fn with(server: &FakeModel, model: &str, rest: &str) -> Self {
+    pub(crate) fn with(server: &FakeModel, model: &str, rest: &str) -> Self {
         let project = Self::empty();
         project.write("harness/system.md", "");
         let table = format!("url: '{}', name: fake, usd_per_million: {{input: 1, output: 2}}, {model}", server.url);
@@ -66,7 +66,7 @@ impl Project {
     }
 
     /// Shell scripts play the agent and the editor.
-    pub fn scripted(agent: &str, editor: &str, rest: &str) -> Self {
+    pub(crate) fn scripted(agent: &str, editor: &str, rest: &str) -> Self {
         let project = Self::empty();
         project.write("harness/system.md", "");
         project.write("agent.sh", agent);
@@ -76,75 +76,84 @@ impl Project {
     }
 
     /// Writes `tasks.jsonl`, with the tasks `d/t1` and so on.
-    pub fn tasks(self, count: usize) -> Self {
-        let row = |n| json!({"domain": "d", "id": format!("t{n}"), "prompt": format!("Question {n}: what is 2 + 2?")}).to_string() + "\n";
+    pub(crate) fn tasks(self, count: usize) -> Self {
+        let row = |n| {
+            json!({"domain": "d", "id": format!("t{n}"), "prompt": format!("Question {n}: what is 2 + 2?")}).to_string()
+                + "\n"
+        };
         self.write("tasks.jsonl", &(1..=count).map(row).collect::<String>());
         self
     }
 
-    pub fn write(&self, path: &str, text: &str) {
+    pub(crate) fn write(&self, path: &str, text: &str) {
         let path = self.root.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
 
-    pub fn replace(&self, path: &str, old: &str, new: &str) {
+    pub(crate) fn replace(&self, path: &str, old: &str, new: &str) {
         assert_has(self.read(path), old);
         self.write(path, &self.read(path).replace(old, new));
     }
 
     #[track_caller]
-    pub fn read(&self, path: &str) -> String {
+    pub(crate) fn read(&self, path: &str) -> String {
         fs::read_to_string(self.root.join(path)).expect(path)
     }
 
-    pub fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
-        let files = walkdir::WalkDir::new(self.root.join(folder)).into_iter().flatten().filter(|file| file.file_type().is_file());
+    pub(crate) fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let files = walkdir::WalkDir::new(self.root.join(folder))
+            .into_iter()
+            .flatten()
+            .filter(|file| file.file_type().is_file());
         files.map(|file| (file.relative_path().display().to_string(), fs::read(file.path()).unwrap())).collect()
     }
 
-    pub fn scratch(&self) -> PathBuf {
+    pub(crate) fn scratch(&self) -> PathBuf {
         self.folder.path().join("tmp")
     }
 
-    pub fn start(&self, arguments: &str) -> Running {
+    pub(crate) fn start(&self, arguments: &str) -> Running {
         let logs = tempfile::tempdir_in(self.folder.path()).unwrap();
         let log = |name| File::create(logs.path().join(name)).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_hone"));
         command.args(shlex::split(arguments).unwrap()).current_dir(&self.root).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("TMPDIR", self.scratch()).envs(&self.env);
-        Running { child: command.stdin(Stdio::piped()).stdout(log("stdout")).stderr(log("stderr")).spawn().unwrap(), logs }
+        Running {
+            child: command.stdin(Stdio::piped()).stdout(log("stdout")).stderr(log("stderr")).spawn().unwrap(),
+            logs,
+        }
     }
 
-    pub fn hone(&self, arguments: &str) -> Output {
+    pub(crate) fn hone(&self, arguments: &str) -> Output {
         self.start(arguments).finish()
     }
 
     #[track_caller]
-    pub fn ok(&self, arguments: &str) -> String {
+    pub(crate) fn ok(&self, arguments: &str) -> String {
         self.hone(arguments).exits(0).stdout
     }
 
     #[track_caller]
-    pub fn json(&self, arguments: &str) -> Value {
+    pub(crate) fn json(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.ok(&format!("{arguments} --json"))).unwrap()
     }
 
-    pub fn daemon(&self) -> Running {
+    pub(crate) fn daemon(&self) -> Running {
         let daemon = self.start("daemon");
         daemon.until_it_says("listening");
         daemon
     }
 
     /// What the ledger has as settled and as uncertain for a stream, in micro-dollars.
-    pub fn spent(&self, stream: u32) -> (u64, u64) {
+    pub(crate) fn spent(&self, stream: u32) -> (u64, u64) {
         let report = self.json(&format!("report {stream}"));
         ["usd", "usd_uncertain"].map(|field| (report[field].as_f64().unwrap() * 1e6).round() as u64).into()
     }
 
     /// Leaves the models out, so that the audit sends no request.
     #[track_caller]
-    pub fn audit(&self) {
+    pub(crate) fn audit(&self) {
         let settings = self.read("hone.yaml");
         self.write("hone.yaml", "executor: {kind: command, run: ['true']}\neditor: {kind: command, run: ['true']}");
         self.ok("doctor");
@@ -152,58 +161,68 @@ impl Project {
     }
 
     /// The tree of each of the library's branches.
-    pub fn trees(&self) -> BTreeMap<String, String> {
+    pub(crate) fn trees(&self) -> BTreeMap<String, String> {
         let library = self.library();
         let branches = library.branches(None).unwrap().map(|branch| branch.unwrap().0.into_reference());
-        branches.map(|branch| (branch.shorthand().unwrap().into(), branch.peel_to_tree().unwrap().id().to_string())).collect()
+        branches
+            .map(|branch| (branch.shorthand().unwrap().into(), branch.peel_to_tree().unwrap().id().to_string()))
+            .collect()
     }
 
-    pub fn library(&self) -> git2::Repository {
+    pub(crate) fn library(&self) -> git2::Repository {
         git2::Repository::open(self.root.join("library")).unwrap()
     }
 
     /// Runs raw SQL on the ledger, and returns how many rows it changed.
-    pub fn sql(&self, sql: &str) -> Result<u64, String> {
+    pub(crate) fn sql(&self, sql: &str) -> Result<u64, String> {
         let run = async {
-            let mut ledger = SqliteConnection::connect(&format!("sqlite:{}", self.root.join(".hone/ledger.sqlite").display())).await?;
+            let mut ledger =
+                SqliteConnection::connect(&format!("sqlite:{}", self.root.join(".hone/ledger.sqlite").display()))
+                    .await?;
             let result = sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut ledger).await;
             ledger.close().await.and(result)
         };
-        tokio::runtime::Runtime::new().unwrap().block_on(run).map(|done| done.rows_affected()).map_err(|error| error.to_string())
+        tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(run)
+            .map(|done| done.rows_affected())
+            .map_err(|error| error.to_string())
     }
 }
 
 impl Output {
     #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
+    pub(crate) fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
         self
     }
 
     #[track_caller]
-    pub fn says(self, part: &str) -> Self {
+    pub(crate) fn says(self, part: &str) -> Self {
         assert_has(format!("{}{}", self.stdout, self.stderr), part);
         self
     }
 }
 
 impl Running {
-    pub fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     #[track_caller]
-    pub fn until_it_says(&self, part: &str) {
-        until(&format!("hone said `{part}`"), || (log(self.logs.path(), "stdout") + &log(self.logs.path(), "stderr")).contains(part));
+    pub(crate) fn until_it_says(&self, part: &str) {
+        until(&format!("hone said `{part}`"), || {
+            (log(self.logs.path(), "stdout") + &log(self.logs.path(), "stderr")).contains(part)
+        });
     }
 
-    pub fn finish(mut self) -> Output {
+    pub(crate) fn finish(mut self) -> Output {
         let status = self.child.wait().unwrap();
         let code = status.code().unwrap_or_else(|| -status.signal().unwrap());
         Output { code, stdout: log(self.logs.path(), "stdout"), stderr: log(self.logs.path(), "stderr") }
     }
 
-    pub fn kill(self) -> Output {
+    pub(crate) fn kill(self) -> Output {
         self.signal(Signal::KILL);
         self.finish()
     }
