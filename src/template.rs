@@ -52,12 +52,12 @@ impl Templates {
         tera.register_filter("json", |value: Value, _: Kwargs, _: &State| -> TeraResult<String> {
             serde_json::to_string(&value).map_err(tera::Error::message)
         });
-        tera.add_raw_templates(sources)?;
+        tera.add_raw_templates(sources).map_err(plain)?;
         Ok(Self(tera))
     }
 
     pub(crate) fn render(&self, name: &str, context: &impl Serialize) -> Result<String> {
-        let text = self.0.render(name, &tera::Context::from_serialize(context)?)?;
+        let text = self.0.render(name, &tera::Context::from_serialize(context)?).map_err(plain)?;
         Ok(text.trim().to_owned())
     }
 
@@ -65,4 +65,9 @@ impl Templates {
         serde_json::from_str(&self.render(name, context)?)
             .with_context(|| format!("template {name} does not give JSON"))
     }
+}
+
+/// Tera's report brings a label of its own.
+fn plain(error: tera::Error) -> anyhow::Error {
+    anyhow::anyhow!("{}", format!("{:#}", anyhow::Error::from(error)).trim_start_matches("error: "))
 }

@@ -23,6 +23,24 @@ quietly() {
     fail "this step failed: $*" "the whole log is $cache/setup.log"
 }
 
+apt_install() {
+    say "Installing $*"
+    local sudo=()
+    ((EUID == 0)) || sudo=(sudo)
+    quietly "${sudo[@]}" apt-get update
+    quietly "${sudo[@]}" apt-get install --yes "$@"
+}
+
+# conda_install NAME PACKAGE...: leaves the packages in $cache/NAME.
+conda_install() {
+    [[ -e $cache/$1/ready ]] && return
+    command -v micromamba >/dev/null || fail "micromamba is needed, to install $1" "put it on the PATH"
+    say "Installing $1 into $cache/$1"
+    rm -rf "${cache:?}/$1"
+    quietly micromamba create --yes --prefix "$cache/$1" --channel conda-forge "${@:2}"
+    touch "$cache/$1/ready"
+}
+
 install_python_tools() {
     [[ -e $cache/venv/ready ]] && return
     say "Installing cmake, ninja and the model converter into $cache/venv (about 1 minute)"

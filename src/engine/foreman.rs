@@ -8,7 +8,7 @@ use anyhow::Result;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{Id, JoinError, JoinSet};
 
-use super::dispatch::{Dispatcher, Progress, Ticket};
+use super::dispatch::{Dispatcher, Progress, Step, Ticket};
 use super::worker::{Setback, Worker};
 use super::{Order, Reply, Site, stopping};
 use crate::error::Problem;
@@ -35,6 +35,8 @@ struct Run {
     worker: Arc<Worker>,
     latest_task: TaskId,
     pausing: bool,
+    /// A pausing stream still delivers what it has paid for, unless that is what failed.
+    cannot_close: bool,
     outages: BTreeMap<Ticket, u32>,
     failures: u32,
 }
@@ -54,12 +56,12 @@ impl Foreman {
     pub(super) async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<(Order, Reply)>) -> Result<()> {
         let mut purse = self.site.purse.changes();
         while !(self.stopping && self.runs.is_empty()) {
-            self.start_steps();
             tokio::select! {
                 Some(landed) = self.workers.join_next_with_id() => self.land(landed).await?,
                 Some((order, reply)) = inbox.recv() => self.answer(order, reply).await,
                 _ = purse.changed() => {}
             }
+            self.start_steps();
             self.rest().await?;
         }
         Ok(())
@@ -68,8 +70,11 @@ impl Foreman {
     fn start_steps(&mut self) {
         let settings = &self.site.machine.live().settings;
         self.site.purse.set_daily_cap(settings.max_usd_per_day);
-        let may_start =
-            |stream| self.runs.get(&stream).is_some_and(|run| !run.pausing) && !self.site.purse.has_queue(stream);
+        let may_start = |stream, step| match self.runs.get(&stream) {
+            Some(run) if step == Step::Close => !run.cannot_close,
+            Some(run) => !run.pausing && !self.site.purse.has_queue(stream),
+            None => false,
+        };
         while let Some(ticket) = self.dispatcher.next(settings.jobs.get(), may_start) {
             let run = &self.runs[&ticket.stream];
             let (worker, (tether, cut)) = (run.worker.clone(), oneshot::channel());
@@ -114,6 +119,7 @@ impl Foreman {
                 (Progress::Ended, (run.failures >= FAILURES_IN_A_ROW).then(|| Pause::for_problem(&problem)))
             }
         };
+        run.cannot_close |= pause.is_some() && ticket.step == Step::Close;
         self.dispatcher.land(ticket, progress);
         match pause {
             Some(pause) => self.pause(ticket.stream, &pause, false).await,
@@ -210,10 +216,11 @@ impl Foreman {
             worker: worker.clone(),
             latest_task,
             pausing: false,
+            cannot_close: false,
             outages: BTreeMap::new(),
             failures: 0,
         });
-        (run.worker, run.latest_task, run.pausing) = (worker, latest_task, false);
+        (run.worker, run.latest_task, run.pausing, run.cannot_close) = (worker, latest_task, false, false);
         Ok(())
     }
 

@@ -116,6 +116,7 @@ impl Library {
     }
 
     pub(crate) fn files(&self, branch: &Branch, entry: &str, store: &Store, limits: &Limits) -> Result<Tree> {
+        ensure!(self.exists(), self.absent(branch, entry));
         let repository = self.open()?;
         let tree = entry_tree(&repository, branch, entry)?.ok_or_else(|| self.absent(branch, entry))?;
         objects::read_tree(&repository, tree, store, quota(limits))

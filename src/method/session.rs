@@ -172,7 +172,7 @@ pub(crate) fn rehearse(recipe: &Recipe, store: &Store) -> Result<()> {
         for role in [Role::Invariant, Role::Domain, Role::Compose, Role::Select, Role::Reflect] {
             let samples = json!({
                 "task": task, "guidance": "g", "has_tools": varied, "exhibits": exhibits, "omitted": 1, "error": varied.then_some("e"),
-                "label": "inv1", "baseline": ["base1"], "files": [{"path": "p", "lines": ["l"]}], "candidates": ["inv1"],
+                "label": "inv1", "baseline": ["base1"], "files": [{"path": "system.md", "lines": ["l"]}, {"path": "scripts/s", "lines": ["l"]}], "candidates": ["inv1"],
                 "observations": ["inv1.1"], "letters": ["A", "B"], "outcome": "o",
             });
             let mut view = view(recipe, role, samples);

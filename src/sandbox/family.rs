@@ -29,7 +29,9 @@ impl Family {
     pub(super) fn kill(&mut self) {
         let members = self.members();
         for signal in [Signal::STOP, Signal::KILL] {
-            members.iter().filter_map(|&pid| Pid::from_raw(pid)).for_each(|pid| drop(kill_process(pid, signal)));
+            for pid in members.iter().filter_map(|&pid| Pid::from_raw(pid)) {
+                let _ = kill_process(pid, signal);
+            }
         }
     }
 

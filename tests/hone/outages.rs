@@ -106,7 +106,7 @@ fn a_nearly_full_disk_stops_the_spending_and_loses_nothing() {
     let roomy = project.read("hone.yaml");
     settings.set((project.root.join("hone.yaml"), format!("{roomy}limits: {{min_free_bytes: {}}}", u64::MAX))).unwrap();
     project.hone("run tasks.jsonl").exits(4).says("is nearly full");
-    assert_eq!((model.requests().len(), project.json("report")["sessions"].as_u64()), (3, Some(1)));
+    assert_eq!((model.requests().len(), project.json("report")["sessions"].as_u64()), (3, Some(2)));
     project.write("hone.yaml", &roomy);
     project.ok("resume");
     assert_eq!((model.requests().len(), project.spent(1)), (10, (model.billed(), 0)));

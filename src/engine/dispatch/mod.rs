@@ -46,6 +46,8 @@ struct Lane {
     domains: HashMap<String, Line>,
     /// In this order, older tasks get slots first.
     ready: BTreeSet<(TaskId, Step)>,
+    /// Tasks whose budget is spent. Closing one costs nothing, so it waits for no other.
+    closing: BTreeSet<TaskId>,
     running: BTreeSet<(TaskId, Step)>,
 }
 
@@ -73,6 +75,7 @@ impl Dispatcher {
             tasks: HashMap::new(),
             domains: HashMap::new(),
             ready: BTreeSet::new(),
+            closing: BTreeSet::new(),
             running: BTreeSet::new(),
         };
         let lane = self.lanes.entry(stream).or_insert_with(new);
@@ -88,14 +91,16 @@ impl Dispatcher {
     }
 
     /// The stream with the fewest steps in flight goes first, and equals take turns.
-    pub(super) fn next(&mut self, jobs: usize, may_start: impl Fn(StreamId) -> bool) -> Option<Ticket> {
+    pub(super) fn next(&mut self, jobs: usize, may_start: impl Fn(StreamId, Step) -> bool) -> Option<Ticket> {
         if self.lanes.values().map(|lane| lane.running.len()).sum::<usize>() >= jobs {
             return None;
         }
-        let wanting = self.lanes.iter_mut().filter(|(stream, lane)| !lane.ready.is_empty() && may_start(**stream));
+        let wanting = self.lanes.iter_mut().filter(|(stream, lane)| lane.first().is_some_and(|(_, step)| may_start(**stream, step)));
         let (&stream, lane) =
             wanting.min_by_key(|(stream, lane)| (lane.running.len(), **stream <= self.served_last))?;
-        let (task, step) = lane.ready.pop_first()?;
+        let (task, step) = lane.first()?;
+        lane.ready.remove(&(task, step));
+        lane.closing.remove(&task);
         lane.running.insert((task, step));
         self.served_last = stream;
         Some(Ticket { stream, task, step })
@@ -118,7 +123,7 @@ impl Dispatcher {
         let Some(lane) = self.lanes.get_mut(&stream) else { return };
         match only {
             Some(task) => lane.end(task),
-            None => (lane.tasks, lane.domains, lane.ready) = Default::default(),
+            None => (lane.tasks, lane.domains, lane.ready, lane.closing) = Default::default(),
         }
     }
 
@@ -137,6 +142,10 @@ impl Dispatcher {
 }
 
 impl Lane {
+    fn first(&self) -> Option<(TaskId, Step)> {
+        self.closing.first().map(|&task| (task, Step::Close)).or(self.ready.first().copied())
+    }
+
     /// Task n starts once all up to n - window have ended.
     fn admit(&mut self, domain: &str) {
         let Some(line) = self.domains.get_mut(domain) else { return };
@@ -153,7 +162,7 @@ impl Lane {
         let steps = match self.tasks.get(&task) {
             // A task that is retried may still have steps in flight from before.
             Some((_, Stage::Admitted)) if quiet => vec![Step::Open],
-            Some((_, Stage::Open(done))) if done.len() == self.plan.units().len() => vec![Step::Close],
+            Some((_, Stage::Open(done))) if done.len() == self.plan.units().len() => return self.closing.extend(quiet.then_some(task)),
             Some((_, Stage::Open(done))) => self.plan.ready(done).map(Step::Run).collect(),
             _ => Vec::new(),
         };
@@ -163,6 +172,7 @@ impl Lane {
     fn end(&mut self, task: TaskId) {
         let Some((place, _)) = self.tasks.remove(&task) else { return };
         self.ready.extract_if(steps_of(task), |_| true).for_each(drop);
+        self.closing.remove(&task);
         if let Some(line) = self.domains.get_mut(&place.domain) {
             line.unended.remove(&place.turn);
             line.waiting.remove(&place.turn);
