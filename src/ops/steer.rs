@@ -89,7 +89,10 @@ impl Owner {
             }
             (Command::Cancel, _) => Order::Cancel { stream: id, only },
             (_, Some(_)) => {
-                return refuse("only a whole stream can pause or resume".into(), format!("name the stream alone: {id}"));
+                return refuse(
+                    "only a whole stream can pause or resume".into(),
+                    format!("name the stream alone: {id}"),
+                );
             }
             (Command::Pause { now }, None) => Order::Pause {
                 stream: id,

@@ -50,8 +50,8 @@ fn a_project_of_format_1_opens_whole_and_a_newer_one_is_refused() {
     assert_eq!((report["tasks_done"].as_u64(), report["rollouts"].as_u64()), (Some(2), Some(16)));
     assert_has(project.ok("show 2/accounting/ledger-2/dom1"), "now: The total is 20.25.");
     assert_has(project.ok("diff accounting/ledger-1"), "+  NR > 1 { total += $2 }");
-    assert_eq!(project.spent(3), (PAID, 0));
-    assert_has(project.ok("show 3/accounting/ledger-1/base1"), "shell: cat ledger.csv");
+    assert_eq!(project.spent(3), (599, 0));
+    assert_has(project.ok("show 3/accounting/paid/base1"), "shell: cat ledger.csv");
     project.audit();
     assert_eq!(project.json("run tasks --k 1")["tasks"][0]["served"].as_array().unwrap().len(), 2);
 
@@ -62,5 +62,3 @@ fn a_project_of_format_1_opens_whole_and_a_newer_one_is_refused() {
         project.hone(command).exits(1).says("written by a newer hone").says("upgrade hone");
     }
 }
-
-const PAID: u64 = 0;

@@ -95,7 +95,10 @@ impl Dispatcher {
         if self.lanes.values().map(|lane| lane.running.len()).sum::<usize>() >= jobs {
             return None;
         }
-        let wanting = self.lanes.iter_mut().filter(|(stream, lane)| lane.first().is_some_and(|(_, step)| may_start(**stream, step)));
+        let wanting = self
+            .lanes
+            .iter_mut()
+            .filter(|(stream, lane)| lane.first().is_some_and(|(_, step)| may_start(**stream, step)));
         let (&stream, lane) =
             wanting.min_by_key(|(stream, lane)| (lane.running.len(), **stream <= self.served_last))?;
         let (task, step) = lane.first()?;
@@ -162,7 +165,9 @@ impl Lane {
         let steps = match self.tasks.get(&task) {
             // A task that is retried may still have steps in flight from before.
             Some((_, Stage::Admitted)) if quiet => vec![Step::Open],
-            Some((_, Stage::Open(done))) if done.len() == self.plan.units().len() => return self.closing.extend(quiet.then_some(task)),
+            Some((_, Stage::Open(done))) if done.len() == self.plan.units().len() => {
+                return self.closing.extend(quiet.then_some(task));
+            }
             Some((_, Stage::Open(done))) => self.plan.ready(done).map(Step::Run).collect(),
             _ => Vec::new(),
         };

@@ -189,6 +189,7 @@ fn streams_share_the_slots_and_older_tasks_go_first() {
     let plan = Plan { goal: Goal::Solve, k: 1, mode: Mode::Parallel };
     dispatcher.add(1, plan, 1, places(1..100));
     dispatcher.add(2, plan, 1, places(100..103));
-    let started: Vec<TaskId> = std::iter::from_fn(|| dispatcher.next(8, |_, _| true)).map(|ticket| ticket.task).collect();
+    let started: Vec<TaskId> =
+        std::iter::from_fn(|| dispatcher.next(8, |_, _| true)).map(|ticket| ticket.task).collect();
     assert_eq!(started, [1, 100, 2, 101, 3, 102, 4, 5]);
 }
