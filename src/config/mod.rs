@@ -236,6 +236,7 @@ mod tests {
         for (addition, message) in [
             ("mdoe: parallel", "line 5: unknown key `mdoe`; the nearest known key is `mode`"),
             ("executor:\n  max_step: 3", "line 6: unknown key `max_step`; the nearest known key is `max_steps`"),
+            ("editor:\n\tmodel: local", "line 6 has a tab"),
             ("k: 0", "k is 0, and must be from 1 to 32"),
             ("k: 33", "k is 33"),
             ("jobs: 0", "jobs: invalid value"),

@@ -9,7 +9,19 @@ use crate::text;
 /// Parses a document. An unknown key is reported with its line and the nearest known key.
 pub(crate) fn parse<T: DeserializeOwned>(source: &str) -> Result<T> {
     // Typed maps let a repeated key win in silence; the untyped form refuses it.
-    serde_yaml::from_str::<serde_yaml::Value>(source).and_then(|_| serde_yaml::from_str(source)).map_err(explain)
+    serde_yaml::from_str::<serde_yaml::Value>(source).map_err(|error| unseen_cause(error, source))?;
+    serde_yaml::from_str(source).map_err(explain)
+}
+
+/// Two causes of a syntax error that an editor does not show.
+fn unseen_cause(error: serde_yaml::Error, source: &str) -> anyhow::Error {
+    let mut lines = source.lines().zip(1..);
+    match lines.find(|(line, _)| line.trim_start_matches(' ').starts_with('\t') || line.contains(":\u{a0}")) {
+        Some((_, number)) => {
+            anyhow!("{error}; line {number} has a tab or a no-break space where YAML needs a plain space")
+        }
+        None => error.into(),
+    }
 }
 
 pub(crate) fn write(value: &impl Serialize) -> Result<String> {

@@ -95,5 +95,5 @@ fn alike(a: &Action, b: &Action) -> bool {
     let words = |action: &Action| {
         text::clip(&action.input, 2000).split_whitespace().map(|word| format!("{word}\n")).collect::<String>()
     };
-    a.tool == b.tool && TextDiff::from_lines(&words(a), &words(b)).ratio() >= ALIKE
+    a.tool == b.tool && TextDiff::from_lines(words(a), words(b)).ratio() >= ALIKE
 }

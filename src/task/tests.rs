@@ -1,7 +1,9 @@
 use super::*;
 use crate::store::tests::scratch;
 
-fn intake(files: &[(&str, &[u8])], source: &str) -> Result<(Vec<(Task, Tree)>, Vec<String>), String> {
+type Taken = (Vec<(Task, Tree)>, Vec<String>);
+
+fn intake(files: &[(&str, &[u8])], source: &str) -> Result<Taken, String> {
     let (folder, store) = scratch();
     for (path, content) in files {
         let path = folder.path().join(path);

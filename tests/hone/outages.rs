@@ -5,9 +5,11 @@ use serde_json::json;
 
 use crate::support::{FakeModel, Project, Reply, assert_has, says, sensible};
 
+type Fault = fn() -> Reply;
+
 #[test]
 fn a_passing_fault_is_retried_and_what_it_may_have_cost_stays_on_the_bill() {
-    let faults: [(fn() -> Reply, bool); 6] = [
+    let faults: [(Fault, bool); 6] = [
         (|| Reply::Status(429, "slow down"), false),
         (|| Reply::Status(502, "bad gateway"), true),
         (|| Reply::Stall, true),
@@ -65,7 +67,7 @@ fn an_editors_outage_pauses_the_stream_and_leaves_no_fallback_and_no_entry() {
 
 #[test]
 fn a_refused_key_and_a_prompt_cut_in_silence_pause_at_once() {
-    let faults: [(fn() -> Reply, &str); 2] = [
+    let faults: [(Fault, &str); 2] = [
         (|| Reply::Status(401, "sk-dummy is revoked"), "refused the key"),
         (|| Reply::Costing(256, 5, says("a guess").into()), "cuts prompts in silence"),
     ];
