@@ -19,6 +19,7 @@ CREATE TABLE streams (
     state         TEXT NOT NULL DEFAULT 'running' CHECK (state IN ('running', 'paused', 'done', 'failed', 'cancelled')),
     -- Set as soon as a pause is decided. The state follows when the last unit has landed.
     paused_by     TEXT CHECK (paused_by IN ('user', 'outage', 'cap', 'daily_cap', 'interruption')),
+    paused_at     INTEGER,
     cause         TEXT,
     hint          TEXT,
     collected     INTEGER NOT NULL DEFAULT FALSE,

@@ -106,7 +106,9 @@ impl Outage {
                 format!("set models.{model}.key_env in hone.yaml to the name of the variable that holds the key")
             }
             Self::Rejected { model, .. } => {
-                format!("check models.{model} in hone.yaml: its `name`, and its `url`, which usually ends in /v1")
+                format!(
+                    "check models.{model} in hone.yaml: its `name`, and its `url`, which usually ends in /v1. If only that task is rejected, cancel it"
+                )
             }
             Self::Unavailable { .. } => "check the server's log or its status page".into(),
             Self::CutsPrompts { model, .. } => {

@@ -7,6 +7,8 @@ use anyhow::Result;
 use crate::config::{self, Settings};
 use crate::error::Problem;
 
+const BALLAST_BYTES: u64 = 4 << 20;
+
 #[derive(Clone)]
 pub(crate) struct Project {
     pub root: PathBuf,
@@ -47,4 +49,31 @@ impl Project {
     pub(crate) fn socket(&self) -> PathBuf {
         self.state().join("socket")
     }
+
+    /// Sets a little of the disk aside while there is room, for the ledger to use when there is none.
+    pub(crate) fn lay_ballast(&self) {
+        let path = self.state().join("ballast");
+        if !path.exists() && free_bytes(&self.state()).is_ok_and(|free| free > 4 * BALLAST_BYTES) {
+            // Random, since some file systems keep zeros in no room at all.
+            let mut filling = vec![0; BALLAST_BYTES as usize];
+            fastrand::fill(&mut filling);
+            let _ = std::fs::write(path, filling);
+        }
+    }
+
+    /// Gives that room back if the disk is full.
+    pub(crate) fn trim_ballast(&self) {
+        if is_full(&self.state()) {
+            let _ = std::fs::remove_file(self.state().join("ballast"));
+        }
+    }
+}
+
+pub(crate) fn free_bytes(folder: &Path) -> std::io::Result<u64> {
+    let disk = rustix::fs::statvfs(folder)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+pub(crate) fn is_full(path: &Path) -> bool {
+    free_bytes(path).is_ok_and(|free| free < BALLAST_BYTES / 4)
 }

@@ -1,5 +1,6 @@
 //! `hone daemon`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,6 +9,7 @@ use super::follow::Signals;
 use super::project;
 use crate::error::Problem;
 use crate::ledger::{Event, EventKind, Ledger};
+use crate::ops::Owner;
 use crate::web::{Client, Serving};
 
 /// How soon after midnight a stream that the daily cap stopped carries on.
@@ -47,10 +49,14 @@ async fn serve(Serving { tenure, .. }: &Serving, signals: &mut Signals) -> Resul
                 tracing::info!(now, "stopping");
                 tenure.stop(now).await;
             }
-            _ = clock.tick(), if !stopping => if let Err(error) = tenure.owner.resume_unattended().await {
-                tracing::warn!(error = format!("{error:#}"), "a stream could not be resumed");
-            },
+            _ = clock.tick(), if !stopping => drop(tokio::spawn(resume_unattended(tenure.owner.clone()))),
         }
+    }
+}
+
+async fn resume_unattended(owner: Arc<Owner>) {
+    if let Err(error) = owner.resume_unattended().await {
+        tracing::warn!(error = format!("{error:#}"), "a stream could not be resumed");
     }
 }
 

@@ -76,7 +76,10 @@ pub(super) async fn follow(
         }
         match (standing.state, standing.paused_by) {
             (StreamState::Running, _) => {}
-            (_, Some(PausedBy::Interruption)) if link.own.is_none() && signals.count == 0 => {
+            // Whoever stops a daemon means the spending to stop.
+            (_, Some(PausedBy::Interruption))
+                if link.own.is_none() && !link.client.owner.daemon && signals.count == 0 =>
+            {
                 bar.suspend(|| print::tell("the hone that ran this stream has stopped, so this one takes it over"));
                 let IgnoredAny = link.post(&format!("streams/{stream}/resume"), &Steering::default()).await?;
                 continue;

@@ -57,6 +57,7 @@ pub(super) fn task(task: &TaskSummary, project: &Project) -> String {
             format!("kept the base. {}", learned.why)
         };
         rows.push(("harness", change));
+        rows.extend(learned.unused.iter().map(|path| ("beware", format!("the winning run never used {path}"))));
         rows.extend(
             Some(("lesson", text::headline(&learned.lesson.lesson, 300))).filter(|(_, lesson)| !lesson.is_empty()),
         );
@@ -68,7 +69,7 @@ pub(super) fn task(task: &TaskSummary, project: &Project) -> String {
     }
     rows.extend(task.fallbacks.iter().map(|(unit, why)| ("fallback", format!("{unit}: {}", text::headline(why, 200)))));
     rows.extend(
-        task.flagged.iter().map(|unit| ("flagged", format!("{unit} showed a grader's verdict, which was masked"))),
+        task.flagged.iter().map(|unit| ("flagged", format!("{unit} showed what looks like a grader's verdict, so that part was withheld from sessions; `verdicts` in hone.yaml sets what counts"))),
     );
     format!("{}: {}\n{}", task.id, task.state, fields(rows))
 }

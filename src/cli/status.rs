@@ -49,6 +49,7 @@ fn text(status: &ops::Status) -> String {
     {
         text += &format!("\n{}\n  next: {}\n", problem.story(), problem.hint);
     }
+    text.extend(status.settings_error.iter().map(|error| format!("\nwarning: {error}\n")));
     let cap = status.max_usd_per_day.map(|cap| format!(", of a daily cap of {cap}")).unwrap_or_default();
     let owner = if status.owned { "hone is running." } else { "No daemon is running." };
     format!("{text}\nToday (UTC): {}{cap}. {owner}", print::spending(&status.today))

@@ -34,6 +34,8 @@ pub(crate) struct Contrast {
     pub against: String,
     pub references: usize,
     pub observations: Vec<Observation>,
+    /// The skills, subagents and hooks that were edited, and then not used.
+    pub unused: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -65,11 +67,12 @@ impl Contrast {
         };
         let closest = references.iter().min_by_key(distance).context("a contrast needs a reference")?;
         let others: Vec<&Side> = references.iter().filter(|other| other.label != closest.label).collect();
-        let mut observations = observe::Observer { store, probe, closest, others, edited }.all()?;
+        let observer = observe::Observer { store, probe, closest, others, edited };
+        let (mut observations, unused) = (observer.all()?, observer.unused());
         for (observation, number) in observations.iter_mut().zip(1..) {
             observation.id = format!("{}.{number}", probe.label);
         }
-        Ok(Self { against: closest.label.clone(), references: references.len(), observations })
+        Ok(Self { against: closest.label.clone(), references: references.len(), observations, unused })
     }
 
     pub(crate) fn markdown(&self) -> String {

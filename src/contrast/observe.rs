@@ -51,11 +51,26 @@ impl Observer<'_> {
         Ok(capped(uses, "edited part").into_iter().chain(changes).chain(last).collect())
     }
 
+    /// Leaves scripts out, since a hook or another script may run one unseen.
+    pub(super) fn unused(&self) -> Vec<String> {
+        let on_demand = |part: &Part| !part.component.is_always_on() && part.component != Component::Script;
+        let unused = self
+            .edited
+            .iter()
+            .filter(|(part, present)| *present && on_demand(part) && self.times_used(part) == Some(0));
+        unused.map(|(part, _)| part.path.to_string()).collect()
+    }
+
+    fn times_used(&self, part: &Part) -> Option<u64> {
+        let trajectory = self.probe.trajectory.as_ref()?;
+        match part.component {
+            Component::Hooks => trajectory.hooks_fired,
+            _ => Some(trajectory.all_calls().into_iter().filter(|call| uses(call, part)).count() as u64),
+        }
+    }
+
     fn use_of(&self, part: &Part, present: bool) -> Observation {
-        let calls = self.probe.trajectory.as_ref().map(|trajectory| trajectory.all_calls());
-        let hooks_fired = self.probe.trajectory.as_ref().and_then(|trajectory| trajectory.hooks_fired);
-        let times = calls.map(|calls| calls.into_iter().filter(|call| uses(call, part)).count() as u64);
-        let verdict = match (part.component, if part.component == Component::Hooks { hooks_fired } else { times }) {
+        let verdict = match (part.component, self.times_used(part)) {
             _ if !present => "was removed".into(),
             (component, _) if component.is_always_on() => "is always in context".into(),
             (_, None) => "may or may not have been used: the executor does not say".into(),

@@ -12,7 +12,7 @@ use super::dispatch::{Dispatcher, Progress, Step, Ticket};
 use super::worker::{Setback, Worker};
 use super::{Order, Reply, Site, stopping};
 use crate::error::Problem;
-use crate::ledger::{BillScope, Caps, Pause, PausedBy, StreamId, StreamState, TaskId, TaskState};
+use crate::ledger::{BillScope, Pause, PausedBy, StreamId, StreamState, TaskId, TaskState};
 
 const ATTEMPTS: u32 = 3;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
@@ -170,7 +170,6 @@ impl Foreman {
             }
             Order::Retry { stream, only } => {
                 ledger.requeue(stream, only).await?;
-                ledger.resume(stream, Caps::default()).await?;
                 self.take(stream, 0).await
             }
             Order::Pause { stream, pause, now } => self.pause(stream, &pause, now).await,

@@ -13,7 +13,7 @@ use crate::error::{Outage, Problem};
 use crate::method::Recipe;
 use crate::model::Client;
 use crate::money::Price;
-use crate::project::Project;
+use crate::project::{self, Project};
 
 pub(crate) struct Machine {
     project: Project,
@@ -21,6 +21,8 @@ pub(crate) struct Machine {
     pub scratch: PathBuf,
     pub servers: Servers,
     live: Mutex<Arc<Live>>,
+    /// So that each mistake in the settings is logged once.
+    complaint: Mutex<Option<String>>,
 }
 
 /// `hone.yaml` as it was at one moment.
@@ -35,7 +37,13 @@ pub(crate) struct Live {
 impl Machine {
     pub(crate) fn new(project: &Project, scratch: &Path) -> Result<Self> {
         let live = Mutex::new(Arc::new(Live::load(project, None)?));
-        Ok(Self { project: project.clone(), scratch: scratch.into(), servers: Servers::new(project), live })
+        Ok(Self {
+            project: project.clone(),
+            scratch: scratch.into(),
+            servers: Servers::new(project),
+            live,
+            complaint: Mutex::default(),
+        })
     }
 
     /// Reads the settings again if they have changed.
@@ -49,13 +57,21 @@ impl Machine {
 
     /// While the file is not valid, as in the middle of an edit, running work keeps the last good settings.
     pub(crate) fn live(&self) -> Arc<Live> {
-        self.reload().unwrap_or_else(|_| self.live.lock().unwrap_or_else(PoisonError::into_inner).clone())
+        self.reload().unwrap_or_else(|error| {
+            let complaint = Problem::from(error).story();
+            if self.complaint.lock().unwrap_or_else(PoisonError::into_inner).replace(complaint.clone()).as_ref()
+                != Some(&complaint)
+            {
+                tracing::warn!("{complaint}; the last valid settings stay in force");
+            }
+            self.live.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        })
     }
 
     pub(crate) fn check_room(&self, live: &Live) -> Result<()> {
+        self.project.trim_ballast();
         for folder in [&self.project.state(), &self.scratch] {
-            let disk = rustix::fs::statvfs(folder).map_err(std::io::Error::from)?;
-            let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+            let free = project::free_bytes(folder)?;
             if free < live.settings.limits.min_free_bytes {
                 return Err(Outage::DiskFull { folder: folder.display().to_string(), free }.into());
             }

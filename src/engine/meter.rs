@@ -1,13 +1,14 @@
 //! Pays for one attempt's requests: money first, then a slot, then the durable hold.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use async_trait::async_trait;
 
 use super::Site;
 use super::machine::{Live, unpriced};
+use super::purse::Tab;
 use crate::ledger::{Payer, TaskId};
 use crate::model::{Charge, Hold, Meter};
 use crate::money::{Cost, Price, Usage};
@@ -16,7 +17,7 @@ pub(crate) struct Till<'a> {
     site: &'a Site,
     live: &'a Live,
     payer: Payer,
-    task: TaskId,
+    tab: Arc<Tab>,
     prices: HashMap<String, Option<Price>>,
     /// The worst case of each request that is not settled yet, and the day that it counts on.
     open: Mutex<HashMap<i64, (Cost, i64)>>,
@@ -30,7 +31,7 @@ impl<'a> Till<'a> {
         task: TaskId,
         prices: HashMap<String, Option<Price>>,
     ) -> Self {
-        Self { site, live, payer, task, prices, open: Mutex::default() }
+        Self { site, live, payer, tab: site.purse.tab(payer.stream, task), prices, open: Mutex::default() }
     }
 
     fn price(&self, model: &str) -> Option<Price> {
@@ -49,7 +50,7 @@ impl Meter for Till<'_> {
         machine.check_room(self.live)?;
         machine.servers.ensure(model, self.live).await?;
         let cost = Cost { usd: usd.unwrap_or_default(), tokens: worst.tokens() };
-        let mut reservation = purse.reserve(self.payer.stream, self.task, cost).await?;
+        let mut reservation = self.tab.reserve(cost).await?;
         let slot = self.live.slot(model).await?;
         reservation.committed = true;
         let id = ledger.hold(self.payer, model, reservation.day, usd, cost.tokens).await?;
@@ -61,18 +62,18 @@ impl Meter for Till<'_> {
         let Some((worst, day)) = self.open.lock().unwrap_or_else(PoisonError::into_inner).remove(&hold.id) else {
             return Ok(());
         };
+        self.site.project.trim_ballast();
         let usage = match charge {
-            Charge::Unknown => return self.site.ledger.leave_uncertain(hold.id).await,
+            Charge::Unknown => {
+                self.site.machine.servers.doubt(&hold.model, self.live).await;
+                return self.site.ledger.leave_uncertain(hold.id).await;
+            }
             Charge::Nothing => Usage::default(),
             Charge::Used(usage) => usage,
         };
         let usd = self.price(&hold.model).map(|price| price.of(usage));
         self.site.ledger.settle(hold.id, usd, usage).await?;
-        self.site.purse.correct(
-            self.payer.stream,
-            day,
-            Cost { usd: usd.unwrap_or_default(), tokens: usage.tokens() } - worst,
-        );
+        self.tab.correct(day, Cost { usd: usd.unwrap_or_default(), tokens: usage.tokens() } - worst);
         Ok(())
     }
 }

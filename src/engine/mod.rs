@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::sync::{Mutex, RwLock, mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use self::foreman::Foreman;
@@ -22,7 +22,7 @@ use self::machine::Machine;
 pub(crate) use self::machine::{Live, unpriced};
 pub(crate) use self::meter::Till;
 use self::purse::Purse;
-pub(crate) use self::purse::today;
+pub(crate) use self::purse::{SECONDS_IN_A_DAY, today};
 use crate::error::{Exit, Problem};
 use crate::ledger::{BillScope, Caps, Ledger, NewStream, NewTask, Pause, StreamId, TaskId, UnitRow};
 use crate::library::Library;
@@ -38,8 +38,6 @@ pub(crate) struct Site {
     pub library: Arc<Library>,
     pub machine: Machine,
     purse: Purse,
-    /// Held for writing only by `gc`, since work in flight has content that the ledger does not name yet.
-    pub store_in_use: RwLock<()>,
     pub library_turn: Mutex<()>,
 }
 
@@ -93,16 +91,8 @@ impl Engine {
         let purse = Purse::new(day, ledger.bill(BillScope::Day(day)).await?.at_most().usd);
         purse.set_daily_cap(machine.live().settings.max_usd_per_day);
         let store = Store::at(project.store());
-        let site = Site {
-            project: project.clone(),
-            ledger,
-            store,
-            library,
-            machine,
-            purse,
-            store_in_use: RwLock::default(),
-            library_turn: Mutex::default(),
-        };
+        let site =
+            Site { project: project.clone(), ledger, store, library, machine, purse, library_turn: Mutex::default() };
         let (site, (orders, inbox)) = (Arc::new(site), mpsc::unbounded_channel());
         Ok((Self { site: site.clone(), orders }, tokio::spawn(Foreman::new(site).run(inbox))))
     }

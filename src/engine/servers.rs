@@ -1,4 +1,4 @@
-//! Starts a model's server on first need, restarts it when it has died, and stops it on exit.
+//! Starts a model's server on first need, restarts it when it has died or hangs, and stops it on exit.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,6 +27,8 @@ pub(crate) struct Servers {
 struct Post {
     server: Option<Server>,
     ready: bool,
+    /// A request to it has failed since it was last seen healthy.
+    doubted: bool,
     failure: Option<(Instant, String)>,
 }
 
@@ -52,6 +54,15 @@ impl Servers {
         post.failure.clone().map_or(Ok(()), |(_, detail)| Err(Outage::NotServed { model: alias.into(), detail }.into()))
     }
 
+    pub(crate) async fn doubt(&self, alias: &str, live: &Live) {
+        let Ok((settings, _)) = live.model(alias) else { return };
+        let post = self.posts.lock().await.get(&settings.serve).cloned();
+        // One that is locked is being looked at already.
+        if let Some(mut post) = post.as_ref().and_then(|post| post.try_lock().ok()) {
+            post.doubted = true;
+        }
+    }
+
     pub(crate) async fn stop(&self) {
         for post in std::mem::take(&mut *self.posts.lock().await).into_values() {
             if let Some(server) = post.lock().await.server.take() {
@@ -62,6 +73,10 @@ impl Servers {
 
     async fn bring_up(&self, post: &mut Post, alias: &str, settings: &ModelSettings, client: &Client) -> Result<()> {
         let log = self.project.state().join(format!("servers/{}.log", text::slug(alias)));
+        let hangs = std::mem::take(&mut post.doubted) && post.ready && !client.is_ready().await;
+        if let Some(server) = post.server.take_if(|_| hangs) {
+            server.stop().await;
+        }
         if !post.server.as_mut().is_some_and(Server::is_running) {
             // The user may have started it by hand.
             if client.is_ready().await {

@@ -85,7 +85,6 @@ impl Worker {
         Ticket { task, step, .. }: Ticket,
         cut: oneshot::Receiver<()>,
     ) -> Result<Progress, Setback> {
-        let _in_use = self.site.store_in_use.read().await;
         let result = async {
             let task = self.site.ledger.task(task).await?;
             Ok(match step {
@@ -162,6 +161,7 @@ impl Worker {
             _ = cut => Err(Setback::Cut),
             outcome = Box::pin(job.perform(host)) => outcome.map_err(|error| Setback::of(error, Step::Run(unit))),
         };
+        self.site.project.trim_ballast();
         let note = |kind, text| Note { unit: Some(unit.to_string()), ..task.note(kind, text) };
         match result {
             Ok(outcome) => {
@@ -172,8 +172,11 @@ impl Worker {
                 };
                 ledger.record(attempt, recorded, note(EventKind::Unit, outcome.summary(store)?)).await.map(Ok)
             }
-            Err(setback) => {
+            Err(mut setback) => {
                 let (ending, cause) = setback.ending();
+                if let Setback::Pause(Pause { by: PausedBy::Outage, cause, .. }) = &mut setback {
+                    *cause += &format!(" (in {}/{unit})", task.address());
+                }
                 let note = note(EventKind::Attempt, format!("{ending}: {cause}"));
                 ledger.give_up_attempt(attempt, ending, cause, note).await.map(|()| Err(setback))
             }

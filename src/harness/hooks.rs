@@ -90,6 +90,16 @@ fn parse_group(event: &str, group: Value) -> Result<Vec<Hook>> {
     let pattern = group.matcher.filter(|pattern| !matches!(pattern.as_str(), "" | "*"));
     let matcher = pattern.map(|pattern| Regex::new(&format!("^(?:{pattern})$"))).transpose();
     let matcher = matcher.ok().context("`matcher` is not a regular expression")?;
+    if let (Event::PreToolUse | Event::PostToolUse, Some(matcher)) = (event, &matcher) {
+        // Other names are let through, since they may be another agent's tools.
+        let meant =
+            ["Bash", "Task"].into_iter().find(|tool| !matcher.is_match(tool) && matcher.is_match(&tool.to_lowercase()));
+        ensure!(
+            meant.is_none() || matcher.is_match("any tool"),
+            "`matcher` must write the tool as {}",
+            meant.unwrap_or_default()
+        );
+    }
     let hook = |handler: Handler| {
         ensure!(handler.r#type == "command", "a hook's `type` must be \"command\"");
         ensure!(!handler.command.trim().is_empty(), "a hook's `command` is empty");

@@ -27,6 +27,7 @@ pub(crate) use self::tasks::{NewTask, Place, TaskCounts, TaskRow, TaskState};
 pub(crate) use self::units::{Attempt, AttemptEnding, Recorded, Tally, UnitRow};
 use self::writer::{Statement, Writer};
 use crate::error::Problem;
+use crate::project;
 
 pub(crate) type StreamId = i64;
 pub(crate) type TaskId = i64;
@@ -66,8 +67,12 @@ impl Ledger {
             .fetch_one(&readers)
             .await
             .map_err(|error| {
-                Problem::new(format!("{} cannot be read as a ledger", path.display()), "restore it from a backup")
-                    .because(error)
+                let hint = if project::is_full(path) {
+                    "its disk is full, and SQLite needs a little room even to read; free some"
+                } else {
+                    "check that you may write to its folder; if the file is damaged, restore it from a backup"
+                };
+                Problem::new(format!("{} cannot be read", path.display()), hint).because(error)
             })?;
         let newest = MIGRATOR.iter().map(|migration| migration.version).max().unwrap_or_default();
         if format > newest {

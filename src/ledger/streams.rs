@@ -84,6 +84,7 @@ pub(crate) struct Stream {
     pub caps: Caps,
     pub state: StreamState,
     pub paused_by: Option<PausedBy>,
+    pub paused_at: Option<i64>,
     pub cause: Option<String>,
     pub hint: Option<String>,
     /// Whether `gc` has freed its work.
@@ -158,7 +159,7 @@ impl Ledger {
     /// The first reason stands, except against the user's own, which nothing may lift by itself.
     pub(crate) async fn pause(&self, id: StreamId, pause: &Pause) -> Result<()> {
         let update = query(
-            "UPDATE streams SET paused_by = ?1, cause = ?2, hint = ?3
+            "UPDATE streams SET paused_by = ?1, paused_at = unixepoch(), cause = ?2, hint = ?3
              WHERE id = ?4 AND state IN ('running', 'paused') AND (paused_by IS NULL OR ?1 = 'user')",
         );
         let update = update.bind(pause.by).bind(pause.cause.clone()).bind(pause.hint.clone()).bind(id);

@@ -220,6 +220,12 @@ impl Ledger {
              WHERE stream = ?1 AND id = coalesce(?2, id) AND state IN ('failed', 'cancelled')",
         );
         let reopen = query("UPDATE streams SET state = 'running', ended_at = NULL WHERE id = ? AND state <> 'paused'");
-        self.write([tasks.bind(stream).bind(only), reopen.bind(stream)]).await.map(drop)
+        self.write([
+            tasks.bind(stream).bind(only),
+            Note::on_stream(stream, EventKind::Stream, "retrying").if_changed(),
+            reopen.bind(stream),
+        ])
+        .await
+        .map(drop)
     }
 }

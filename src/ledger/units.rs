@@ -111,6 +111,12 @@ impl Ledger {
         Ok(select.bind(stream).fetch_all(&self.readers).await?)
     }
 
+    pub(crate) async fn oldest_attempt_in_flight(&self) -> Result<Option<i64>> {
+        Ok(sqlx::query_scalar("SELECT min(started_at) FROM attempts WHERE ending IS NULL")
+            .fetch_one(&self.readers)
+            .await?)
+    }
+
     pub(crate) async fn begin_attempt(&self, unit: i64) -> Result<i64> {
         self.write([query("INSERT INTO attempts (unit) VALUES (?)").bind(unit)]).await
     }

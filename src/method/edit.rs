@@ -37,7 +37,7 @@ struct Change {
     /// Empty where `new` is the whole file.
     #[serde(default)]
     old: String,
-    /// `None` removes the file.
+    /// `None` removes `old` or, where that is empty, the file.
     new: Option<String>,
 }
 
@@ -46,6 +46,8 @@ struct Editor<'a> {
     /// A draft, so that a tree which is refused is never stored.
     store: &'a Store,
     start: Tree,
+    /// `start`, or the candidate that a composer has put under its own changes.
+    footing: Tree,
     tree: Tree,
     applied: Vec<Change>,
     candidates: Vec<Unit>,
@@ -62,6 +64,7 @@ impl Work<'_> {
             work: self,
             store: &self.host.store.draft(scratch.work()),
             start: self.host.store.get(start)?,
+            footing: self.host.store.get(start)?,
             tree: self.host.store.get(start)?,
             applied: Vec::new(),
             candidates: if unit.role() == Role::Compose { self.recipe.plan.needs(unit) } else { Vec::new() },
@@ -123,6 +126,7 @@ impl Editor<'_> {
             problems
                 .extend(self.apply(change)?.err().map(|why| format!("{}: {why}", text::headline(&change.path, 100))));
         }
+        self.make_new_scripts_executable()?;
         problems.extend(reply.decisions.iter().flat_map(|decision| self.miscitations(decision)));
 
         let validator = Validator {
@@ -144,16 +148,26 @@ impl Editor<'_> {
         Ok(if problems.is_empty() { Ok(reply) } else { Err(problems.join("\n")) })
     }
 
-    /// Puts a candidate under the changes made so far.
+    /// Puts a candidate under the editor's own changes, in the place of any that an earlier reply named.
     fn start_from(&mut self, name: Option<&str>) -> Result<Option<String>> {
-        let Some(name) = name.filter(|name| *name != CURRENT) else { return Ok(None) };
-        let Some(&candidate) = self.candidates.iter().find(|candidate| candidate.label() == name) else {
-            return Ok(Some(format!("start_from: there is no candidate `{}`", text::headline(name, 40))));
+        let Some(name) = name else { return Ok(None) };
+        let footing = match self.candidates.iter().find(|candidate| candidate.label() == name) {
+            Some(&candidate) => self.store.get(self.work.job.history.rollout(candidate)?.harness)?,
+            None if name == CURRENT => self.start.clone(),
+            None => return Ok(Some(format!("start_from: there is no candidate `{}`", text::headline(name, 40)))),
         };
-        let mut tree = self.store.get(self.work.job.history.rollout(candidate)?.harness)?;
-        tree.replay(&self.start, &self.tree);
-        self.tree = tree;
+        let mut tree = footing.clone();
+        tree.replay(&self.footing, &self.tree);
+        (self.footing, self.tree) = (footing, tree);
         Ok(None)
+    }
+
+    /// No file tool sets a mode, so a new script is known by its first line.
+    fn make_new_scripts_executable(&mut self) -> Result<()> {
+        for (_, blob) in self.tree.iter_mut().filter(|(path, _)| !self.footing.contains_key(*path)) {
+            blob.executable |= self.store.bytes(blob.hash)?.starts_with(b"#!");
+        }
+        Ok(())
     }
 
     fn apply(&mut self, change: &Change) -> Result<Checked<()>> {
@@ -163,7 +177,8 @@ impl Editor<'_> {
             Err(error) => return Ok(Err(format!("{error}"))),
         };
         let before = self.tree.get(&path).copied();
-        let text = match (&change.new, before) {
+        let new = change.new.clone().or((!change.old.is_empty()).then(String::new));
+        let text = match (&new, before) {
             (None, _) => Ok(None),
             (Some(_), None) if self.tree.obstacle(&path).is_some() => Err("a file or folder is in its way".into()),
             (Some(new), _) if change.old.is_empty() => Ok(Some(new.clone())),
@@ -177,7 +192,7 @@ impl Editor<'_> {
             Err(why) => return Ok(Err(why)),
             Ok(None) => drop(self.tree.remove(&path)),
             Ok(Some(text)) => {
-                let executable = before.map_or(text.starts_with("#!"), |blob| blob.executable);
+                let executable = before.is_some_and(|blob| blob.executable);
                 self.tree.insert(path, Blob { executable, ..self.store.put_bytes(text.as_bytes())? });
             }
         }

@@ -148,12 +148,15 @@ impl<'a> Evidence<'a> {
     }
 
     fn show_folder(&mut self, kind: Kind, label: &str, folder: &str, tree: &Tree, most: usize) -> Result<()> {
+        // Otherwise a folder such as `.git` would fill the room before the first source file.
+        let mut files = Vec::from_iter(tree.iter());
+        files.sort_by_key(|(path, _)| path.split('/').any(|name| name.starts_with('.')));
         if tree.len() > FILES_SHOWN {
-            let names = tree.iter().take(FILES_NAMED).map(|(path, blob)| format!("{path} ({} bytes)\n", blob.size));
+            let names = files.iter().take(FILES_NAMED).map(|(path, blob)| format!("{path} ({} bytes)\n", blob.size));
             let listing = format!("{}:\n{}", text::count(tree.len(), "file"), names.collect::<String>());
             self.show(Kind::Listing, label, folder, "", self.store.put_bytes(listing.as_bytes())?);
         }
-        tree.iter().take(most).for_each(|(name, blob)| self.show(kind, label, folder, name, *blob));
+        files.into_iter().take(most).for_each(|(name, blob)| self.show(kind, label, folder, name, *blob));
         Ok(())
     }
 

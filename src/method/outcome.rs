@@ -77,6 +77,13 @@ pub(crate) struct Rollout {
     pub contrast: Option<Contrast>,
 }
 
+impl Rollout {
+    /// The edited parts of its harness that it is known not to have used.
+    pub(crate) fn unused(&self) -> &[String] {
+        self.contrast.as_ref().map_or(&[], |contrast| &contrast.unused)
+    }
+}
+
 /// The final message, and the files that were created or changed.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Deliverable {
@@ -87,7 +94,11 @@ pub(crate) struct Deliverable {
 impl Deliverable {
     /// Two deliverables are one if they have the same files or, with none, the same message.
     pub(crate) fn identity(self) -> Result<Hash> {
-        Ok(if self.files.hash == Hash::of_value(&Tree::default())? { self.message.hash } else { self.files.hash })
+        Ok(if self.has_files()? { self.files.hash } else { self.message.hash })
+    }
+
+    pub(crate) fn has_files(self) -> Result<bool> {
+        Ok(self.files.hash != Hash::of_value(&Tree::default())?)
     }
 
     pub(crate) fn message(self, store: &Store) -> Result<String> {

@@ -1,6 +1,7 @@
 //! Runs one harness on the task: a reference, a probe or a final.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
@@ -18,6 +19,8 @@ use crate::trajectory::Trajectory;
 use crate::tripwire::MASK;
 use crate::unit::{HARNESS_FOLDER, Role, Unit};
 
+/// Folders that tools rewrite as they run. They would make equal work differ.
+const TOOL_STATE: [&str; 5] = [".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
 const CHECK_TIMEOUT: Timeout = Timeout::minutes(10);
 
 impl Work<'_> {
@@ -88,9 +91,16 @@ impl Work<'_> {
 
     /// A removed input cannot be delivered as a file, so the message names it.
     fn deliverable(&self, message: &str, left: &Tree) -> (String, Tree) {
-        let changed = left.iter().filter(|(path, blob)| self.task_files.get(*path) != Some(blob));
-        let removed: Vec<&str> =
-            self.task_files.keys().filter(|path| !left.contains_key(*path)).map(|path| &**path).collect();
+        let is_asked_for =
+            |path: &str| self.job.task.outputs.iter().any(|output| Path::new(path).starts_with(&**output));
+        let counts = |path: &str| is_asked_for(path) || !path.split('/').any(|name| TOOL_STATE.contains(&name));
+        let changed = left.iter().filter(|(path, blob)| self.task_files.get(*path) != Some(blob) && counts(path));
+        let removed: Vec<&str> = self
+            .task_files
+            .keys()
+            .filter(|path| !left.contains_key(*path) && counts(path))
+            .map(|path| &**path)
+            .collect();
         let note = if removed.is_empty() {
             String::new()
         } else {

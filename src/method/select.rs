@@ -45,7 +45,7 @@ impl Work<'_> {
         let (pool, dropped): (Vec<_>, Vec<_>) =
             pool.into_iter().partition(|(_, rollout)| !(guarded && any_passes) || rollout.shortfalls.is_empty());
 
-        let entrants = entrants(&pool, self.seed())?;
+        let entrants = entrants(&pool, self.seed(), self.job.task.outputs.is_empty())?;
         let forwards: Vec<&Entrant> = entrants.iter().collect();
         let orders = [forwards.clone(), forwards.into_iter().rev().collect()];
         let (mut questions, mut fallback) = (Vec::new(), None);
@@ -68,36 +68,44 @@ impl Work<'_> {
         let tied = answers
             .filter(|answers| !answers.is_empty())
             .unwrap_or_else(|| entrants.iter().map(|e| &e.makers).collect());
-        let first = *tied.into_iter().flatten().min().context("the pool is empty")?;
-        let (winner, adopted, why) = self.adopt(first, &dropped)?;
+        let (winner, adopted, why) = self.adopt(tied.into_iter().min().context("the pool is empty")?, &dropped)?;
         let dropped = dropped.iter().map(|(unit, _)| *unit).collect();
         Ok(Choice { winner, adopted, why: format!("{how}. {why}"), dropped, questions, fallback })
     }
 
     /// A harness is adopted only if more finals than references made the winning deliverable.
-    fn adopt(&self, chosen: Unit, dropped: &[(Unit, &Rollout)]) -> Result<(Unit, bool, String)> {
-        let history = &self.job.history;
-        let identity = history.rollout(chosen)?.deliverable.identity()?;
-        let (mut references, mut finals) = (0, Vec::new());
+    fn adopt(&self, makers: &[Unit], dropped: &[(Unit, &Rollout)]) -> Result<(Unit, bool, String)> {
+        let (history, first) = (&self.job.history, *makers.first().context("nobody made the deliverable")?);
+        let deliverable = history.rollout(first)?.deliverable;
+        let (mut references, mut finals) = (0, 0);
         for (unit, rollout) in history.rollouts() {
-            let made_it =
-                rollout.deliverable.identity()? == identity && !dropped.iter().any(|(other, _)| *other == unit);
-            match unit {
-                Unit::Reference(_) if made_it => references += 1,
-                Unit::Final(_) if made_it => finals.push((unit, rollout.harness)),
-                _ => {}
+            if rollout.deliverable.identity()? == deliverable.identity()?
+                && !dropped.iter().any(|(other, _)| *other == unit)
+            {
+                references += usize::from(matches!(unit, Unit::Reference(_)));
+                finals += usize::from(matches!(unit, Unit::Final(_)));
             }
         }
-        let tally = format!("It was made by {} and {}", count(finals.len(), "final"), count(references, "reference"));
-        Ok(match finals.first().filter(|_| finals.len() > references) {
-            _ if self.recipe.plan.goal == Goal::Solve => {
-                (chosen, false, format!("It was made by {}.", count(references, "rollout")))
+        if self.recipe.plan.goal == Goal::Solve {
+            return Ok((first, false, format!("It was made by {}.", count(makers.len(), "rollout"))));
+        }
+        let made = if deliverable.has_files()? { "Its files were" } else { "It was" };
+        let tally = format!("{made} made by {} and {}", count(finals, "final"), count(references, "reference"));
+        let Some(&winner) = makers.iter().find(|unit| matches!(unit, Unit::Final(_))).filter(|_| finals > references)
+        else {
+            return Ok((first, false, format!("{tally}, so the base is kept.")));
+        };
+        Ok(match history.rollout(winner)? {
+            Rollout { harness, .. } if *harness == self.domain.harness => {
+                (winner, false, format!("{tally}, but {winner} is the base unchanged, so the base is kept."))
             }
-            Some(&(unit, harness)) if harness == self.domain.harness => {
-                (unit, false, format!("{tally}, but {unit} is the base unchanged, so the base is kept."))
+            _ if deliverable.message.size == 0 && !deliverable.has_files()? => {
+                (winner, false, format!("{tally}, but it is empty, so the base is kept."))
             }
-            Some(&(unit, _)) => (unit, true, format!("{tally}, so the harness of {unit} is adopted.")),
-            None => (chosen, false, format!("{tally}, so the base is kept.")),
+            rollout => {
+                let unused = rollout.unused().iter().map(|path| format!(" Its run never used {path}."));
+                (winner, true, format!("{tally}, so the harness of {winner} is adopted.{}", unused.collect::<String>()))
+            }
         })
     }
 
@@ -133,10 +141,13 @@ impl Work<'_> {
 }
 
 /// Ordering by a seeded hash of the content is a canonical sort and a shuffle in one.
-fn entrants(pool: &[(Unit, &Rollout)], seed: u32) -> Result<Vec<Entrant>> {
+///
+/// A task that names no outputs may be a question, whose answer is the message whatever files lie beside it.
+fn entrants(pool: &[(Unit, &Rollout)], seed: u32, message_counts: bool) -> Result<Vec<Entrant>> {
     let mut entrants: BTreeMap<String, Entrant> = BTreeMap::new();
     for &(unit, rollout) in pool {
-        let place = Hash::of_value(&(seed, rollout.deliverable.identity()?))?.to_string();
+        let message = message_counts.then_some(rollout.deliverable.message.hash);
+        let place = Hash::of_value(&(seed, rollout.deliverable.identity()?, message))?.to_string();
         let entrant = entrants.entry(place).or_insert(Entrant { shown: rollout.shown, makers: Vec::new() });
         entrant.makers.push(unit);
         entrant.shown = std::cmp::min_by_key(entrant.shown, rollout.shown, |shown| shown.message.hash.to_string());

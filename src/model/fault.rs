@@ -25,6 +25,8 @@ pub(super) enum Kind {
     KeyRefused,
     Overflow,
     Garbled,
+    /// The provider will not answer this prompt, whatever the state of its server.
+    Filtered,
     /// Sending the same request again cannot help.
     Rejected,
     Unavailable,
@@ -49,6 +51,11 @@ static GARBLED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i){wordings}")).expect("a valid pattern")
 });
 
+static FILTERED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("(?i)content[ _](filter|policy|management)|usage policy|invalid_prompt|moderation")
+        .expect("a valid pattern")
+});
+
 impl Fault {
     pub(super) fn unavailable(detail: String, charge: Charge) -> Self {
         Self { kind: Kind::Unavailable, charge, retry_after: None, detail }
@@ -58,6 +65,7 @@ impl Fault {
 impl From<&Refusal> for Fault {
     fn from(refusal: &Refusal) -> Self {
         let kind = match refusal.status.as_u16() {
+            400 | 403 | 422 if FILTERED.is_match(&refusal.body) => Kind::Filtered,
             401 | 403 => Kind::KeyRefused,
             429 if refusal.body.contains("insufficient_quota") => Kind::Rejected,
             408 | 409 | 429 => Kind::Unavailable,

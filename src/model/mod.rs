@@ -3,6 +3,7 @@
 //! Invariant: one hold, one request. Nothing below this module retries or follows a redirect.
 #![expect(clippy::disallowed_methods, reason = "this is where model requests are made")]
 
+mod back_off;
 mod chat;
 mod fault;
 mod meter;
@@ -16,6 +17,7 @@ use async_openai::middleware::HttpRequestFactory;
 use reqwest::header::{HeaderValue, RETRY_AFTER};
 use serde_json::Value;
 
+use self::back_off::{BackOff, TRIES};
 pub(crate) use self::chat::{Call, Chat, Completion, Reply};
 use self::fault::{Fault, Kind, Refusal};
 pub(crate) use self::meter::{Charge, Hold, Meter};
@@ -24,9 +26,6 @@ use crate::error::{Outage, Problem};
 use crate::money::Usage;
 use crate::text;
 
-const TRIES: u32 = 6;
-const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Room in a hold for the tokens that a chat template adds.
 const TEMPLATE_TOKENS: u32 = 1024;
@@ -36,6 +35,7 @@ pub(crate) struct Client {
     settings: ModelSettings,
     key: String,
     http: reqwest::Client,
+    back_off: BackOff,
     api: async_openai::Client<OpenAIConfig>,
 }
 
@@ -62,7 +62,7 @@ impl Client {
             .with_org_id("")
             .with_project_id("");
         let api = async_openai::Client::build(http.clone(), config).with_http_service(service);
-        Ok(Self { alias: alias.into(), settings: settings.clone(), key, http, api })
+        Ok(Self { alias: alias.into(), settings: settings.clone(), key, http, back_off: BackOff::default(), api })
     }
 
     /// Finds an absent server or a refused key, at no cost. A server need not list its models.
@@ -103,17 +103,29 @@ impl Client {
             meter.settle(hold, charge).await?;
             tries += 1;
             let fault = match result {
-                Ok(reply) => return Ok(self.check_read_whole(chat, &reply).map(|()| Completion::Reply(reply))?),
+                Ok(reply) => {
+                    self.back_off.succeeded();
+                    self.check_read_whole(chat, &reply)?;
+                    return Ok(Completion::Reply(reply));
+                }
                 Err(fault) => fault,
             };
             match fault.kind {
                 Kind::Overflow => return Ok(Completion::Overflow),
                 Kind::Garbled => return Ok(Completion::Garbled),
-                Kind::Unreachable | Kind::Unavailable if tries < TRIES => {}
+                // No outage, since the other tasks can go on.
+                Kind::Filtered => anyhow::bail!("{}", self.outage(&fault)),
+                Kind::Unreachable | Kind::Unavailable if tries < TRIES => {
+                    tracing::warn!(
+                        model = self.alias,
+                        tries,
+                        "a request failed, and will be tried again: {}",
+                        self.detail(&fault)
+                    );
+                }
                 _ => return Err(self.outage(&fault).into()),
             }
-            let back_off = (FIRST_BACK_OFF * (1 << (tries - 1))).mul_f64(0.75 + fastrand::f64() / 2.0);
-            tokio::time::sleep(fault.retry_after.map_or(back_off, |asked| asked.min(LONGEST_RETRY_AFTER))).await;
+            anyhow::ensure!(self.back_off.wait(&fault, tries).await, self.outage(&fault));
         }
     }
 
@@ -137,15 +149,19 @@ impl Client {
         }
     }
 
-    fn outage(&self, fault: &Fault) -> Outage {
-        // Servers quote a refused key back, and this text is stored.
+    /// Servers quote a refused key back, and this text is stored.
+    fn detail(&self, fault: &Fault) -> String {
         let detail = if self.key.is_empty() { fault.detail.clone() } else { fault.detail.replace(&self.key, "[key]") };
-        let (model, detail) = (self.alias.clone(), text::headline(&detail, 400));
+        text::headline(&detail, 400)
+    }
+
+    fn outage(&self, fault: &Fault) -> Outage {
+        let (model, detail) = (self.alias.clone(), self.detail(fault));
         match fault.kind {
             Kind::Unreachable => Outage::Unreachable { model, url: self.settings.url.clone(), detail },
             Kind::KeyRefused => Outage::KeyRefused { model, key_env: self.settings.key_env.clone(), detail },
             Kind::Unavailable => Outage::Unavailable { model, detail },
-            Kind::Rejected | Kind::Overflow | Kind::Garbled => Outage::Rejected { model, detail },
+            Kind::Rejected | Kind::Overflow | Kind::Garbled | Kind::Filtered => Outage::Rejected { model, detail },
         }
     }
 }

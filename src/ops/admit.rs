@@ -95,7 +95,6 @@ impl Owner {
         let live = site.machine.reload()?;
         let (intake, source) = block_in_place(|| submission.intake(&site.project.root, &live.settings))?;
         let _turn = self.admitting.lock().await;
-        let _in_use = site.store_in_use.read().await;
         site.machine.check_room(&live)?;
         let mut earlier = submission.to;
         if let (None, Some(key)) = (earlier, &submission.key) {
@@ -189,7 +188,19 @@ impl Owner {
             }
             tasks.push(task);
         }
-        let admission = Admission { stream: id, added: tasks.len(), repeated, notices: intake.notices };
+        let mut admission = Admission { stream: id, added: tasks.len(), repeated, notices: intake.notices };
+        let Submission { k, mode, seed, max_usd, .. } = *submission;
+        let agrees = k.is_none_or(|k| k == recipe.plan.k)
+            && mode.is_none_or(|mode| mode == recipe.plan.mode)
+            && seed.is_none_or(|seed| seed == recipe.seed)
+            && max_usd.is_none_or(|cap| Some(cap) == stream.caps.max_usd)
+            && submission.caps().max_tokens.is_none_or(|cap| Some(cap) == stream.caps.max_tokens);
+        admission
+            .notices
+            .extend((!agrees).then(|| format!("this key belongs to stream {id}, which keeps its own plan and caps")));
+        admission
+            .notices
+            .extend(stream.paused_by.map(|_| format!("stream {id} is paused; `hone resume {id}` carries it on")));
         if tasks.is_empty() {
             return Ok(admission);
         }

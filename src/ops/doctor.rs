@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Owner;
-use super::prepare::check_recipe;
+use super::preflight::check_recipe;
 use crate::config::{Model, Settings};
 use crate::engine::{Live, Till};
 use crate::error::Problem;
@@ -102,7 +102,7 @@ impl Owner {
                 }
             }
         }
-        let _in_use = self.engine.site.store_in_use.read().await;
+        let _no_gc = self.admitting.lock().await;
         let (records, damage) = (&self.records, (Verdict::Failed, Some("restore it from a backup")));
         checkup.findings(
             "ledger",

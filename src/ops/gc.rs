@@ -2,13 +2,18 @@
 //!
 //! Invariant: the ledger, the library, what was delivered and every report stay as they were.
 
+use std::time::{Duration, SystemTime};
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::Owner;
 use crate::error::Problem;
-use crate::ledger::{Stream, StreamId};
+use crate::ledger::{Stream, StreamId, StreamState};
+
+/// A task that is being opened has content in the store, but no attempt yet.
+const LONGEST_OPENING: Duration = Duration::from_secs(600);
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,11 +32,14 @@ pub(crate) struct Collection {
 }
 
 impl Owner {
-    /// Waits for the units in flight, and starts no other meanwhile.
     pub(crate) async fn collect(&self, &Sweep { older_than_seconds, dry_run }: &Sweep) -> Result<Collection> {
         let _turn = self.admitting.lock().await;
-        let _alone = self.engine.site.store_in_use.write().await;
         let (all, now) = (self.records.ledger.streams().await?, std::time::UNIX_EPOCH.elapsed()?.as_secs());
+        let mut in_use_since = SystemTime::now();
+        if all.iter().any(|stream| stream.state == StreamState::Running) {
+            let oldest = self.records.ledger.oldest_attempt_in_flight().await?.map_or(now, i64::unsigned_abs);
+            in_use_since = std::time::UNIX_EPOCH + Duration::from_secs(oldest) - LONGEST_OPENING;
+        }
         let is_old = |stream: &Stream| {
             stream.ended_at.is_some_and(|ended| now.saturating_sub(ended.unsigned_abs()) >= older_than_seconds)
         };
@@ -56,7 +64,7 @@ impl Owner {
         for &stream in streams.iter().filter(|_| !dry_run) {
             self.records.ledger.mark_collected(stream).await?;
         }
-        let (files, bytes) = block_in_place(|| self.records.store.sweep(&contents.hashes, dry_run))?;
+        let (files, bytes) = block_in_place(|| self.records.store.sweep(&contents.hashes, in_use_since, dry_run))?;
         Ok(Collection { streams, files, bytes, dry_run })
     }
 }

@@ -78,6 +78,10 @@ pub(crate) fn demo(folder: &Path, unconfined: bool) -> Result<Project> {
     Project::find(folder)
 }
 
+pub(super) fn is_stock(harness_path: &str, content: &[u8]) -> bool {
+    STOCK.get_file(Path::new("harness").join(harness_path)).is_some_and(|file| file.contents() == content)
+}
+
 fn is_vacant(folder: &Path) -> bool {
     !folder.exists() || folder.read_dir().is_ok_and(|mut files| files.next().is_none())
 }

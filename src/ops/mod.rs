@@ -11,8 +11,10 @@ mod estimate;
 mod gc;
 pub(crate) mod init;
 mod owner;
+mod preflight;
 mod prepare;
 mod report;
+mod same_base;
 mod show;
 mod steer;
 
@@ -49,6 +51,7 @@ pub(crate) struct Records {
 impl Records {
     /// Works beside an owner, or without one.
     pub(crate) async fn read(project: &Project) -> Result<Self> {
+        project.trim_ballast();
         let (store, library) = (Store::at(project.store()), Arc::new(Library::at(project.library())));
         Ok(Self { project: project.clone(), ledger: Ledger::read(&project.ledger()).await?, store, library })
     }

@@ -19,7 +19,7 @@ pub(crate) struct Owner {
     pub records: Records,
     pub identity: Identity,
     pub(super) engine: Engine,
-    /// Held from the checks on a new stream until it is recorded, and while `gc` chooses what to free.
+    /// Held from the checks on a new stream until it is recorded, and by `gc`. Stopping work never needs it.
     pub(super) admitting: Mutex<()>,
 }
 
@@ -41,6 +41,7 @@ pub(crate) struct Tenure {
 impl Tenure {
     /// `None` if the project has an owner already.
     pub(crate) async fn claim(project: &Project, daemon: bool) -> Result<Option<Self>> {
+        project.trim_ballast();
         let state = project.state();
         let lock = DirBuilder::new()
             .recursive(true)
@@ -57,6 +58,7 @@ impl Tenure {
         if !state.join(".gitignore").exists() {
             fs::write(state.join(".gitignore"), "*\n")?;
         }
+        project.lay_ballast();
         let scratch = new_scratch(&state)?;
         let (engine, running) = Engine::start(project, scratch.path()).await?;
         let (ended, ending) = watch::channel(None);

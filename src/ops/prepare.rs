@@ -1,4 +1,4 @@
-//! Freezes a new stream's recipe, and finds whatever would stop it before anything is spent.
+//! Freezes a new stream's recipe, and settles where it reads and writes.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,19 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::admit::domains_of;
-use super::{Owner, Records, Submission};
+use super::preflight::{check_recipe, near_misses};
+use super::{Records, Submission};
 use crate::config::Settings;
 use crate::engine::unpriced;
 use crate::error::Problem;
-use crate::harness::validate::Validator;
-use crate::ledger::{Caps, NewTask, Stream, StreamId};
+use crate::ledger::{Stream, StreamId};
 use crate::library::Branch;
-use crate::method::{self, Plan, Recipe};
+use crate::method::{Plan, Recipe};
 use crate::sandbox::{Level, Sandbox};
-use crate::store::{Store, Tree};
+use crate::store::Store;
 use crate::task::Intake;
-use crate::tripwire::Tripwire;
-use crate::unit::{Goal, Unit};
+use crate::unit::Goal;
 
 pub(super) struct Prepared {
     pub stream: StreamId,
@@ -48,8 +47,15 @@ impl Records {
             None => None,
         };
         let recipe = self.freeze(submission, same_base.as_ref(), settings, draft)?;
+        let mut models = recipe.executors(&domains).into_iter().filter_map(|executor| executor.model());
+        let is_capped = submission.max_usd.or(settings.max_usd_per_day).is_some();
+        if let Some(model) =
+            models.find(|model| is_capped && recipe.prices.get(&model.alias).is_none_or(Option::is_none))
+        {
+            return Err(unpriced(&model.alias).into());
+        }
         let branch = self.branch_for(submission, stream, recipe.plan.goal).await?;
-        let out = self.out_folder(submission.out.as_deref(), stream).await?;
+        let out = self.out_folder(submission.out.as_deref(), stream, &recipe).await?;
         let sources: BTreeSet<PathBuf> = source.into_iter().collect();
         let private: Vec<PathBuf> = sources.iter().chain([&self.project.root]).cloned().collect();
         let sandbox = Sandbox::choose(&recipe.sandbox, scratch, &private).await?;
@@ -57,6 +63,7 @@ impl Records {
         warnings.extend(
             (sandbox.level() == Level::None).then(|| "the sandbox is off: agents run with all your rights".into()),
         );
+        warnings.extend(near_misses(&recipe, &domains));
         if let Some(twin) = &same_base {
             super::gc::check_whole(twin)?;
             self.check_same_terms(twin, &recipe, sandbox.level(), &domains, draft)?;
@@ -114,7 +121,7 @@ impl Records {
     }
 
     /// hone never writes over a file, so each stream needs an empty folder of its own.
-    async fn out_folder(&self, asked: Option<&Path>, stream: StreamId) -> Result<String> {
+    async fn out_folder(&self, asked: Option<&Path>, stream: StreamId, recipe: &Recipe) -> Result<String> {
         let root = &self.project.root;
         let folder = std::path::absolute(root.join(asked.unwrap_or(&Path::new("out").join(stream.to_string()))))?;
         let refuse = |why: String| {
@@ -124,6 +131,12 @@ impl Records {
             )
             .because(why)
         };
+        let harnesses = recipe.domains.values().chain([&recipe.default]).map(|domain| root.join(&domain.folder));
+        if let Some(own) =
+            harnesses.chain([self.project.library(), self.project.state()]).find(|own| folder.starts_with(own))
+        {
+            return Err(refuse(format!("it lies in {}", own.display())).into());
+        }
         match folder.read_dir().map(|mut files| files.next()) {
             Ok(Some(_)) => return Err(refuse("it is not empty".into()).into()),
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => return Err(refuse(error.to_string()).into()),
@@ -142,127 +155,4 @@ impl Records {
             .ok_or_else(|| refuse("its name is not UTF-8".into()))?
             .into())
     }
-
-    fn check_same_terms(
-        &self,
-        twin: &Stream,
-        recipe: &Recipe,
-        level: Level,
-        domains: &BTreeSet<String>,
-        draft: &Store,
-    ) -> Result<()> {
-        let theirs = self.recipe(twin)?;
-        for domain in domains {
-            let terms = recipe.reference_terms(domain, level, draft)?.into_iter().zip(theirs.reference_terms(
-                domain,
-                twin.sandbox,
-                draft,
-            )?);
-            let differing: Vec<&str> =
-                terms.filter(|(ours, theirs)| ours != theirs).map(|((term, _), _)| term).collect();
-            if !differing.is_empty() {
-                return Err(not_reusable(twin.id, format!("they differ in: {}", differing.join("; "))).into());
-            }
-        }
-        Ok(())
-    }
-
-    /// How many references these tasks would take from `twin`.
-    pub(super) async fn reusable_references(&self, twin: &Stream, tasks: &[NewTask], recipe: &Recipe) -> Result<usize> {
-        let each = recipe.plan.k.min(self.recipe(twin)?.plan.k);
-        for NewTask { visible, hash, .. } in tasks {
-            let refuse = |why: &str| not_reusable(twin.id, format!("the task {} {why}", visible.slug()));
-            let theirs = self
-                .ledger
-                .task_named(twin.id, &visible.domain, &visible.id)
-                .await?
-                .ok_or_else(|| refuse("is not in it"))?;
-            if theirs.hash != *hash {
-                return Err(refuse("has changed since").into());
-            }
-            let units = self.ledger.units(theirs.id).await?;
-            if !(1..=each).all(|i| units.iter().any(|row| row.unit == Unit::Reference(i) && row.is_recorded())) {
-                return Err(Problem {
-                    hint: format!("let it finish first: hone wait {}", twin.id),
-                    ..refuse("has not run its references yet")
-                }
-                .into());
-            }
-        }
-        Ok(each as usize * tasks.len())
-    }
-}
-
-impl Owner {
-    /// Each model needs a key, a price if dollars are capped and, if `greet`, a server that answers.
-    pub(super) async fn check_models(
-        &self,
-        recipe: &Recipe,
-        domains: &BTreeSet<String>,
-        caps: Caps,
-        greet: bool,
-    ) -> Result<()> {
-        let live = self.engine.site.machine.reload()?;
-        let mut seen = BTreeSet::new();
-        for model in recipe
-            .executors(domains)
-            .into_iter()
-            .filter_map(|executor| executor.model())
-            .filter(|model| seen.insert(model.alias.clone()))
-        {
-            let (settings, client) = live.model(&model.alias)?;
-            if caps.max_usd.or(live.settings.max_usd_per_day).is_some() && live.price(model, recipe).is_none() {
-                return Err(unpriced(&model.alias).into());
-            }
-            if greet && settings.serve.is_empty() {
-                client.greet().await?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Returns the faults of the base harnesses, which are only warnings: the user brought them.
-pub(super) async fn check_recipe(
-    recipe: &Recipe,
-    domains: &BTreeSet<String>,
-    sandbox: &Sandbox,
-    store: &Store,
-) -> Result<Vec<String>> {
-    let hint = "mend or remove the file in templates/; docs/prompts.md lists the variables";
-    method::rehearse(recipe, store)
-        .map_err(|error| Problem::bad_input("a template cannot be used", hint).because(error))?;
-    for executor in recipe.executors(domains) {
-        executor.check_program(sandbox, store).await?;
-    }
-    let (tripwire, task_files) = (Tripwire::new(&recipe.verdicts)?, Tree::default());
-    let validator = Validator {
-        store,
-        limits: &recipe.limits,
-        pinned: &recipe.pinned,
-        tripwire: &tripwire,
-        task_files: &task_files,
-    };
-    let (mut warnings, mut seen) = (Vec::new(), BTreeSet::new());
-    for domain in recipe.domains.values().chain([&recipe.default]).filter(|domain| seen.insert(&domain.folder)) {
-        let tree = store.get(domain.harness)?;
-        if let Some(verdict) = validator.verdicts(&tree)?.first() {
-            let hint = "remove it; or, if it is no verdict, narrow `verdicts` in hone.yaml";
-            return Err(Problem::bad_input(format!("the harness in {} cannot be used", domain.folder), hint)
-                .because(verdict)
-                .into());
-        }
-        let faults =
-            validator.faults(&tree)?.into_iter().chain(method::validate::compile(sandbox, store, &tree).await?);
-        warnings.extend(faults.map(|fault| format!("{}: {fault}", domain.folder)));
-    }
-    Ok(warnings)
-}
-
-fn not_reusable(twin: StreamId, why: String) -> Problem {
-    Problem::bad_input(
-        format!("the references of stream {twin} cannot be reused"),
-        "undo the difference, or leave out --same-base",
-    )
-    .because(why)
 }

@@ -57,6 +57,8 @@ pub(crate) struct Status {
     pub owned: bool,
     pub today: Bill,
     pub max_usd_per_day: Option<MicroUsd>,
+    /// What is wrong with `hone.yaml`. An owner keeps the last valid settings meanwhile.
+    pub settings_error: Option<String>,
     pub streams: Vec<Summary>,
 }
 
@@ -100,6 +102,8 @@ pub(crate) struct Learned {
     pub why: String,
     /// The harness files that differ from the base.
     pub changed: Vec<String>,
+    /// Those among them that the winning rollout never used.
+    pub unused: Vec<String>,
     pub entry: Option<String>,
     pub branch: Option<String>,
     pub adopted_branch: Option<String>,
@@ -142,11 +146,13 @@ impl Records {
         for stream in self.ledger.streams().await? {
             streams.push(self.summary(stream.id).await?);
         }
-        let max_usd_per_day = self.project.settings().ok().and_then(|settings| settings.max_usd_per_day);
+        let settings = self.project.settings();
+        let max_usd_per_day = settings.as_ref().ok().and_then(|settings| settings.max_usd_per_day);
         Ok(Status {
             owned: self.has_owner(),
             today: self.ledger.bill(BillScope::Day(today())).await?,
             max_usd_per_day,
+            settings_error: settings.err().map(|problem| problem.story()),
             streams,
         })
     }
@@ -276,6 +282,7 @@ impl Records {
             adopted: choice.adopted,
             why: choice.why.clone(),
             changed: base.differences(&tree).into_iter().map(ToString::to_string).collect(),
+            unused: if choice.adopted { history.rollout(choice.winner)?.unused().into() } else { Vec::new() },
             adopted_branch: branch.zip(entry.as_ref()).map(|(branch, entry)| branch.adopted(entry)),
             branch: stream.branch.clone(),
             entry,

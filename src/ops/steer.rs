@@ -5,9 +5,9 @@ use std::str::FromStr;
 use anyhow::Result;
 
 use super::{Owner, Records};
-use crate::engine::{Order, today};
+use crate::engine::{Order, SECONDS_IN_A_DAY, today};
 use crate::error::{Exit, Problem};
-use crate::ledger::{BillScope, Caps, Pause, PausedBy, Stream, StreamId, StreamState, TaskRow, TaskState};
+use crate::ledger::{Caps, Pause, PausedBy, Stream, StreamId, StreamState, TaskRow, TaskState};
 use crate::text;
 
 /// `STREAM`, or `STREAM/DOMAIN/TASK`.
@@ -50,7 +50,8 @@ impl Records {
 
 impl Owner {
     pub(crate) async fn steer(&self, target: &Target, command: Command) -> Result<()> {
-        let _turn = self.admitting.lock().await;
+        let starts = matches!(command, Command::Resume(_) | Command::Retry);
+        let _turn = if starts { Some(self.admitting.lock().await) } else { None };
         let ledger = &self.records.ledger;
         let stream = ledger.stream(target.stream).await?;
         let task = match &target.task {
@@ -115,11 +116,10 @@ impl Owner {
     /// A daemon carries on by itself with what a stop or a kill interrupted, and with what yesterday's cap stopped.
     pub(crate) async fn resume_unattended(&self) -> Result<()> {
         let _turn = self.admitting.lock().await;
-        let ledger = &self.records.ledger;
-        let untouched_day = ledger.bill(BillScope::Day(today())).await?.at_most().usd.0 == 0;
-        for stream in ledger.streams().await? {
+        for stream in self.records.ledger.streams().await? {
+            let day_has_turned = stream.paused_at.is_some_and(|at| at / SECONDS_IN_A_DAY < today());
             if stream.paused_by == Some(PausedBy::Interruption)
-                || (stream.paused_by == Some(PausedBy::DailyCap) && untouched_day)
+                || (stream.paused_by == Some(PausedBy::DailyCap) && day_has_turned)
             {
                 self.engine.order(Order::Resume { stream: stream.id, caps: Caps::default() }).await?;
             }

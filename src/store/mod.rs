@@ -11,6 +11,8 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
+use std::sync::RwLock;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
@@ -18,6 +20,9 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::snapshot::{Listing, Quota, Skipped};
 pub(crate) use self::tree::{Blob, Tree, TreePath};
+
+/// Keeps a file from being renewed between a sweep's look at it and its removal.
+static SWEEPING: RwLock<()> = RwLock::new(());
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -125,11 +130,15 @@ impl Store {
         self.files().filter_map(|file| hash_of(&file))
     }
 
-    /// Removes all but `kept`, also what a killed writer left, unless `only_count`. Returns the files and bytes.
-    pub(crate) fn sweep(&self, kept: &HashSet<Hash>, only_count: bool) -> Result<(u64, u64)> {
+    /// Removes all but `kept` and what has been put `since`, which work in flight may be about to name.
+    /// Returns the files and bytes, and with `only_count` does no more.
+    pub(crate) fn sweep(&self, kept: &HashSet<Hash>, since: SystemTime, only_count: bool) -> Result<(u64, u64)> {
         let (mut files, mut bytes) = (0, 0);
         for file in self.files().filter(|file| hash_of(file).is_none_or(|hash| !kept.contains(&hash))) {
-            (files, bytes) = (files + 1, bytes + file.metadata()?.len());
+            let _alone = SWEEPING.write();
+            let is_old = |metadata: &fs::Metadata| metadata.modified().is_ok_and(|put| put < since);
+            let Some(metadata) = file.path().metadata().ok().filter(is_old) else { continue };
+            (files, bytes) = (files + 1, bytes + metadata.len());
             if !only_count {
                 fs::remove_file(file.path())?;
             }
@@ -180,9 +189,16 @@ impl Store {
         self.under.as_ref().filter(|_| !path.exists()).map_or(path, |under| under.find(hash))
     }
 
+    /// Whether the content is here already. If so, it now counts as just put.
+    fn renew(&self, blob: Blob) -> bool {
+        let _not_swept = SWEEPING.read();
+        let Ok(file) = File::open(self.find(blob.hash)) else { return false };
+        file.metadata().is_ok_and(|held| held.len() == blob.size) && file.set_modified(SystemTime::now()).is_ok()
+    }
+
     fn keep(&self, blob: Blob, content: impl Read) -> Result<()> {
         let path = self.path(blob.hash);
-        if self.find(blob.hash).metadata().is_ok_and(|held| held.len() == blob.size) {
+        if self.renew(blob) {
             return Ok(());
         }
         let write = |shard: &Path| -> Result<()> {

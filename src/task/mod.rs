@@ -93,6 +93,9 @@ impl Intake {
         if real.is_dir() {
             return Self::gather(&name, |intake| folder::read(source, settings, intake));
         }
+        if source.ends_with("task.md") {
+            return Err(Problem::bad_input(format!("{name} is only a task's prompt"), "name the folder that holds it"));
+        }
         let file = File::open(source).map_err(unopened)?;
         Self::gather(&name, |intake| jsonl::read(file, &real, 1, settings, intake))
     }

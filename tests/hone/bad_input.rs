@@ -35,6 +35,9 @@ fn each_mistake_gets_one_error_with_a_hint_before_anything_is_spent() {
         ("library/notes.txt", "", "run tasks.jsonl", "not a hone library"),
         ("x", "", "run tasks.jsonl --same-base 9", "there is no stream 9"),
         ("x", "", "solve tasks.jsonl --harness d/none", "has no entry"),
+        ("x", "", "run tasks.jsonl --out harness/scripts/o", "it lies in"),
+        ("d/t/task.md", "p", "run d/t/task.md", "name the folder"),
+        ("hone.yaml", &keyed("BAD_KEY"), "run tasks.jsonl --dry-run --max-usd 1", "unpriced"),
         ("x", "", "report", "has run no stream yet"),
         ("x", "", "diff d/none", "has no entry"),
         ("x", "", "-C .. status", "there is no hone.yaml"),
@@ -60,4 +63,18 @@ fn a_fault_in_the_users_own_harness_is_only_a_warning() {
     project.write("harness/hooks.json", r#"{"hooks": {"PreToolUse": [{"matcher": 42, "hooks": []}]}}"#);
     project.hone("run tasks.jsonl").exits(0).says("warning").says("skills/x/SKILL.md").says("hooks.json");
     assert_eq!(project.json("report")["fallbacks"], 0);
+}
+
+#[test]
+fn a_name_that_would_be_ignored_in_silence_gets_a_warning() {
+    let project = Project::scripted("echo answer", "", "domains: {D: {guidance: g}, unrelated: {guidance: g}}");
+    project.write("harness/hooks.json", r#"{"hooks": {"PreToolUse": [{"matcher": "bash", "hooks": []}]}}"#);
+    project.write("harness/scripts/example.sh", "# hone:placeholder\necho my own work");
+    let run = project
+        .hone("run tasks.jsonl --dry-run")
+        .exits(0)
+        .says("domains.D")
+        .says("write the tool as Bash")
+        .says("no agent sees it");
+    assert!(!run.stderr.contains("unrelated"));
 }

@@ -115,6 +115,8 @@ fn streams_can_be_paused_resumed_cancelled_and_retried() {
     sent(1);
     assert_has(project.ok("pause 1"), "stream 1: pausing");
     assert_eq!(project.json("pause 1 --now")["state"], "paused");
+    project.ok("cancel 1/d/t2");
+    assert_eq!(project.json("retry 1/d/t2")["state"], "paused");
     project.hone("wait 1").exits(4);
     project.ok("resume 1");
     sent(2);
@@ -187,4 +189,24 @@ fn streams_share_the_jobs_and_a_long_path_is_no_obstacle() {
     long.finish().exits(0);
     assert!(!model.requests().last().unwrap().text().contains("the short stream"));
     assert_eq!(model.most_in_flight(), 2);
+}
+
+#[test]
+fn gc_and_a_mistake_in_the_settings_disturb_no_unit_in_flight() {
+    let (model, _) = stalling();
+    let project = Project::with(&model, "", "");
+    let daemon = project.daemon();
+    let run = project.start("solve tasks.jsonl");
+    until("a request stalls", || model.requests().len() == 1);
+    project.write(".hone/store/00/of-a-unit-in-flight", "");
+    assert_eq!(project.json("gc --older-than 0s")["files"], 0);
+
+    project.replace("hone.yaml", "editor:", "max_usd_per_dya: 1\neditor:");
+    project.hone("status").exits(0).says("unknown key `max_usd_per_dya`");
+    daemon.signal(Signal::TERM);
+    daemon.until_it_says("the last valid settings stay in force");
+    daemon.signal(Signal::TERM);
+    daemon.finish().exits(0);
+    run.finish().exits(4).says("hone resume 1");
+    assert_eq!(model.requests().len(), 1, "the command took over from a daemon that was stopped");
 }

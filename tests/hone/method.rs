@@ -159,11 +159,12 @@ fn an_editor_can_use_tools_and_a_skill_that_was_never_loaded_gets_no_credit() {
     let model = FakeModel::new(move |request| match (request.part().as_str(), request.turn()) {
         ("propose", 0) => calls("write", &skill),
         ("propose", _) => says(json!({"notes": "A skill."})),
+        ("rollout", _) if request.text().contains("sums") => says("exactly 4"),
         _ => sensible(request),
     });
     let project = Project::with(&model, "", "");
     project.replace("hone.yaml", "max_steps: 1", "max_steps: 5");
-    project.ok("run tasks.jsonl");
+    project.hone("run tasks.jsonl").exits(0).says("the winning run never used skills/sums");
     assert_has(model.requests().iter().find(|request| request.part() == "compose").unwrap().text(), "not used");
 }
 
@@ -177,4 +178,46 @@ fn a_domain_has_its_own_harness_and_guidance_and_templates_can_be_replaced() {
     assert_has(model.requests()[0].text(), "From the other harness.\nPlease: Question 1");
     assert_has(model.requests()[1].text(), "Mind the cents.");
     assert!(project.trees().contains_key("base/other"));
+}
+
+#[test]
+fn a_composer_that_changes_its_start_on_the_retry_loses_the_first_candidate() {
+    let editor = r#"case $role$retrying in
+        invariant0) echo harmful > .harness/system.md ;;
+        domain0) echo useful > .harness/memory.md ;;
+        compose0) echo own > .harness/tools.md; take inv1 inv1.99; exit ;;
+        compose1) take dom1; exit ;;
+        esac"#;
+    let project = Project::scripted("cat .harness/*.md", editor, "");
+    project.ok("run tasks.jsonl");
+    assert_eq!(project.json("show 1/d/t1/final1")["answer"], "useful\nown");
+}
+
+#[test]
+fn a_corrected_answer_is_delivered_although_the_files_beside_it_are_the_same() {
+    let editor = r#"case $role in
+        invariant) echo right > .harness/system.md ;;
+        select) echo "{\"reason\": \"r\", \"choice\": \"$(grep -l right evidence/deliverables/*/answer.md | cut -d/ -f3)\"}"; exit ;;
+        esac"#;
+    let project = Project::scripted(
+        &format!("touch scratch.txt; mkdir .git; echo $HONE_SEED > .git/index; {RECITES}"),
+        editor,
+        "",
+    );
+    assert_eq!(project.json("run tasks.jsonl")["tasks"][0]["delivered"]["files"], json!(["scratch.txt"]));
+    assert_eq!(project.read("out/1/d/t1/answer.md"), "said: right");
+}
+
+#[test]
+fn an_edit_can_remove_a_line_a_new_script_can_run_and_an_empty_result_is_not_adopted() {
+    let editor = r#"case $role in
+        invariant) echo '{"notes": "n", "edits": [{"path": "system.md", "old": " bad", "new": null}]}'; exit ;;
+        domain) mkdir .harness/scripts; printf '#!/bin/sh\necho ran' > .harness/scripts/go.sh ;;
+        esac"#;
+    let project =
+        Project::scripted("grep bad .harness/system.md; .harness/scripts/go.sh; true", editor, "selection: paper");
+    project.write("harness/system.md", "good bad");
+    assert_eq!(project.json("run tasks.jsonl")["tasks"][0]["learned"]["adopted"], false);
+    assert_has(project.json("show 1/d/t1/propose-inv1")["diff"].as_str().unwrap(), "\n+good\n");
+    assert_eq!(project.json("show 1/d/t1/dom1")["answer"], "good bad\nran");
 }

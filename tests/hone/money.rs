@@ -105,3 +105,28 @@ fn a_unit_that_queues_for_a_slot_keeps_its_full_time() {
     assert!(report["tasks"].as_array().unwrap().iter().all(|task| task["delivered"]["ending"] == "finished"));
     assert_eq!(model.most_in_flight(), 1);
 }
+
+#[test]
+fn near_a_cap_the_oldest_units_finish_instead_of_all_being_cut() {
+    // Each task costs $0.05, in 25 requests, so that 16 at once would all be unfinished at $0.50.
+    let step = |turn| if turn < 24 { calls("read", json!({"file_path": "none"})) } else { says("done") };
+    let model = FakeModel::new(move |request| Reply::Costing(1000, 500, step(request.turn()).into()));
+    for (settings, options) in [("max_usd_per_day: 0.5", ""), ("", "--max-usd 0.5")] {
+        let project = Project::with(&model, "max_output: 500", settings).tasks(16);
+        project.hone(&format!("solve tasks.jsonl {options}")).exits(5);
+        let report = project.json("report");
+        assert!(report["tasks_done"].as_u64() >= Some(4), "{}", report["tasks_done"]);
+    }
+}
+
+#[test]
+fn a_daemon_carries_on_once_the_day_has_turned() {
+    let model = FakeModel::new(sensible);
+    let project = Project::with(&model, "", "max_usd_per_day: 0");
+    project.hone("solve tasks.jsonl").exits(5);
+    project.replace("hone.yaml", "day: 0", "day: 1");
+    project.ok("doctor");
+    project.sql("UPDATE streams SET paused_at = paused_at - 86400").unwrap();
+    let _daemon = project.daemon();
+    until("the stream is done", || project.json("status 1")["state"] == "done");
+}

@@ -128,3 +128,22 @@ fn a_server_that_does_not_start_pauses_the_stream_with_its_last_words() {
     assert!(project.read("starts").lines().count() < 8);
     assert_eq!(project.json("report")["requests"], 0);
 }
+
+#[test]
+fn a_prompt_that_the_provider_filters_fails_its_task_alone() {
+    let model = FakeModel::new(|request| match request.text().contains("Question 2") {
+        true => Reply::Status(400, r#"{"error": {"code": "content_filter"}}"#),
+        false => says("done"),
+    });
+    let project = Project::with(&model, "", "jobs: 1").tasks(3);
+    project.hone("solve tasks.jsonl").exits(4).says("ended with 1 failed task").says("content_filter");
+    assert_eq!(project.json("report")["tasks_done"], 2);
+}
+
+#[test]
+fn during_an_outage_a_few_requests_probe_for_all() {
+    let model = FakeModel::new(|_| Reply::Body("<html>"));
+    let project = Project::with(&model, "", "").tasks(16);
+    project.hone("solve tasks.jsonl").exits(4).says("will be tried again").says("keeps failing");
+    assert!((17..3 * 16).contains(&model.requests().len()), "{}", model.requests().len());
+}

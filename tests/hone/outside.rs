@@ -1,11 +1,12 @@
 //! Against real outside programs. `scripts/test-extended` installs them, and names them in these variables.
 
 use std::process::Command;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{FakeModel, Project, assert_has, calls, is_running, says};
+use crate::support::{FakeModel, Project, Reply, assert_has, calls, is_running, says};
 
 fn given(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run scripts/test-extended"))
@@ -96,6 +97,12 @@ fn hone_starts_llama_cpp_restarts_it_and_stops_it() {
     project.write("harness/memory.md", &"a word ".repeat(2000));
     assert_eq!(project.json("solve tasks.jsonl")["tasks"][0]["delivered"]["ending"], "out of context");
     assert!(project.read("pids").lines().count() == 2 && is_running(&alias));
+
+    kill_process(Pid::from_raw(project.read("pids").lines().last().unwrap().parse().unwrap()).unwrap(), Signal::STOP)
+        .unwrap();
+    project.replace("hone.yaml", r#""max_output""#, r#""request_timeout":"10s","max_output""#);
+    project.ok("solve tasks.jsonl");
+    assert_eq!(project.read("pids").lines().count(), 3, "a server that hung was not restarted");
     daemon.signal(Signal::TERM);
     daemon.finish().exits(0);
     assert!(!is_running(&alias));
@@ -133,4 +140,34 @@ fn ollamas_silent_cut_pauses_the_stream() {
     );
     project.hone("solve tasks.jsonl").exits(4).says("cuts prompts in silence").says("OLLAMA_CONTEXT_LENGTH");
     assert_eq!(project.json("report")["rollouts"], 0);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_disk_that_really_fills_during_a_request_loses_nothing() {
+    let model = FakeModel::new(|_| Reply::After(Duration::from_secs(3), says("paid for").into()));
+    let project =
+        Project::with(&model, "", "jobs: 1\nsandbox: {kind: none}\nlimits: {min_free_bytes: 8000000}").tasks(2);
+    let script = r#"cp -r . /mnt; cd /mnt
+        $0 solve tasks.jsonl & until $0 report --json 2>/dev/null | grep -q '"requests": 1'; do sleep 0.1; done
+        cat /dev/zero > filler; wait; cat /dev/zero >> filler; $0 status; rm filler; $0 resume && $0 doctor"#;
+    let mut sandbox = Command::new("bwrap");
+    sandbox.args([
+        "--dev-bind",
+        "/",
+        "/",
+        "--size",
+        "40000000",
+        "--tmpfs",
+        "/mnt",
+        "sh",
+        "-c",
+        script,
+        env!("CARGO_BIN_EXE_hone"),
+    ]);
+    let printed = output(sandbox.current_dir(&project.root));
+    assert_has(&printed, "is nearly full");
+    assert_has(&printed, "2 of 2 done");
+    assert!(!printed.contains("backup"), "{printed}");
+    assert_eq!(model.requests().len(), 2 + 1, "one for each task, and the doctor's");
 }

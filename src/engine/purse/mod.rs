@@ -1,0 +1,255 @@
+//! Keeps spending under the caps, by reserving each request's worst case before it is sent.
+//!
+//! Invariant: what the purse counts as spent is never less than what the ledger does.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use tokio::sync::watch;
+
+use crate::ledger::{Caps, Pause, PausedBy, StreamId, TaskId};
+use crate::money::{Cost, MicroUsd};
+
+pub(crate) const SECONDS_IN_A_DAY: i64 = 86_400;
+
+/// Days since 1970, in UTC.
+pub(crate) fn today() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as i64 / SECONDS_IN_A_DAY)
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Purse {
+    books: Arc<Mutex<Books>>,
+    changes: watch::Sender<()>,
+}
+
+/// The oldest task is first, and within it the oldest attempt.
+type Rank = (TaskId, u64);
+
+#[derive(Default)]
+struct Books {
+    /// Work outside a stream has the account `None`.
+    accounts: HashMap<Option<StreamId>, Account>,
+    spenders: BTreeMap<Rank, Spender>,
+    tabs_opened: u64,
+    day: i64,
+    spent_today: MicroUsd,
+    daily_cap: Option<MicroUsd>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Account {
+    caps: Caps,
+    spent: Cost,
+    waiting: usize,
+}
+
+#[derive(Default)]
+struct Spender {
+    stream: Option<StreamId>,
+    spent: Cost,
+    waiting: bool,
+    in_flight: usize,
+}
+
+/// One attempt's standing with the purse.
+pub(super) struct Tab {
+    purse: Purse,
+    rank: Rank,
+}
+
+/// Money set aside for one request. Dropped before it is `committed`, it gives the money back.
+pub(super) struct Reservation {
+    tab: Arc<Tab>,
+    granted: Option<Cost>,
+    pub day: i64,
+    pub committed: bool,
+}
+
+impl Purse {
+    pub(super) fn new(day: i64, spent_today: MicroUsd) -> Self {
+        Self { books: Arc::new(Mutex::new(Books { day, spent_today, ..Books::default() })), ..Self::default() }
+    }
+
+    /// `spent` counts only for a stream that is new to the purse.
+    pub(super) fn open(&self, stream: StreamId, caps: Caps, spent: Cost) {
+        self.change(|books| {
+            books.accounts.entry(Some(stream)).or_insert(Account { spent, ..Account::default() }).caps = caps
+        });
+    }
+
+    pub(super) fn set_daily_cap(&self, cap: Option<MicroUsd>) {
+        if self.books().daily_cap != cap {
+            self.change(|books| books.daily_cap = cap);
+        }
+    }
+
+    pub(super) fn counts_dollars(&self, stream: Option<StreamId>) -> bool {
+        let books = self.books();
+        books.daily_cap.is_some() || books.accounts.get(&stream).is_some_and(|account| account.caps.max_usd.is_some())
+    }
+
+    pub(super) fn has_queue(&self, stream: StreamId) -> bool {
+        self.books().accounts.get(&Some(stream)).is_some_and(|account| account.waiting > 0)
+    }
+
+    pub(super) fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    pub(super) fn tab(&self, stream: Option<StreamId>, task: TaskId) -> Arc<Tab> {
+        let mut books = self.books();
+        books.tabs_opened += 1;
+        let rank = (task, books.tabs_opened);
+        books.spenders.insert(rank, Spender { stream, ..Spender::default() });
+        Arc::new(Tab { purse: self.clone(), rank })
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Books)) {
+        change(&mut self.books());
+        self.changes.send_replace(());
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Tab {
+    /// Waits while requests in flight may still give back enough. With none in flight, the cap is reached.
+    pub(super) async fn reserve(self: &Arc<Self>, worst: Cost) -> Result<Reservation, Pause> {
+        let mut changes = self.purse.changes();
+        let mut reservation = Reservation { tab: self.clone(), granted: None, day: 0, committed: false };
+        loop {
+            let granted = self.purse.books().grant(self.rank, worst)?;
+            if let Some(day) = granted {
+                (reservation.granted, reservation.day) = (Some(worst), day);
+                self.purse.changes.send_replace(());
+                return Ok(reservation);
+            }
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// Puts what a request really cost in the place of its worst case.
+    pub(super) fn correct(&self, day: i64, difference: Cost) {
+        self.purse.books().add(self.rank, day, difference);
+    }
+}
+
+impl Books {
+    /// The day that the money was granted on, or `None` to wait.
+    fn grant(&mut self, rank: Rank, worst: Cost) -> Result<Option<i64>, Pause> {
+        if self.day < today() {
+            (self.day, self.spent_today) = (today(), MicroUsd(0));
+        }
+        let must_wait = self.must_wait(rank, worst)?;
+        self.set_waiting(rank, must_wait);
+        if must_wait {
+            return Ok(None);
+        }
+        self.spender(rank).in_flight += 1;
+        self.add(rank, self.day, worst);
+        Ok(Some(self.day))
+    }
+
+    /// An attempt that a cap cuts has spent its money for nothing. So each leaves room for the older ones to spend as
+    /// much again as they have: near a cap the oldest finish, where otherwise all would be cut together.
+    fn must_wait(&mut self, rank: Rank, worst: Cost) -> Result<bool, Pause> {
+        let stream = self.spender(rank).stream;
+        let account = *self.accounts.entry(stream).or_default();
+        let (ours, older) =
+            (|spender: &&Spender| spender.stream == stream, || self.spenders.range(..rank).map(|(_, spender)| spender));
+        let as_much_again =
+            |spenders: &mut dyn Iterator<Item = &Spender>| spenders.fold(worst, |sum, spender| sum + spender.spent);
+        if account.waiting > 0 && older().filter(ours).any(|spender| spender.waiting) {
+            return Ok(true);
+        }
+        if let Some(pause) = account.overdrawn_by(worst, stream.unwrap_or_default()) {
+            return if self.spenders.values().filter(ours).any(|spender| spender.in_flight > 0) {
+                Ok(true)
+            } else {
+                Err(pause)
+            };
+        }
+        if let Some(pause) = self.day_overdrawn_by(worst).filter(|_| worst.usd.0 > 0) {
+            return if self.spenders.values().any(|spender| spender.in_flight > 0) { Ok(true) } else { Err(pause) };
+        }
+        Ok(account.overdrawn_by(as_much_again(&mut older().filter(ours)), 0).is_some()
+            || (worst.usd.0 > 0 && self.day_overdrawn_by(as_much_again(&mut older())).is_some()))
+    }
+
+    fn day_overdrawn_by(&self, worst: Cost) -> Option<Pause> {
+        let (spent, cap) = (self.spent_today, self.daily_cap.filter(|cap| self.spent_today.0 + worst.usd.0 > cap.0)?);
+        let cause = format!(
+            "the project has spent {spent} of its daily cap of {cap}, and the next request may cost {}",
+            worst.usd
+        );
+        let hint = Some("raise max_usd_per_day in hone.yaml, or wait for the next day in UTC".into());
+        Some(Pause { by: PausedBy::DailyCap, cause, hint })
+    }
+
+    fn set_waiting(&mut self, rank: Rank, waiting: bool) {
+        let (was_waiting, stream) =
+            (std::mem::replace(&mut self.spender(rank).waiting, waiting), self.spender(rank).stream);
+        let account = self.accounts.entry(stream).or_default();
+        account.waiting = account.waiting + usize::from(waiting) - usize::from(was_waiting);
+    }
+
+    fn add(&mut self, rank: Rank, day: i64, cost: Cost) {
+        let spender = self.spenders.entry(rank).or_default();
+        let account = self.accounts.entry(spender.stream).or_default();
+        (spender.spent, account.spent) = (spender.spent + cost, account.spent + cost);
+        if day == self.day {
+            self.spent_today.0 += cost.usd.0;
+        }
+    }
+
+    fn spender(&mut self, rank: Rank) -> &mut Spender {
+        self.spenders.entry(rank).or_default()
+    }
+}
+
+impl Account {
+    fn overdrawn_by(&self, worst: Cost, stream: StreamId) -> Option<Pause> {
+        let (spent, after) = (self.spent, self.spent + worst);
+        let (cause, flag) = match self.caps {
+            Caps { max_usd: Some(cap), .. } if after.usd > cap => (
+                format!("it has spent {} of its {cap} cap, and the next request may cost {}", spent.usd, worst.usd),
+                format!("--max-usd {:.2}", (2.0 * f64::from(after.usd)).max(0.01)),
+            ),
+            Caps { max_tokens: Some(cap), .. } if after.tokens > cap => (
+                format!(
+                    "it has used {} of its cap of {cap} tokens, and the next request may take {}",
+                    spent.tokens, worst.tokens
+                ),
+                format!("--max-tokens {}", 2 * after.tokens),
+            ),
+            _ => return None,
+        };
+        Some(Pause { by: PausedBy::Cap, cause, hint: Some(format!("hone resume {stream} {flag}")) })
+    }
+}
+
+impl Drop for Tab {
+    fn drop(&mut self) {
+        self.purse.change(|books| _ = books.spenders.remove(&self.rank));
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let rank = self.tab.rank;
+        self.tab.purse.change(|books| {
+            books.set_waiting(rank, false);
+            books.spender(rank).in_flight -= usize::from(self.granted.is_some());
+            if let Some(worst) = self.granted.filter(|_| !self.committed) {
+                books.add(rank, self.day, Cost::default() - worst);
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,99 @@
+//! Finds, at no cost, what would stop a recipe from running here.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::{Owner, init};
+use crate::engine::unpriced;
+use crate::error::Problem;
+use crate::harness::validate::Validator;
+use crate::ledger::Caps;
+use crate::method::{self, Recipe};
+use crate::sandbox::Sandbox;
+use crate::store::{Store, Tree};
+use crate::tripwire::Tripwire;
+use crate::{harness, text};
+
+impl Owner {
+    /// Each model needs a key, a price if dollars are capped and, if `greet`, a server that answers.
+    pub(super) async fn check_models(
+        &self,
+        recipe: &Recipe,
+        domains: &BTreeSet<String>,
+        caps: Caps,
+        greet: bool,
+    ) -> Result<()> {
+        let live = self.engine.site.machine.reload()?;
+        let mut seen = BTreeSet::new();
+        for model in recipe
+            .executors(domains)
+            .into_iter()
+            .filter_map(|executor| executor.model())
+            .filter(|model| seen.insert(model.alias.clone()))
+        {
+            let (settings, client) = live.model(&model.alias)?;
+            if caps.max_usd.or(live.settings.max_usd_per_day).is_some() && live.price(model, recipe).is_none() {
+                return Err(unpriced(&model.alias).into());
+            }
+            if greet && settings.serve.is_empty() {
+                client.greet().await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Returns the faults of the base harnesses, which are only warnings: the user brought them.
+pub(super) async fn check_recipe(
+    recipe: &Recipe,
+    domains: &BTreeSet<String>,
+    sandbox: &Sandbox,
+    store: &Store,
+) -> Result<Vec<String>> {
+    let hint = "mend or remove the file in templates/; docs/prompts.md lists the variables";
+    method::rehearse(recipe, store)
+        .map_err(|error| Problem::bad_input("a template cannot be used", hint).because(error))?;
+    for executor in recipe.executors(domains) {
+        executor.check_program(sandbox, store).await?;
+    }
+    let (tripwire, task_files) = (Tripwire::new(&recipe.verdicts)?, Tree::default());
+    let validator = Validator {
+        store,
+        limits: &recipe.limits,
+        pinned: &recipe.pinned,
+        tripwire: &tripwire,
+        task_files: &task_files,
+    };
+    let (mut warnings, mut seen) = (Vec::new(), BTreeSet::new());
+    for domain in recipe.domains.values().chain([&recipe.default]).filter(|domain| seen.insert(&domain.folder)) {
+        let tree = store.get(domain.harness)?;
+        if let Some(verdict) = validator.verdicts(&tree)?.first() {
+            let hint = "remove it; or, if it is no verdict, narrow `verdicts` in hone.yaml";
+            return Err(Problem::bad_input(format!("the harness in {} cannot be used", domain.folder), hint)
+                .because(verdict)
+                .into());
+        }
+        let faults =
+            validator.faults(&tree)?.into_iter().chain(method::validate::compile(sandbox, store, &tree).await?);
+        warnings.extend(faults.map(|fault| format!("{}: {fault}", domain.folder)));
+        for path in tree.differences(&harness::without_placeholders(store, &tree)?) {
+            if !init::is_stock(path, &store.bytes(tree[path].hash)?) {
+                warnings
+                    .push(format!("{}: {path}: it still says `hone:placeholder`, so no agent sees it", domain.folder));
+            }
+        }
+    }
+    Ok(warnings)
+}
+
+/// Settings for a domain that no task has are usual, unless a task's domain is spelt almost the same.
+pub(super) fn near_misses(recipe: &Recipe, domains: &BTreeSet<String>) -> Vec<String> {
+    let near_miss = |set: &String| {
+        let unset = domains.iter().filter(|domain| !recipe.domains.contains_key(*domain)).map(String::as_str);
+        let near = text::nearest(set, unset)
+            .filter(|near| strsim::normalized_damerau_levenshtein(&near.to_lowercase(), &set.to_lowercase()) > 0.7)?;
+        Some(format!("domains.{set} in hone.yaml does not apply to the tasks of `{near}`, which is spelt differently"))
+    };
+    recipe.domains.keys().filter(|set| !domains.contains(*set)).filter_map(near_miss).collect()
+}

@@ -1,0 +1,72 @@
+//! Whether one stream may take its references from another.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::Records;
+use crate::error::Problem;
+use crate::ledger::{NewTask, Stream, StreamId};
+use crate::method::Recipe;
+use crate::sandbox::Level;
+use crate::store::Store;
+use crate::unit::Unit;
+
+impl Records {
+    pub(super) fn check_same_terms(
+        &self,
+        twin: &Stream,
+        recipe: &Recipe,
+        level: Level,
+        domains: &BTreeSet<String>,
+        draft: &Store,
+    ) -> Result<()> {
+        let theirs = self.recipe(twin)?;
+        for domain in domains {
+            let terms = recipe.reference_terms(domain, level, draft)?.into_iter().zip(theirs.reference_terms(
+                domain,
+                twin.sandbox,
+                draft,
+            )?);
+            let differing: Vec<&str> =
+                terms.filter(|(ours, theirs)| ours != theirs).map(|((term, _), _)| term).collect();
+            if !differing.is_empty() {
+                return Err(not_reusable(twin.id, format!("they differ in: {}", differing.join("; "))).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// How many references these tasks would take from `twin`.
+    pub(super) async fn reusable_references(&self, twin: &Stream, tasks: &[NewTask], recipe: &Recipe) -> Result<usize> {
+        let each = recipe.plan.k.min(self.recipe(twin)?.plan.k);
+        for NewTask { visible, hash, .. } in tasks {
+            let refuse = |why: &str| not_reusable(twin.id, format!("the task {} {why}", visible.slug()));
+            let theirs = self
+                .ledger
+                .task_named(twin.id, &visible.domain, &visible.id)
+                .await?
+                .ok_or_else(|| refuse("is not in it"))?;
+            if theirs.hash != *hash {
+                return Err(refuse("has changed since").into());
+            }
+            let units = self.ledger.units(theirs.id).await?;
+            if !(1..=each).all(|i| units.iter().any(|row| row.unit == Unit::Reference(i) && row.is_recorded())) {
+                return Err(Problem {
+                    hint: format!("let it finish first: hone wait {}", twin.id),
+                    ..refuse("has not run its references yet")
+                }
+                .into());
+            }
+        }
+        Ok(each as usize * tasks.len())
+    }
+}
+
+fn not_reusable(twin: StreamId, why: String) -> Problem {
+    Problem::bad_input(
+        format!("the references of stream {twin} cannot be reused"),
+        "undo the difference, or leave out --same-base",
+    )
+    .because(why)
+}
