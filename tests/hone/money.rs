@@ -12,7 +12,9 @@ fn slow(milliseconds: u64, reply: Reply) -> Reply {
 fn the_cap_holds_with_32_units_at_once_and_with_kills() {
     const CAP: u64 = 1_000_000;
     let model = FakeModel::new(|request| {
-        slow(400 + request.number as u64 % 7 * 30, Reply::Costing(400, 3500, says("done").into()))
+        // Some are never answered, so that each kill surely meets requests in flight: the first meets all 32.
+        let reply = if request.number < 32 || request.number == 50 { Reply::Stall } else { says("done") };
+        slow(200 + request.number as u64 % 7 * 30, Reply::Costing(400, 3500, reply.into()))
     });
     let project = Project::with(&model, "max_output: 3500, concurrency: 64", "jobs: 32").tasks(200);
     let check = || {
@@ -24,7 +26,7 @@ fn the_cap_holds_with_32_units_at_once_and_with_kills() {
         uncertain
     };
     let mut command = "solve tasks.jsonl --max-usd 1";
-    for sent in [45, 55] {
+    for sent in [32, 70] {
         let run = project.start(command);
         until("requests are in flight", || model.requests().len() >= sent);
         run.kill();
@@ -33,7 +35,6 @@ fn the_cap_holds_with_32_units_at_once_and_with_kills() {
     }
     project.hone("resume").exits(5).says("of its $1.00 cap").says("hone resume 1 --max-usd");
     assert!(project.spent(1).0 + check() > CAP - 12_000, "it stopped far from its cap");
-    assert!(model.most_in_flight() >= 16, "{}", model.most_in_flight());
 
     let (done, sent) = (project.json("report")["tasks_done"].as_u64().unwrap(), model.requests().len());
     project.hone("resume").exits(5).says("stream 1 cannot resume");
