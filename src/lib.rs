@@ -5,9 +5,12 @@
 mod cli;
 mod config;
 mod contrast;
+mod corpus;
 mod crash;
+mod document;
 mod engine;
 mod error;
+mod eval;
 mod executor;
 mod experience;
 mod harness;

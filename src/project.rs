@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::config::{self, Settings};
 use crate::error::Problem;
@@ -36,6 +36,21 @@ impl Project {
     /// hone's own folder, which only its owner may enter.
     pub(crate) fn state(&self) -> PathBuf {
         self.root.join(".hone")
+    }
+
+    pub(crate) fn make_state(&self) -> Result<()> {
+        let state = self.state();
+        std::fs::create_dir_all(&state).with_context(|| format!("cannot create {}", state.display()))?;
+        // Each time, since a copy or a checkout of the project does not keep the mode.
+        std::fs::set_permissions(&state, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        if !state.join(".gitignore").exists() {
+            std::fs::write(state.join(".gitignore"), "*\n")?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn corpora(&self) -> PathBuf {
+        self.state().join("corpora")
     }
 
     pub(crate) fn ledger(&self) -> PathBuf {

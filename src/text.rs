@@ -1,9 +1,11 @@
 //! Text from files, users and models: decoding it, cutting it, and keeping it inert.
 
 use std::borrow::Cow;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark. `None` for anything else, binary data included.
 pub(crate) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
@@ -18,6 +20,30 @@ pub(crate) fn read(path: &Path, max_bytes: u64) -> Result<String> {
     let size = path.metadata()?.len();
     anyhow::ensure!(size <= max_bytes, "it has {size} bytes, and the limit is {max_bytes}");
     Ok(unix_lines(&decode(&std::fs::read(path)?).context(NOT_TEXT)?))
+}
+
+/// The lines of a stream, each as soon as it has come. Nothing follows one that is too long.
+pub(crate) fn lines<R: Read>(
+    stream: R,
+    longest: u64,
+    setting: &'static str,
+) -> impl Iterator<Item = Result<String>> + use<R> {
+    let mut reader =
+        Some(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream)));
+    std::iter::from_fn(move || {
+        let (mut line, mut open) = (Vec::new(), reader.take()?);
+        match (&mut open).take(longest).read_until(b'\n', &mut line) {
+            Ok(0) => None,
+            Ok(length) if length as u64 == longest => {
+                Some(Err(anyhow!("it has more than {longest} bytes ({setting})")))
+            }
+            Ok(_) => {
+                reader = Some(open);
+                Some(decode(&line).map(|line| line.trim().to_owned()).context(NOT_TEXT))
+            }
+            Err(error) => Some(Err(error.into())),
+        }
+    })
 }
 
 pub(crate) fn unix_lines(text: &str) -> String {

@@ -90,6 +90,19 @@ fetch_model() {
     rm -rf "$work"
 }
 
+# fetch_encoder OWNER/NAME: leaves $cache/NAME.gguf, for a BERT embedder or reranker.
+fetch_encoder() {
+    local name=${1#*/}
+    local work=$cache/$name.build
+    [[ -e $cache/$name.gguf ]] && return
+    install_python_tools
+    say "Downloading $1 (90MB, once)"
+    quietly "$cache/venv/bin/hf" download "$1" config.json vocab.txt model.safetensors --local-dir "$work"
+    quietly "$cache/venv/bin/python" "$local_model_dir/bert_to_gguf.py" "$work" "$work/f32.gguf"
+    mv "$work/f32.gguf" "$cache/$name.gguf"
+    rm -rf "$work"
+}
+
 # serve_model NAME: sets $model_url, and stops the server when the calling script exits.
 serve_model() {
     local port log=$cache/server.log

@@ -4,8 +4,10 @@ mod daemon;
 mod demo;
 mod doctor;
 mod enqueue;
+mod eval;
 mod follow;
 mod gc;
+mod index;
 mod init;
 mod library;
 mod link;
@@ -14,6 +16,7 @@ mod options;
 mod print;
 mod report;
 mod run;
+mod search;
 mod show;
 mod status;
 mod steer;
@@ -51,10 +54,14 @@ enum Command {
     Demo(demo::Demo),
     /// Check the set-up, and audit the ledger, store and library
     Doctor(doctor::Doctor),
+    /// Make documents into a corpus to search, or bring one up to date
+    Index(index::Index),
     /// Refine the harness over tasks, and deliver their results
     Run(run::Run),
     /// Run a harness on tasks, with no editing
     Solve(run::Solve),
+    /// Run one search episode, and print the evidence that it curated
+    Search(search::Search),
     /// Hand tasks to the daemon, and print the stream's id
     Enqueue(enqueue::Enqueue),
     /// Own the project, and run whatever is enqueued
@@ -84,6 +91,10 @@ enum Command {
     /// Read the library
     #[command(subcommand)]
     Library(library::Library),
+    /// Grade a stream's search episodes by their relevance judgments
+    Eval(eval::Eval),
+    /// Print a stream's search episodes with their rewards, as JSONL for a trainer
+    Episodes(eval::Episodes),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -109,6 +120,10 @@ impl Cli {
             Command::Run(command) => command.run().await,
             Command::Solve(command) => command.run().await,
             Command::Enqueue(command) => command.run().await,
+            Command::Index(command) => command.run().await,
+            Command::Search(command) => command.run().await,
+            Command::Eval(command) => command.run().await,
+            Command::Episodes(command) => command.run().await,
             Command::Daemon => daemon::run().await,
             Command::Status(command) => command.run().await,
             Command::Show(command) => command.run().await,

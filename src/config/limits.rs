@@ -17,6 +17,8 @@ pub(crate) struct Limits {
     pub deliverable_bytes: u64,
     pub deliverable_files: usize,
     pub reply_bytes: usize,
+    /// One file of a corpus, or one line of its JSONL.
+    pub document_bytes: u64,
     /// How many library entries a task's editors are served.
     pub library_entries: usize,
     /// How much evidence a session's prompt inlines, however large the model's context.
@@ -40,6 +42,7 @@ impl Default for Limits {
             deliverable_bytes: 1 << 30,
             deliverable_files: 100_000,
             reply_bytes: 32 << 20,
+            document_bytes: 64 << 20,
             library_entries: 8,
             evidence_chars: 120_000,
             min_free_bytes: 256 << 20,

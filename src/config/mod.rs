@@ -39,6 +39,7 @@ pub(crate) struct Settings {
     pub max_usd_per_day: Option<MicroUsd>,
     pub pinned: Globs,
     pub sandbox: SandboxSettings,
+    pub corpora: BTreeMap<String, CorpusSettings>,
     pub domains: BTreeMap<String, DomainSettings>,
     /// Files among a task's inputs that belong to its hidden part.
     pub answer_keys: Globs,
@@ -66,6 +67,9 @@ pub(crate) struct ExecutorSettings {
     pub temperature: Option<f64>,
     pub run: Vec<String>,
     pub timeout: Option<Timeout>,
+    pub corpus: Option<String>,
+    pub wire: Option<Wire>,
+    pub verifier: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -74,6 +78,24 @@ pub(crate) enum ExecutorKind {
     #[default]
     Agent,
     Command,
+    Harness1,
+}
+
+/// How the search executor talks to its model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Wire {
+    #[default]
+    Chat,
+    Harmony,
+}
+
+/// Both name a model.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct CorpusSettings {
+    pub embedder: Option<String>,
+    pub reranker: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -146,6 +168,7 @@ impl Default for Settings {
             max_usd_per_day: None,
             pinned: Globs::default(),
             sandbox: SandboxSettings::default(),
+            corpora: BTreeMap::new(),
             domains: BTreeMap::new(),
             answer_keys: Globs::of(&["key/**", "answer{_,-, ,}key*", "rubric{,s}.json", "task.{yaml,yml}"]),
             verdicts: Verdicts::default(),
@@ -174,6 +197,19 @@ impl Settings {
             ("selector", settings.selector.as_ref()),
             ("reflector", settings.reflector.as_ref()),
         ];
+        for (key, session) in &roles[1..] {
+            ensure!(
+                session.is_none_or(|session| session.kind != ExecutorKind::Harness1),
+                "{key}: `kind: harness1` only searches"
+            );
+        }
+        for (name, CorpusSettings { embedder, reranker }) in &settings.corpora {
+            [embedder, reranker]
+                .into_iter()
+                .flatten()
+                .try_for_each(|alias| settings.model(alias).map(drop))
+                .with_context(|| format!("corpora.{name}"))?;
+        }
         let domains =
             settings.domains.iter().map(|(name, d)| (format!("domains.{name}.executor"), d.executor.as_ref()));
         for (key, executor) in roles.into_iter().map(|(key, executor)| (key.to_owned(), executor)).chain(domains) {
@@ -195,13 +231,15 @@ impl Settings {
 
     /// The model that an agent names or, if it names none, the only one there is.
     pub(crate) fn model_of(&self, executor: &ExecutorSettings) -> Result<Model> {
-        let mut aliases = self.models.keys().map(String::as_str);
-        let alias = match (&executor.model, self.models.len()) {
-            (_, 0) => bail!("an agent needs a model, and `models` lists none"),
-            (Some(alias), _) => alias,
-            (None, 1) => aliases.next().unwrap_or_default(),
+        match (&executor.model, Vec::from_iter(self.models.keys()).as_slice()) {
+            (_, []) => bail!("an agent needs a model, and `models` lists none"),
+            (Some(alias), _) | (None, &[alias]) => self.model(alias),
             (None, _) => bail!("`model` must say which of the models to use"),
-        };
+        }
+    }
+
+    pub(crate) fn model(&self, alias: &str) -> Result<Model> {
+        let aliases = self.models.keys().map(String::as_str);
         let model = self.models.get(alias).with_context(|| {
             format!(
                 "there is no model `{alias}`; the nearest is `{}`",
@@ -212,7 +250,16 @@ impl Settings {
     }
 
     fn check_executor(&self, executor: &ExecutorSettings) -> Result<()> {
-        let ExecutorSettings { kind, model, max_steps, temperature, run, .. } = executor;
+        let ExecutorSettings { kind, model, max_steps, temperature, run, corpus, wire, verifier, .. } = executor;
+        if *kind == ExecutorKind::Harness1 {
+            ensure!(corpus.is_some(), "`kind: harness1` needs a `corpus`");
+            verifier.as_deref().map(|alias| self.model(alias)).transpose()?;
+        } else {
+            ensure!(
+                corpus.is_none() && wire.is_none() && verifier.is_none(),
+                "`corpus`, `wire` and `verifier` belong to `kind: harness1`"
+            );
+        }
         if *kind == ExecutorKind::Command {
             ensure!(!run.is_empty(), "`kind: command` needs `run`, a list of the program and its arguments");
             let plain = model.is_none() && max_steps.is_none() && temperature.is_none();

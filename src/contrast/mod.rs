@@ -3,6 +3,7 @@
 mod align;
 mod normalise;
 mod observe;
+mod search;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;

@@ -26,15 +26,22 @@ pub(super) struct Observer<'a> {
     pub edited: &'a BTreeSet<(Part, bool)>,
 }
 
-fn seen(text: String, detail: &str, noise: bool) -> Observation {
+pub(super) fn seen(text: String, detail: &str, noise: bool) -> Observation {
     Observation { id: String::new(), text, detail: clip(detail.trim_end(), DETAIL).into(), noise }
 }
 
 impl Observer<'_> {
     pub(super) fn all(&self) -> Result<Vec<Observation>> {
         let untraced = [self.probe, self.closest].into_iter().find(|side| side.trajectory.is_none());
-        let mut changes = self.outcome()?;
-        if untraced.is_none() {
+        let mut changes = self.endings();
+        if let Some(search) = super::search::differences(self.closest, self.probe, &self.others) {
+            changes.extend(search.into_iter().chain(capped(self.errors(), "error")));
+            // What is left to differ is the order and the tags.
+            changes.extend(if changes.is_empty() { self.deliverables()? } else { Vec::new() });
+        } else if untraced.is_some() {
+            changes.extend(self.deliverables()?);
+        } else {
+            changes.extend(self.deliverables()?);
             changes.extend(capped(self.errors(), "error"));
             changes.extend(capped(self.calls(), "difference in the calls"));
         }
@@ -63,8 +70,12 @@ impl Observer<'_> {
 
     fn times_used(&self, part: &Part) -> Option<u64> {
         let trajectory = self.probe.trajectory.as_ref()?;
-        match part.component {
-            Component::Hooks => trajectory.hooks_fired,
+        match (part.component, &trajectory.search) {
+            (Component::Hooks, _) => trajectory.hooks_fired,
+            (Component::Skill, Some(search)) => {
+                Some(search.skills.iter().filter(|skill| *skill == part.name()).count() as u64)
+            }
+            (Component::Search, search) => Some(search.is_some().into()),
             _ => Some(trajectory.all_calls().into_iter().filter(|call| uses(call, part)).count() as u64),
         }
     }
@@ -78,6 +89,7 @@ impl Observer<'_> {
                 "was not used by any of the agent's calls (a hook or another script may run it)".into()
             }
             (_, Some(0)) => "was not used".into(),
+            (Component::Search, _) => "was used".into(),
             (Component::Skill, Some(times)) => format!("was used: loaded {}", count(times, "time")),
             (Component::Hooks, Some(times)) => format!("was used: fired {}", count(times, "time")),
             (_, Some(times)) => format!("was used: run {}", count(times, "time")),
@@ -90,7 +102,7 @@ impl Observer<'_> {
         self.others.iter().any(|other| aspect(other) != aspect(self.closest))
     }
 
-    fn outcome(&self) -> Result<Vec<Observation>> {
+    fn endings(&self) -> Vec<Observation> {
         let (old, new) = (self.closest, self.probe);
         let ending = |side: &Side| headline(&normalise(&side.ending), LINE);
         let shortfalls =
@@ -105,6 +117,11 @@ impl Observer<'_> {
                 ));
             }
         }
+        found
+    }
+
+    fn deliverables(&self) -> Result<Vec<Observation>> {
+        let (old, new, mut found) = (self.closest, self.probe, Vec::new());
         let paths = old.files.differences(&new.files);
         for &path in paths.iter().take(MOST) {
             let (before, after) = (old.files.get(path), new.files.get(path));

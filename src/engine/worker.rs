@@ -142,7 +142,7 @@ impl Worker {
         let live = machine.live();
         machine.check_room(&live)?;
         let mut prices = HashMap::new();
-        if let Some(model) = self.recipe.executor_of(unit, &task.visible.domain).model() {
+        for model in self.recipe.executor_of(unit, &task.visible.domain).models() {
             live.model(&model.alias)?;
             prices.insert(model.alias.clone(), live.price(model, &self.recipe));
         }
@@ -155,14 +155,18 @@ impl Worker {
             ledger.begin_attempt(rows.iter().find(|row| row.unit == unit).context("the unit has no row")?.id).await?;
         let meter =
             Till::new(&self.site, &live, Payer { stream: Some(task.stream), attempt: Some(attempt) }, task.id, prices);
-        let host = Host { store, sandbox: &self.sandbox, clients: &live.clients, meter: &meter };
+        let note = |kind, text| Note { unit: Some(unit.to_string()), ..task.note(kind, text) };
+        let narrate =
+            |text| self.recipe.narrated.then(|| ledger.mention(note(EventKind::Step, text))).unwrap_or_default();
+        let corpora = &self.site.project.corpora();
+        let host =
+            Host { store, sandbox: &self.sandbox, clients: &live.clients, meter: &meter, corpora, narrate: &narrate };
         let result = tokio::select! {
             biased;
             _ = cut => Err(Setback::Cut),
             outcome = Box::pin(job.perform(host)) => outcome.map_err(|error| Setback::of(error, Step::Run(unit))),
         };
         self.site.project.trim_ballast();
-        let note = |kind, text| Note { unit: Some(unit.to_string()), ..task.note(kind, text) };
         match result {
             Ok(outcome) => {
                 let recorded = Recorded {

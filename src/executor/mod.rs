@@ -3,7 +3,10 @@
 //! Invariant: what the agent did wrong is an `Ending`; what the world did wrong is an `Err` holding an `Outage`.
 
 mod agent;
+mod clock;
 mod command;
+mod harness1;
+mod hooks;
 mod workspace;
 
 use std::collections::BTreeMap;
@@ -11,14 +14,16 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::workspace::{Keep, Layout, Left, Workspace};
 use crate::config::{ExecutorKind, ExecutorSettings, Limits, Model, Settings, Timeout};
-use crate::harness::Harness;
+use crate::corpus::Version;
+use crate::harness::{Component, Harness};
 use crate::model::{Client, Meter};
+use crate::project::Project;
 use crate::sandbox::Sandbox;
 use crate::store::{Store, Tree};
 use crate::template::Templates;
@@ -37,6 +42,7 @@ pub(crate) struct Executor {
 enum Kind {
     Agent(agent::Spec),
     Command(command::Spec),
+    Harness1(Box<harness1::Spec>),
 }
 
 /// What the machine that runs a job supplies.
@@ -46,6 +52,15 @@ pub(crate) struct Host<'a> {
     pub sandbox: &'a Sandbox,
     pub clients: &'a BTreeMap<String, Client>,
     pub meter: &'a dyn Meter,
+    pub corpora: &'a Path,
+    /// Is told of each step, for a user who is watching.
+    pub narrate: &'a (dyn Fn(String) + Sync),
+}
+
+impl<'a> Host<'a> {
+    fn client(&self, model: &Model) -> Result<&'a Client> {
+        self.clients.get(&model.alias).with_context(|| format!("there is no model `{}`", model.alias))
+    }
 }
 
 pub(crate) struct Assignment<'a> {
@@ -71,6 +86,8 @@ pub(crate) enum Ending {
     OutOfSteps,
     OutOfTime,
     OutOfContext,
+    /// Reply after reply held no tool call that could be read.
+    Unparsable,
     Blocked(String),
     Crashed(String),
 }
@@ -90,6 +107,7 @@ impl fmt::Display for Ending {
             Self::OutOfSteps => write!(f, "out of steps"),
             Self::OutOfTime => write!(f, "out of time"),
             Self::OutOfContext => write!(f, "out of context"),
+            Self::Unparsable => write!(f, "it made no tool call that could be read"),
             Self::Blocked(reason) => write!(f, "blocked by a hook: {reason}"),
             Self::Crashed(how) => write!(f, "crashed: {how}"),
         }
@@ -109,7 +127,7 @@ impl Executor {
     pub(crate) fn freeze(
         chosen: &ExecutorSettings,
         settings: &Settings,
-        project: &Path,
+        project: &Project,
         store: &Store,
     ) -> Result<Self> {
         let kind = match chosen.kind {
@@ -118,24 +136,37 @@ impl Executor {
                 max_steps: chosen.max_steps.map_or(40, Into::into),
                 temperature: chosen.temperature,
             }),
-            ExecutorKind::Command => Kind::Command(command::Spec::freeze(&chosen.run, project, store)?),
+            ExecutorKind::Command => Kind::Command(command::Spec::freeze(&chosen.run, &project.root, store)?),
+            ExecutorKind::Harness1 => Kind::Harness1(harness1::Spec::freeze(chosen, settings, project)?.into()),
         };
         Ok(Self { kind, timeout: chosen.timeout.unwrap_or(Timeout::minutes(20)) })
     }
 
-    pub(crate) fn model(&self) -> Option<&Model> {
+    /// The one that drives it is first.
+    pub(crate) fn models(&self) -> Vec<&Model> {
         match &self.kind {
-            Kind::Agent(spec) => Some(&spec.model),
-            Kind::Command(_) => None,
+            Kind::Agent(spec) => vec![&spec.model],
+            Kind::Command(_) => Vec::new(),
+            Kind::Harness1(spec) => {
+                [&spec.model, &spec.verifier].into_iter().chain(&spec.embedder).chain(&spec.reranker).collect()
+            }
         }
     }
 
     /// What it keeps in the store.
     pub(crate) fn files(&self) -> Option<&Tree> {
-        match &self.kind {
-            Kind::Agent(_) => None,
-            Kind::Command(spec) => Some(&spec.home),
-        }
+        let Kind::Command(spec) = &self.kind else { return None };
+        Some(&spec.home)
+    }
+
+    pub(crate) fn corpus(&self) -> Option<&Version> {
+        let Kind::Harness1(spec) = &self.kind else { return None };
+        Some(&spec.corpus)
+    }
+
+    /// The one component that it does not honour, and that its editors are not offered.
+    pub(crate) fn ignores(&self) -> Component {
+        if self.corpus().is_some() { Component::Subagent } else { Component::Search }
     }
 
     /// Whether a session can open the evidence and change files, or has only its prompt.
@@ -146,7 +177,7 @@ impl Executor {
     /// Finds, at no cost, a program that could not start.
     pub(crate) async fn check_program(&self, sandbox: &Sandbox, store: &Store) -> Result<()> {
         match &self.kind {
-            Kind::Agent(_) => Ok(()),
+            Kind::Agent(_) | Kind::Harness1(_) => Ok(()),
             Kind::Command(spec) => spec.check(sandbox, store).await,
         }
     }
@@ -162,6 +193,29 @@ impl Executor {
                 let mut workspace = Workspace::open(host.sandbox, host.store, layout, &[]).await?;
                 let run = agent::run(spec, host, assignment, time, Some(&mut workspace.cell)).await?;
                 Ok((run, workspace.close(host.store).await?))
+            }
+            Kind::Harness1(spec) => {
+                let (mut files, mut workspace) = (layout.files.clone(), None);
+                // Only hooks start processes.
+                if !assignment.harness.hooks.is_empty() {
+                    workspace = Some(
+                        Workspace::open(host.sandbox, host.store, Layout { keep: Keep::Nothing, ..layout }, &[])
+                            .await?,
+                    );
+                }
+                let (run, mut made) = harness1::run(
+                    spec,
+                    host,
+                    assignment,
+                    time,
+                    workspace.as_mut().map(|workspace| &mut workspace.cell),
+                )
+                .await?;
+                if let Some(workspace) = workspace {
+                    workspace.close(host.store).await?;
+                }
+                files.append(&mut made);
+                Ok((run, Left { files, skipped: Vec::new() }))
             }
             Kind::Command(spec) => {
                 let mut workspace = spec.open(host.sandbox, host.store, layout).await?;

@@ -13,6 +13,8 @@ pub(crate) enum Component {
     Script,
     Subagent,
     Hooks,
+    /// Only the search executor reads it.
+    Search,
 }
 
 impl Component {
@@ -37,6 +39,7 @@ impl Part {
             ["memory.md"] => Component::Memory,
             ["tools.md"] => Component::Tools,
             ["hooks.json"] => Component::Hooks,
+            ["search.yaml"] => Component::Search,
             ["scripts", _, ..] => Component::Script,
             ["agents", name] if name.len() > 3 && name.ends_with(".md") => Component::Subagent,
             ["skills", name, _, ..] => {

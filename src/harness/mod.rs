@@ -3,6 +3,7 @@
 mod component;
 mod document;
 pub(crate) mod hooks;
+mod search;
 pub(crate) mod validate;
 
 use std::path::Path;
@@ -13,6 +14,7 @@ use serde::Serialize;
 pub(crate) use self::component::{Component, Part};
 pub(crate) use self::document::Document;
 use self::hooks::Hooks;
+pub(crate) use self::search::Search;
 use crate::config::Limits;
 use crate::store::{Blob, Listing, Quota, Store, Tree};
 use crate::text;
@@ -32,6 +34,8 @@ pub(crate) struct Harness {
     pub subagents: Vec<Document>,
     #[serde(skip)]
     pub hooks: Hooks,
+    #[serde(skip)]
+    pub search: Search,
 }
 
 impl Harness {
@@ -48,6 +52,7 @@ impl Harness {
                 Component::Skill => harness.skills.push(Document::parse(part.name(), &text()?)),
                 Component::Subagent => harness.subagents.push(Document::parse(part.name(), &text()?)),
                 Component::Script => harness.scripts.push(path.to_string()),
+                Component::Search => harness.search = Search::parse(&text()?).unwrap_or_default(),
                 Component::Hooks => harness.hooks = Hooks::parse(&text()?).0,
             }
         }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::hooks::Hooks;
-use super::{Component, Document, PLACEHOLDER, Part, is_placeholder, quota, read_text};
+use super::{Component, Document, PLACEHOLDER, Part, Search, is_placeholder, quota, read_text};
 use crate::config::{Globs, Limits};
 use crate::store::{Store, Tree, TreePath};
 use crate::text;
@@ -39,6 +39,8 @@ pub(crate) struct Validator<'a> {
     pub tripwire: &'a Tripwire,
     /// A harness may name these as well as its own.
     pub task_files: &'a Tree,
+    /// The component that the harness's executor does not honour.
+    pub ignored: Component,
 }
 
 const ALWAYS_ON: &str = "system.md, guardrails.md, memory.md and tools.md";
@@ -123,6 +125,10 @@ impl Validator<'_> {
             problems.push(format!("it holds the invisible character U+{:04X}", c as u32));
         }
         match part.component {
+            ignored if ignored == self.ignored => {
+                problems.push("the executor of this harness does not read such a file".into())
+            }
+            Component::Search => problems.extend(Search::parse(text).err().map(|error| format!("{error:#}"))),
             Component::Skill | Component::Subagent if is_main => {
                 problems.extend(document_problems(&Document::parse(part.name(), text)))
             }
@@ -179,6 +185,7 @@ mod tests {
             limits: &Limits { always_on_chars: 60, ..Limits::default() },
             pinned: &Globs::of(&["guardrails.md"]),
             tripwire: &Tripwire::new(&Verdicts::default()).unwrap(),
+            ignored: Component::Search,
             task_files: &tree_of(&store, &[("scripts/build.sh", "")]),
         };
         let faults = validator.faults_of_edit(&tree_of(&store, start), &tree_of(&store, &[start, changes].concat()));

@@ -15,11 +15,14 @@ pub(crate) enum Kind {
     Task,
     /// A unit was recorded.
     Unit,
+    /// A unit that is watched took a step.
+    Step,
     /// An attempt ended without a result.
     Attempt,
     Warning,
 }
 
+#[derive(Clone)]
 pub(crate) struct Note {
     pub stream: StreamId,
     pub task: Option<TaskId>,
@@ -62,6 +65,11 @@ impl Note {
 impl Ledger {
     pub(crate) async fn note(&self, note: Note) -> Result<()> {
         self.write([note.statement()]).await.map(drop)
+    }
+
+    /// For what may be lost without harm, and so is not waited for.
+    pub(crate) fn mention(&self, note: Note) {
+        self.writer.iter().for_each(|writer| drop(writer.send(vec![note.clone().statement()])));
     }
 
     pub(crate) async fn warn(&self, stream: StreamId, warnings: &[String]) -> Result<()> {

@@ -60,9 +60,13 @@ impl Writer {
 
     /// Once this has been polled, the write happens even if the caller stops waiting.
     pub(super) async fn write(&self, statements: Vec<Statement>) -> Result<i64> {
+        self.send(statements).await.map_err(|_| anyhow!("the ledger is closed"))?
+    }
+
+    pub(super) fn send(&self, statements: Vec<Statement>) -> oneshot::Receiver<Result<i64>> {
         let (done, result) = oneshot::channel();
         let _ = self.queue.send(Write { statements, done });
-        result.await.map_err(|_| anyhow!("the ledger is closed"))?
+        result
     }
 
     pub(super) async fn close(&self) {

@@ -135,6 +135,7 @@ impl Editor<'_> {
             pinned: &recipe.pinned,
             tripwire: &self.work.strict_tripwire,
             task_files: &self.work.task_files,
+            ignored: self.work.domain.executor.ignores(),
         };
         let mut faults: BTreeSet<Fault> = validator.faults_of_edit(&self.start, &self.tree)?;
         let changed = self.tree.iter().filter(|(path, blob)| self.start.get(*path) != Some(blob));

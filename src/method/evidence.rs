@@ -176,7 +176,8 @@ impl<'a> Evidence<'a> {
         // A reader with tools needs room for what it goes on to read.
         let chars_per_token = if reader.has_tools() { 1.5 } else { 2.7 };
         let room = reader
-            .model()
+            .models()
+            .first()
             .map_or(usize::MAX, |model| (f64::from(model.context - model.max_output) * chars_per_token) as usize);
         let budget = room.saturating_sub(INSTRUCTIONS).max(room / 3).min(most_chars);
 

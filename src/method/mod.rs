@@ -112,7 +112,7 @@ impl History {
     }
 
     /// In the order in which a reader should meet them: the references, then step by step.
-    fn rollouts(&self) -> Vec<(Unit, &Rollout)> {
+    pub(crate) fn rollouts(&self) -> Vec<(Unit, &Rollout)> {
         let mut rollouts: Vec<_> = self.0.keys().filter_map(|&unit| Some((unit, self.rollout(unit).ok()?))).collect();
         rollouts.sort_by_key(|(unit, _)| (unit.author().and(unit.number()), *unit));
         rollouts

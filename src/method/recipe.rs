@@ -7,10 +7,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
-use crate::config::{ExecutorSettings, Globs, Limits, SandboxSettings, Selection, Settings, Verdicts};
+use crate::config::{DomainSettings, ExecutorSettings, Globs, Limits, SandboxSettings, Selection, Settings, Verdicts};
 use crate::error::Problem;
 use crate::executor::Executor;
 use crate::money::Price;
+use crate::project::Project;
 use crate::sandbox::Level;
 use crate::store::{Hash, Store, Stored, Tree};
 use crate::template::{self, Sources};
@@ -35,6 +36,9 @@ pub(crate) struct Recipe {
     pub sandbox: SandboxSettings,
     /// Used only once the settings give a model's alias to another model.
     pub prices: BTreeMap<String, Option<Price>>,
+    /// Whether its units tell of each step, as a single search does.
+    #[serde(default)]
+    pub narrated: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,32 +51,16 @@ pub(crate) struct Domain {
 }
 
 impl Recipe {
-    pub(crate) fn freeze(settings: &Settings, project: &Path, plan: Plan, seed: u32, store: &Store) -> Result<Self> {
+    pub(crate) fn freeze(settings: &Settings, project: &Project, plan: Plan, seed: u32, store: &Store) -> Result<Self> {
         let executor = |chosen: &ExecutorSettings| Executor::freeze(chosen, settings, project, store);
-        let domain = |folder: Option<&Path>, chosen: Option<&ExecutorSettings>, guidance: &str| -> Result<Domain> {
-            let folder = folder.unwrap_or(Path::new("harness"));
-            let tree = harness::read(&project.join(folder), store, &settings.limits).map_err(|error| {
-                let hint = "a harness is a folder of plain files; see docs/harness.md";
-                Problem::bad_input(format!("the harness in {} cannot be used", folder.display()), hint).because(error)
-            })?;
-            let executor = executor(chosen.unwrap_or(&settings.executor))?;
-            Ok(Domain {
-                folder: folder.display().to_string(),
-                harness: store.put(&tree)?,
-                executor,
-                guidance: guidance.into(),
-            })
-        };
-        let domains = settings
-            .domains
-            .iter()
-            .map(|(name, d)| Ok((name.clone(), domain(d.harness.as_deref(), d.executor.as_ref(), &d.guidance)?)));
+        let domain = |chosen: &DomainSettings| Domain::freeze(chosen, settings, project, store);
+        let domains = settings.domains.iter().map(|(name, chosen)| Ok((name.clone(), domain(chosen)?)));
         Ok(Self {
             plan,
             seed,
             window: settings.window.get(),
             selection: settings.selection,
-            default: domain(None, None, "")?,
+            default: domain(&DomainSettings::default())?,
             domains: domains.collect::<Result<_>>()?,
             editor: executor(&settings.editor)?,
             selector: executor(settings.selector.as_ref().unwrap_or(&settings.editor))?,
@@ -80,8 +68,9 @@ impl Recipe {
             pinned: settings.pinned.clone(),
             verdicts: settings.verdicts.clone(),
             limits: settings.limits,
-            templates: store.put(&template::sources(&project.join("templates"))?)?,
+            templates: store.put(&template::sources(&project.root.join("templates"))?)?,
             sandbox: settings.sandbox.clone(),
+            narrated: false,
             prices: settings.models.iter().map(|(alias, model)| (alias.clone(), model.usd_per_million)).collect(),
         })
     }
@@ -118,7 +107,10 @@ impl Recipe {
         let Domain { harness, executor, .. } = self.domain(domain);
         let Limits { tool_output_chars, deliverable_bytes, deliverable_files, .. } = self.limits;
         let mut templates = store.get(self.templates)?;
-        templates.retain(|name, _| ["rollout.md", "agent.md", "tools.json", "nudge.md"].contains(&name.as_str()));
+        templates.retain(|name, _| {
+            ["rollout.md", "agent.md", "tools.json", "nudge.md"].contains(&name.as_str())
+                || (name.starts_with("search-") && executor.corpus().is_some())
+        });
         Ok([
             ("base harness", harness.hash),
             ("executor or its model", Hash::of_value(executor)?),
@@ -134,6 +126,31 @@ impl Recipe {
 }
 
 impl Domain {
+    pub(crate) fn freeze(
+        chosen: &DomainSettings,
+        settings: &Settings,
+        project: &Project,
+        store: &Store,
+    ) -> Result<Self> {
+        let executor =
+            Executor::freeze(chosen.executor.as_ref().unwrap_or(&settings.executor), settings, project, store)?;
+        let folder = chosen.harness.as_deref().unwrap_or(Path::new(if executor.corpus().is_some() {
+            "search-harness"
+        } else {
+            "harness"
+        }));
+        let tree = harness::read(&project.root.join(folder), store, &settings.limits).map_err(|error| {
+            let hint = "a harness is a folder of plain files; see docs/harness.md";
+            Problem::bad_input(format!("the harness in {} cannot be used", folder.display()), hint).because(error)
+        })?;
+        Ok(Self {
+            folder: folder.display().to_string(),
+            harness: store.put(&tree)?,
+            executor,
+            guidance: chosen.guidance.clone(),
+        })
+    }
+
     /// The NAME of the library's `base/NAME`.
     pub(crate) fn base_name(&self) -> String {
         text::slug(self.folder.trim_start_matches("./").trim_end_matches('/'))

@@ -41,7 +41,7 @@ fn view(recipe: &Recipe, role: Role, particulars: Value) -> Value {
     let mut view = json!({
         "role": role, "k": recipe.plan.k, "mode": recipe.plan.mode,
         "pinned": recipe.pinned.patterns(), "always_on_cap": recipe.limits.always_on_chars,
-        "label": "", "baseline": [], "files": [], "candidates": [], "observations": [], "letters": [], "outcome": "",
+        "searches": false, "label": "", "baseline": [], "files": [], "candidates": [], "observations": [], "letters": [], "outcome": "",
         "error": null,
     });
     merge(&mut view, particulars);
@@ -77,7 +77,7 @@ impl<'a> Session<'a> {
         let guidance = &work.domain.guidance;
         merge(
             &mut view,
-            json!({"task": task, "guidance": guidance, "has_tools": executor.has_tools(), "exhibits": exhibits, "omitted": omitted}),
+            json!({"task": task, "searches": work.domain.executor.corpus().is_some(), "guidance": guidance, "has_tools": executor.has_tools(), "exhibits": exhibits, "omitted": omitted}),
         );
         let schema = schema(&work.templates, role, &mut view)?;
         Ok(Self { work, store, executor, evidence: evidence.files, view, schema })
@@ -163,6 +163,12 @@ pub(crate) fn rehearse(recipe: &Recipe, store: &Store) -> Result<()> {
         "contrast",
     ];
     let exhibits = kinds.map(|kind| json!({"kind": kind, "label": "base1", "path": "p", "name": "n", "text": "t"}));
+    templates
+        .render("search-task.md", &json!({"query": "q", "harness": harness, "skills": [document], "turns": 40}))?;
+    templates
+        .render_json("search-tools.json", &json!({}))?
+        .as_array()
+        .context("template search-tools.json does not give a list")?;
     for varied in [false, true] {
         let agent = json!({"task": task, "harness": harness, "subagent": varied.then_some(&document), "has_tools": varied, "reason": "reply"});
         for name in ["rollout.md", "agent.md", "session.md", "nudge.md"] {
@@ -171,7 +177,7 @@ pub(crate) fn rehearse(recipe: &Recipe, store: &Store) -> Result<()> {
         templates.render_json("tools.json", &agent)?.as_array().context("template tools.json does not give a list")?;
         for role in [Role::Invariant, Role::Domain, Role::Compose, Role::Select, Role::Reflect] {
             let samples = json!({
-                "task": task, "guidance": "g", "has_tools": varied, "exhibits": exhibits, "omitted": 1, "error": varied.then_some("e"),
+                "task": task, "guidance": "g", "searches": varied, "has_tools": varied, "exhibits": exhibits, "omitted": 1, "error": varied.then_some("e"),
                 "label": "inv1", "baseline": ["base1"], "files": [{"path": "system.md", "lines": ["l"]}, {"path": "scripts/s", "lines": ["l"]}], "candidates": ["inv1"],
                 "observations": ["inv1.1"], "letters": ["A", "B"], "outcome": "o",
             });

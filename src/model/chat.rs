@@ -20,7 +20,7 @@ pub(crate) struct Chat<'a> {
 impl Chat<'_> {
     pub(super) fn body(&self, max_output_field: &str) -> Value {
         let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
-        let mut body = json!({
+        let body = json!({
             "model": self.model.name,
             "messages": self.messages,
             "tools": (!self.tools.is_empty()).then_some(self.tools),
@@ -29,20 +29,34 @@ impl Chat<'_> {
             "seed": self.seed,
             max_output_field: self.model.max_output,
         });
-        if let Value::Object(fields) = &mut body {
-            fields.extend(self.model.extra.clone());
-            fields.retain(|_, value| !value.is_null());
-        }
-        body
+        with_extra(body, self.model)
     }
 }
 
-pub(crate) enum Completion {
-    Reply(Reply),
+pub(super) fn with_extra(mut body: Value, model: &Model) -> Value {
+    if let Value::Object(fields) = &mut body {
+        fields.extend(model.extra.clone());
+        fields.retain(|_, value| !value.is_null());
+    }
+    body
+}
+
+pub(crate) enum Completion<T = Reply> {
+    Reply(T),
     /// The prompt does not fit the model's context.
     Overflow,
     /// The model wrote a tool call that its own server could not parse.
     Garbled,
+}
+
+impl<T> Completion<T> {
+    pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Completion<U> {
+        match self {
+            Self::Reply(reply) => Completion::Reply(convert(reply)),
+            Self::Overflow => Completion::Overflow,
+            Self::Garbled => Completion::Garbled,
+        }
+    }
 }
 
 #[derive(Default)]

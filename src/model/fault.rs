@@ -71,6 +71,7 @@ impl From<&Refusal> for Fault {
             408 | 409 | 429 => Kind::Unavailable,
             400 | 422 | 500 if GARBLED.is_match(&refusal.body) => Kind::Garbled,
             400 | 422 if OVERFLOW.is_match(&refusal.body) => Kind::Overflow,
+            500 if refusal.body.contains("too large to process") => Kind::Overflow,
             413 => Kind::Overflow,
             ..500 => Kind::Rejected,
             _ => Kind::Unavailable,

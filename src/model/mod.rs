@@ -6,7 +6,9 @@
 mod back_off;
 mod chat;
 mod fault;
+pub(crate) mod harmony;
 mod meter;
+mod retrieval;
 
 use std::time::{Duration, Instant};
 
@@ -35,6 +37,7 @@ pub(crate) struct Client {
     settings: ModelSettings,
     key: String,
     http: reqwest::Client,
+    max_reply_bytes: usize,
     back_off: BackOff,
     api: async_openai::Client<OpenAIConfig>,
 }
@@ -62,7 +65,15 @@ impl Client {
             .with_org_id("")
             .with_project_id("");
         let api = async_openai::Client::build(http.clone(), config).with_http_service(service);
-        Ok(Self { alias: alias.into(), settings: settings.clone(), key, http, back_off: BackOff::default(), api })
+        Ok(Self {
+            alias: alias.into(),
+            settings: settings.clone(),
+            key,
+            http,
+            max_reply_bytes,
+            back_off: BackOff::default(),
+            api,
+        })
     }
 
     /// Finds an absent server or a refused key, at no cost. A server need not list its models.
@@ -95,17 +106,34 @@ impl Client {
         // A token is at least one byte long.
         let input = u32::try_from(body.to_string().len())?.saturating_add(TEMPLATE_TOKENS);
         let worst = Usage { input, output: chat.model.max_output, ..Usage::default() };
+        let send = || async { Ok(self.api.chat().create_byot(&body).await?) };
+        let completion = self.paid(worst, meter, send, "message", Reply::parse).await?;
+        if let Completion::Reply(reply) = &completion {
+            self.check_read_whole(chat, reply)?;
+        }
+        Ok(completion)
+    }
+
+    /// `read` finds the `wanted` part in a reply, which took so long to come.
+    async fn paid<T, Sending: Future<Output = Result<Value, Fault>>>(
+        &self,
+        worst: Usage,
+        meter: &dyn Meter,
+        send: impl Fn() -> Sending,
+        wanted: &str,
+        read: impl Fn(&Value, Duration) -> Option<T>,
+    ) -> Result<Completion<T>> {
         let mut tries = 0;
         loop {
-            let hold = meter.hold(&self.alias, worst).await?;
-            let result = self.complete(&body).await;
-            let charge = result.as_ref().map_or_else(|fault| fault.charge, |reply| charge_for(reply.usage));
+            let (hold, started) = (meter.hold(&self.alias, worst).await?, Instant::now());
+            let (sent, elapsed) = (send().await, started.elapsed());
+            let charge = sent.as_ref().map_or_else(|fault| fault.charge, |reply| charge_for(reply, worst));
             meter.settle(hold, charge).await?;
             tries += 1;
-            let fault = match result {
+            let lacking = |reply: &Value| Fault::unavailable(format!("its reply holds no {wanted}: {reply}"), charge);
+            let fault = match sent.and_then(|reply| read(&reply, elapsed).ok_or_else(|| lacking(&reply))) {
                 Ok(reply) => {
                     self.back_off.succeeded();
-                    self.check_read_whole(chat, &reply)?;
                     return Ok(Completion::Reply(reply));
                 }
                 Err(fault) => fault,
@@ -129,12 +157,15 @@ impl Client {
         }
     }
 
-    async fn complete(&self, body: &Value) -> Result<Reply, Fault> {
-        let started = Instant::now();
-        let reply: Value = self.api.chat().create_byot(body).await?;
-        Reply::parse(&reply, started.elapsed()).ok_or_else(|| {
-            Fault::unavailable(format!("its reply holds no message: {reply}"), charge_for(chat::usage(&reply)))
-        })
+    /// For the routes that the client library lacks, or knows only in OpenAI's own form.
+    async fn post(&self, route: &str, body: &Value) -> Result<Value, Fault> {
+        let request = self
+            .http
+            .post(format!("{}/{route}", self.settings.url.trim_end_matches('/')))
+            .bearer_auth(&self.key)
+            .json(body);
+        let response = bounded(request.send().await.map_err(OpenAIError::from)?, self.max_reply_bytes).await?;
+        response.json().await.map_err(|_| Fault::unavailable("its reply is not JSON".into(), Charge::Unknown))
     }
 
     /// No tokenizer makes far fewer tokens than there are words, so a server that counts so few has dropped some.
@@ -166,8 +197,13 @@ impl Client {
     }
 }
 
-fn charge_for(usage: Option<Usage>) -> Charge {
-    usage.map_or(Charge::Unknown, Charge::Used)
+/// A request that can have no output, as for embeddings, is complete without a count of it.
+fn charge_for(reply: &Value, worst: Usage) -> Charge {
+    let input =
+        ["prompt_tokens", "total_tokens"].iter().find_map(|count| u32::try_from(reply["usage"][count].as_u64()?).ok());
+    let input_only =
+        input.filter(|&input| input > 0 && worst.output == 0).map(|input| Usage { input, ..Usage::default() });
+    chat::usage(reply).or(input_only).map_or(Charge::Unknown, Charge::Used)
 }
 
 fn read_key(alias: &str, variable: &str) -> Result<String, Problem> {
@@ -189,7 +225,10 @@ async fn send_once(
     request: HttpRequestFactory,
     max_bytes: usize,
 ) -> Result<reqwest::Response, OpenAIError> {
-    let mut response = http.execute(request.build().await?).await?;
+    bounded(http.execute(request.build().await?).await?, max_bytes).await
+}
+
+async fn bounded(mut response: reqwest::Response, max_bytes: usize) -> Result<reqwest::Response, OpenAIError> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         body.extend(chunk);

@@ -42,6 +42,8 @@ pub(crate) struct Submission {
     pub no_library: bool,
     /// The entry whose tree a solve runs.
     pub harness: Option<String>,
+    /// Tasks of the domain `search` search this corpus, whatever the settings say.
+    pub corpus: Option<String>,
 }
 
 /// A piece of a JSONL stream.

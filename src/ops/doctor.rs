@@ -1,6 +1,6 @@
 //! Checks the set-up by using it, and audits the records.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -10,9 +10,8 @@ use serde_json::json;
 use super::Owner;
 use super::preflight::check_recipe;
 use crate::config::{Model, Settings};
-use crate::engine::{Live, Till};
+use crate::engine::Live;
 use crate::error::Problem;
-use crate::ledger::Payer;
 use crate::method::{Plan, Recipe};
 use crate::model::{Chat, Completion};
 use crate::sandbox::{Level, Sandbox};
@@ -90,6 +89,13 @@ impl Owner {
             self.examine_sandbox(&live.settings, examination.tasks.as_deref(), &mut checkup).await?;
             for (alias, settings) in &live.settings.models {
                 let name = format!("model {alias}");
+                if let Some(result) = self.try_corpus_model(alias, &live).await.transpose() {
+                    checkup
+                        .passed(&name, result)
+                        .into_iter()
+                        .for_each(|detail| checkup.add(&name, Verdict::Ok, detail, None));
+                    continue;
+                }
                 match checkup.passed(&name, self.calls_a_tool(&settings.frozen(alias), &live).await) {
                     Some(true) => checkup.add(&name, Verdict::Ok, "it answers, and calls a tool", None),
                     Some(false) => checkup.add(
@@ -146,7 +152,7 @@ impl Owner {
         let faults = async {
             let recipe = Recipe::freeze(
                 settings,
-                root,
+                &self.records.project,
                 Plan { goal: Goal::Refine, k: settings.k, mode: settings.mode },
                 0,
                 &draft,
@@ -185,13 +191,7 @@ impl Owner {
         ];
         let messages = vec![json!({"role": "user", "content": "Call the tool echo with the word hello."})];
         let model = &Model { max_output: model.max_output.min(512), ..model.clone() };
-        let meter = Till::new(
-            &self.engine.site,
-            live,
-            Payer::default(),
-            0,
-            HashMap::from([(model.alias.clone(), settings.usd_per_million)]),
-        );
+        let meter = self.own_meter(&model.alias, live)?;
         let completion = client
             .chat(&Chat { model, messages, tools: &tools, schema: None, temperature: None, seed: 0 }, &meter)
             .await?;

@@ -2,6 +2,8 @@
 //!
 //! Invariant: the ledger, the library, what was delivered and every report stay as they were.
 
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -9,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::Owner;
+use crate::corpus;
 use crate::error::Problem;
 use crate::ledger::{Stream, StreamId, StreamState};
 
@@ -64,7 +67,28 @@ impl Owner {
         for &stream in streams.iter().filter(|_| !dry_run) {
             self.records.ledger.mark_collected(stream).await?;
         }
-        let (files, bytes) = block_in_place(|| self.records.store.sweep(&contents.hashes, in_use_since, dry_run))?;
+        let (mut files, mut bytes) =
+            block_in_place(|| self.records.store.sweep(&contents.hashes, in_use_since, dry_run))?;
+        let (corpora, mut in_use) = (self.records.project.corpora(), HashSet::new());
+        for stream in all.iter().filter(|stream| !stream.collected && !streams.contains(&stream.id)) {
+            let recipe = self.records.recipe(stream)?;
+            in_use.extend(
+                recipe
+                    .domains
+                    .values()
+                    .chain([&recipe.default])
+                    .filter_map(|domain| Some(domain.executor.corpus()?.folder(&corpora))),
+            );
+        }
+        for folder in corpus::stale_versions(&corpora, &in_use) {
+            // A file that a later version shares takes no room of its own.
+            for file in folder.read_dir()?.flat_map(|file| file?.metadata()).filter(|file| file.nlink() == 1) {
+                (files, bytes) = (files + 1, bytes + file.len());
+            }
+            if !dry_run {
+                std::fs::remove_dir_all(folder)?;
+            }
+        }
         Ok(Collection { streams, files, bytes, dry_run })
     }
 }

@@ -16,6 +16,7 @@ use crate::project::Project;
 static STOCK: Dir = include_dir!("$CARGO_MANIFEST_DIR/library");
 static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/demo");
 
+const SEARCH_HARNESS: &str = "search-harness";
 pub(crate) const EXAMPLE_TASKS: &str = "example-tasks";
 
 pub(crate) struct FirstModel {
@@ -54,7 +55,9 @@ pub(crate) fn project(folder: &Path, model: &FirstModel) -> Result<Project> {
         )
         .into());
     }
-    for part in STOCK.dirs().filter(|part| is_vacant(&folder.join(part.path()))) {
+    for part in
+        STOCK.dirs().filter(|part| part.path() != Path::new(SEARCH_HARNESS) && is_vacant(&folder.join(part.path())))
+    {
         unpack(part, folder)?;
     }
     Library::at(library).create()?;
@@ -78,8 +81,16 @@ pub(crate) fn demo(folder: &Path, unconfined: bool) -> Result<Project> {
     Project::find(folder)
 }
 
+/// A project gets one with its first corpus.
+pub(super) fn search_harness(project: &Project) -> Result<()> {
+    let wanted = STOCK.get_dir(SEARCH_HARNESS).filter(|stock| !project.root.join(stock.path()).exists());
+    wanted.map_or(Ok(()), |stock| unpack(stock, &project.root))
+}
+
 pub(super) fn is_stock(harness_path: &str, content: &[u8]) -> bool {
-    STOCK.get_file(Path::new("harness").join(harness_path)).is_some_and(|file| file.contents() == content)
+    STOCK
+        .dirs()
+        .any(|stock| STOCK.get_file(stock.path().join(harness_path)).is_some_and(|file| file.contents() == content))
 }
 
 fn is_vacant(folder: &Path) -> bool {

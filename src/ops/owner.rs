@@ -1,7 +1,6 @@
 //! Becoming the one process that writes to a project, and ceasing to be it.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -43,20 +42,12 @@ impl Tenure {
     pub(crate) async fn claim(project: &Project, daemon: bool) -> Result<Option<Self>> {
         project.trim_ballast();
         let state = project.state();
-        let lock = DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&state)
-            .and_then(|()| File::create(state.join("lock")));
+        project.make_state()?;
+        let lock = File::create(state.join("lock"));
         let lock = lock.with_context(|| format!("cannot write to {}", state.display()))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
             other => other?,
-        }
-        // A copy or a checkout of the project does not keep the mode.
-        fs::set_permissions(&state, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-        if !state.join(".gitignore").exists() {
-            fs::write(state.join(".gitignore"), "*\n")?;
         }
         project.lay_ballast();
         let scratch = new_scratch(&state)?;

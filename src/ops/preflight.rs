@@ -29,7 +29,7 @@ impl Owner {
         for model in recipe
             .executors(domains)
             .into_iter()
-            .filter_map(|executor| executor.model())
+            .flat_map(|executor| executor.models())
             .filter(|model| seen.insert(model.alias.clone()))
         {
             let (settings, client) = live.model(&model.alias)?;
@@ -58,16 +58,17 @@ pub(super) async fn check_recipe(
         executor.check_program(sandbox, store).await?;
     }
     let (tripwire, task_files) = (Tripwire::new(&recipe.verdicts)?, Tree::default());
-    let validator = Validator {
-        store,
-        limits: &recipe.limits,
-        pinned: &recipe.pinned,
-        tripwire: &tripwire,
-        task_files: &task_files,
-    };
     let (mut warnings, mut seen) = (Vec::new(), BTreeSet::new());
     for domain in recipe.domains.values().chain([&recipe.default]).filter(|domain| seen.insert(&domain.folder)) {
         let tree = store.get(domain.harness)?;
+        let validator = Validator {
+            store,
+            limits: &recipe.limits,
+            pinned: &recipe.pinned,
+            tripwire: &tripwire,
+            task_files: &task_files,
+            ignored: domain.executor.ignores(),
+        };
         if let Some(verdict) = validator.verdicts(&tree)?.first() {
             let hint = "remove it; or, if it is no verdict, narrow `verdicts` in hone.yaml";
             return Err(Problem::bad_input(format!("the harness in {} cannot be used", domain.folder), hint)

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::admit::domains_of;
 use super::preflight::{check_recipe, near_misses};
-use super::{Records, Submission};
+use super::{Records, Submission, search};
 use crate::config::Settings;
 use crate::engine::unpriced;
 use crate::error::Problem;
@@ -47,7 +47,7 @@ impl Records {
             None => None,
         };
         let recipe = self.freeze(submission, same_base.as_ref(), settings, draft)?;
-        let mut models = recipe.executors(&domains).into_iter().filter_map(|executor| executor.model());
+        let mut models = recipe.executors(&domains).into_iter().flat_map(|executor| executor.models());
         let is_capped = submission.max_usd.or(settings.max_usd_per_day).is_some();
         if let Some(model) =
             models.find(|model| is_capped && recipe.prices.get(&model.alias).is_none_or(Option::is_none))
@@ -85,7 +85,11 @@ impl Records {
         let twins_seed = twin.map(|twin| self.recipe(twin)).transpose()?.map(|recipe| recipe.seed);
         let plan = Plan { goal, k, mode: submission.mode.unwrap_or(settings.mode) };
         let mut recipe =
-            Recipe::freeze(settings, &self.project.root, plan, submission.seed.or(twins_seed).unwrap_or(0), draft)?;
+            Recipe::freeze(settings, &self.project, plan, submission.seed.or(twins_seed).unwrap_or(0), draft)?;
+        if let Some(corpus) = &submission.corpus {
+            recipe.domains.insert(search::DOMAIN.into(), search::domain(corpus, settings, &self.project, draft)?);
+            recipe.narrated = true;
+        }
         if let Some(entry) = &submission.harness {
             if goal == Goal::Refine {
                 return Err(Problem::bad_input(

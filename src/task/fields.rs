@@ -9,7 +9,7 @@ use crate::store::TreePath;
 use crate::text;
 
 pub(super) const VISIBLE: [&str; 3] = ["outputs", "check", "timeout"];
-pub(super) const HIDDEN: [&str; 4] = ["answer", "grader", "rubric", "relevant"];
+pub(super) const HIDDEN: [&str; 5] = ["answer", "grader", "rubric", "relevant", "gold"];
 
 #[derive(Default)]
 pub(super) struct Fields {

@@ -27,6 +27,7 @@ struct Keys {
     grader: Option<IgnoredAny>,
     rubric: Option<IgnoredAny>,
     relevant: Option<IgnoredAny>,
+    gold: Option<IgnoredAny>,
 }
 
 pub(super) fn read(root: &Path, settings: &Settings, intake: &mut Intake) -> Result<()> {

@@ -1,11 +1,10 @@
 //! Tasks as a stream of JSON objects, one to a line.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::{Map, Value};
 
 use super::fields::{self, Fields, take, take_list, take_name};
@@ -16,26 +15,9 @@ use crate::text;
 
 const OWN_KEYS: [&str; 4] = ["prompt", "id", "domain", "files"];
 
-/// The lines of a stream, each as soon as it has come. Nothing follows one that is too long.
 pub(crate) fn lines<R: Read>(stream: R, limits: &Limits) -> impl Iterator<Item = Result<String>> + use<R> {
-    let mut reader =
-        Some(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream)));
     // JSON spends at most six bytes on one, and the other fields need room too.
-    let longest = limits.prompt_bytes.saturating_mul(8);
-    std::iter::from_fn(move || {
-        let (mut line, mut open) = (Vec::new(), reader.take()?);
-        match (&mut open).take(longest).read_until(b'\n', &mut line) {
-            Ok(0) => None,
-            Ok(length) if length as u64 == longest => {
-                Some(Err(anyhow!("it has more than {longest} bytes (8 times limits.prompt_bytes)")))
-            }
-            Ok(_) => {
-                reader = Some(open);
-                Some(text::decode(&line).map(|line| line.trim().to_owned()).context(text::NOT_TEXT))
-            }
-            Err(error) => Some(Err(error.into())),
-        }
-    })
+    text::lines(stream, limits.prompt_bytes.saturating_mul(8), "8 times limits.prompt_bytes")
 }
 
 /// The files that rows name lie beside `path`.

@@ -55,6 +55,12 @@ pub(crate) struct Hidden {
     pub files: Tree,
 }
 
+impl Hidden {
+    pub(crate) fn field(&self, name: &str) -> &Value {
+        self.fields.get(name).unwrap_or(&Value::Null)
+    }
+}
+
 type Files = BTreeMap<TreePath, PathBuf>;
 
 /// A task that has been checked, and whose files have been found but not yet read.

@@ -28,7 +28,7 @@ impl Trajectory {
                 "total_cached_tokens": total(|usage| usage.cached_input),
                 "total_steps": self.steps.len(),
             })),
-            "extra": self.hooks_fired.map(|count| json!({"hooks_fired": count})),
+            "extra": self.hooks_fired.map(|count| without_nulls(json!({"hooks_fired": count, "search": self.search}))),
         }))
     }
 
@@ -47,6 +47,7 @@ impl Trajectory {
             steps,
             subagents,
             hooks_fired: atif["extra"]["hooks_fired"].as_u64(),
+            search: serde_json::from_value(atif["extra"]["search"].clone()).ok(),
         })
     }
 }

@@ -4,6 +4,7 @@ mod atif;
 
 use std::fmt::Write;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::money::Usage;
@@ -19,6 +20,20 @@ pub(crate) struct Trajectory {
     pub subagents: Vec<Trajectory>,
     /// `None` where the executor does not say.
     pub hooks_fired: Option<u64>,
+    pub search: Option<SearchRecord>,
+}
+
+/// What a search episode came to. Documents go by their owner's names for them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct SearchRecord {
+    pub found: Vec<String>,
+    pub curated: Vec<String>,
+    pub turns: usize,
+    /// How many different ones it used.
+    pub tools: usize,
+    /// Those that were put in its context.
+    pub skills: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -6,9 +6,11 @@ mod routes;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::net::UnixListener;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 pub(crate) use self::client::Client;
@@ -16,10 +18,13 @@ pub(crate) use self::routes::Steering;
 use crate::ops::Tenure;
 use crate::project::Project;
 
+const LONGEST_ANSWER: Duration = Duration::from_secs(60);
+
 /// The project's owner, answering on its socket.
 pub(crate) struct Serving {
     pub tenure: Tenure,
     socket: PathBuf,
+    closing: watch::Sender<()>,
     server: JoinHandle<std::io::Result<()>>,
 }
 
@@ -38,14 +43,18 @@ impl Serving {
             .or_else(linked)
             .with_context(|| format!("cannot listen on {}", socket.display()))?;
         fs::set_permissions(&socket, fs::Permissions::from_mode(0o600))?;
-        let server = tokio::spawn(axum::serve(listener, routes::all(tenure.owner.clone())).into_future());
-        Ok(Some(Self { tenure, socket, server }))
+        let (closing, mut closed) = watch::channel(());
+        let server = axum::serve(listener, routes::all(tenure.owner.clone(), closed.clone()));
+        let server =
+            tokio::spawn(server.with_graceful_shutdown(async move { _ = closed.changed().await }).into_future());
+        Ok(Some(Self { tenure, socket, closing, server }))
     }
 
-    /// For after the engine has ended.
+    /// For after the engine has ended. Requests that have come are answered first, such as the cancel that ended it.
     pub(crate) async fn release(self) {
-        self.server.abort();
         let _ = fs::remove_file(self.socket);
+        drop(self.closing);
+        let _ = tokio::time::timeout(LONGEST_ANSWER, self.server).await;
         self.tenure.release().await;
     }
 }

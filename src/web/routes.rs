@@ -11,6 +11,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use crate::error::{Exit, Problem};
 use crate::ledger::{Caps, StreamId};
@@ -45,7 +46,7 @@ struct Fork {
     experiment: Option<String>,
 }
 
-pub(super) fn all(owner: Arc<Owner>) -> Router {
+pub(super) fn all(owner: Arc<Owner>, closed: watch::Receiver<()>) -> Router {
     let list = |State(owner): Shared| answer(async move { owner.records.status().await });
     let admit = |State(owner): Shared, body| answer(async move { owner.admit(&parse(body)?).await });
     let report = |State(owner): Shared, Path(id)| answer(async move { owner.records.report(id).await });
@@ -57,13 +58,14 @@ pub(super) fn all(owner: Arc<Owner>) -> Router {
         .route("/v1/streams", get(list).post(admit))
         .route("/v1/streams/{id}", get(report))
         .route("/v1/streams/{id}/{command}", post(steer))
-        .route("/v1/events", get(events))
+        .route("/v1/events", get(|owner, page| events(owner, page, closed)))
         .route("/v1/show/{*id}", get(show))
         .route("/v1/gc", post(|State(owner): Shared, body| answer(async move { owner.collect(&parse(body)?).await })))
         .route(
             "/v1/doctor",
             post(|State(owner): Shared, body| answer(async move { owner.examine(&parse(body)?).await })),
         )
+        .route("/v1/embed", post(|State(owner): Shared, body| answer(async move { owner.embed(&parse(body)?).await })))
         .fallback(|| async { no_route() })
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(owner)
@@ -88,17 +90,18 @@ async fn steer(State(owner): Shared, Path((stream, command)): Path<(StreamId, St
     .await
 }
 
-async fn events(State(owner): Shared, Query(page): Query<Page>) -> Response {
+async fn events(State(owner): Shared, Query(page): Query<Page>, mut closed: watch::Receiver<()>) -> Response {
     let deadline = tokio::time::Instant::now() + LONGEST_WAIT;
     answer(async move {
         let mut commits = owner.records.ledger.commits()?;
         loop {
             let events = owner.records.ledger.events(page.stream, page.after).await?;
-            if !events.is_empty()
-                || !page.wait
-                || !matches!(tokio::time::timeout_at(deadline, commits.changed()).await, Ok(Ok(())))
-            {
-                return Ok(events);
+            tokio::select! {
+                biased;
+                () = async {}, if !events.is_empty() || !page.wait => return Ok(events),
+                Ok(()) = commits.changed() => {}
+                () = tokio::time::sleep_until(deadline) => return Ok(events),
+                _ = closed.changed() => return Ok(events),
             }
         }
     })

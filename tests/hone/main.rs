@@ -15,5 +15,7 @@ mod outages;
 mod outside;
 mod resume;
 mod sandbox;
+mod search;
+mod search_outside;
 mod support;
 mod upkeep;

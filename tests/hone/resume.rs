@@ -44,7 +44,8 @@ fn a_crash_at_any_commit_boundary_changes_nothing() {
         let mut boundaries = Vec::new();
         loop {
             let model = FakeModel::new(sensible);
-            let mut project = two_tasks(&model);
+            // One unit at a time, or commits would be grouped differently each time, and a boundary could be missed.
+            let mut project = Project::with(&model, "", "jobs: 1").tasks(2);
             project.env.insert("HONE_CRASH_AT".into(), next.fetch_add(1, Ordering::SeqCst).to_string());
             let crashed = project.hone("run tasks.jsonl");
             if crashed.code == 0 {

@@ -1,7 +1,6 @@
 //! The built-in agent: a small tool loop in which every component of a harness acts.
 
 mod context;
-mod hooks;
 mod tools;
 
 use std::time::Duration;
@@ -11,14 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::context::Context;
+use super::clock::{Clock, Halt};
 use super::{Assignment, Ending, Host, Run, json_in};
 use crate::config::Model;
 use crate::harness::Document;
 use crate::harness::hooks::Event;
 use crate::model::{Chat, Completion, Reply};
-use crate::sandbox::{Broken, Cell, Launch, Output};
+use crate::sandbox::Cell;
 use crate::trajectory::{Source, Step, Trajectory};
-use crate::unit::{HARNESS_FOLDER, Role};
+use crate::unit::Role;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Spec {
@@ -32,10 +32,8 @@ struct Agent<'a> {
     spec: &'a Spec,
     host: Host<'a>,
     assignment: &'a Assignment<'a>,
-    cell: Option<&'a mut Cell>,
+    clock: Clock<'a>,
     steps_left: u32,
-    time_left: Duration,
-    hooks_fired: u64,
 }
 
 /// One context: what the model is sent, and the whole record of it.
@@ -46,24 +44,6 @@ struct Conversation {
     is_subagent: bool,
 }
 
-/// Why a conversation stopped before its final message.
-enum Halt {
-    Ended(Ending),
-    Failed(anyhow::Error),
-}
-
-impl From<anyhow::Error> for Halt {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl From<Broken> for Halt {
-    fn from(broken: Broken) -> Self {
-        Self::Ended(Ending::Crashed(broken.to_string()))
-    }
-}
-
 /// With no `cell` there are no tools, and the session is a single reply.
 pub(super) async fn run(
     spec: &Spec,
@@ -72,10 +52,11 @@ pub(super) async fn run(
     time: Duration,
     cell: Option<&mut Cell>,
 ) -> Result<Run> {
-    let mut agent = Agent { spec, host, assignment, cell, steps_left: spec.max_steps, time_left: time, hooks_fired: 0 };
+    let mut agent =
+        Agent { spec, host, assignment, clock: Clock::new(assignment, time, cell), steps_left: spec.max_steps };
     let mut conversation = agent.begin(None, &assignment.prompt)?;
     let result = async {
-        agent.opening_hooks(&mut conversation).await?;
+        agent.clock.opening_hooks().await?.iter().for_each(|note| conversation.tell(note));
         agent.converse(&mut conversation).await
     };
     let (ending, message) = match result.await {
@@ -86,8 +67,8 @@ pub(super) async fn run(
         }
         Err(Halt::Failed(error)) => return Err(error),
     };
-    let trajectory = Trajectory { hooks_fired: Some(agent.hooks_fired), ..conversation.trajectory };
-    Ok(Run { ending, message, trajectory: Some(trajectory), elapsed: time - agent.time_left })
+    let trajectory = Trajectory { hooks_fired: Some(agent.clock.hooks_fired), ..conversation.trajectory };
+    Ok(Run { ending, message, trajectory: Some(trajectory), elapsed: time - agent.clock.time_left })
 }
 
 impl Conversation {
@@ -100,9 +81,9 @@ impl Conversation {
 impl Agent<'_> {
     fn begin(&self, subagent: Option<&Document>, prompt: &str) -> Result<Conversation> {
         let Assignment { role, harness, templates, .. } = self.assignment;
-        let view = json!({"harness": harness, "subagent": subagent, "has_tools": self.cell.is_some()});
+        let view = json!({"harness": harness, "subagent": subagent, "has_tools": self.clock.cell.is_some()});
         let system = templates.render(if *role == Role::Rollout { "agent.md" } else { "session.md" }, &view)?;
-        let tools = if self.cell.is_some() { templates.render_json("tools.json", &view)? } else { json!([]) };
+        let tools = if self.clock.cell.is_some() { templates.render_json("tools.json", &view)? } else { json!([]) };
         let tools: Vec<Value> = serde_json::from_value(tools).context("template tools.json does not give a list")?;
         Ok(Conversation {
             context: Context::new(&self.spec.model, &system, prompt, &tools, *role != Role::Rollout),
@@ -125,7 +106,7 @@ impl Agent<'_> {
             self.steps_left = self.steps_left.checked_sub(1).ok_or(Halt::Ended(Ending::OutOfSteps))?;
             // A session's last step is kept for its reply.
             let closing = schema.filter(|_| owes_json || self.steps_left == 0);
-            if closing.is_some() && self.cell.is_some() {
+            if closing.is_some() && self.clock.cell.is_some() {
                 self.nudge(conversation, "reply")?;
             }
             let Some(reply) = self.ask(conversation, closing).await? else {
@@ -154,7 +135,7 @@ impl Agent<'_> {
                 return Ok(text);
             } else {
                 let facts = json!({"last_assistant_message": text, "stop_hook_active": was_held_back});
-                let Some(reason) = self.fire(Event::Stop, &[], facts).await?.block else { return Ok(text) };
+                let Some(reason) = self.clock.fire(Event::Stop, &[], facts).await?.block else { return Ok(text) };
                 was_held_back = true;
                 conversation.tell(&reason);
             }
@@ -163,10 +144,9 @@ impl Agent<'_> {
 
     /// `None` if the model wrote a call that its server could not parse.
     async fn ask(&mut self, conversation: &mut Conversation, schema: Option<&Value>) -> Result<Option<Reply>, Halt> {
-        self.check_time()?;
+        self.clock.check()?;
         let Spec { model, temperature, .. } = self.spec;
-        let client =
-            self.host.clients.get(&model.alias).with_context(|| format!("there is no model `{}`", model.alias))?;
+        let client = self.host.client(model)?;
         let tools = if schema.is_some() { &[] } else { conversation.tools.as_slice() };
         conversation.context.make_room();
         loop {
@@ -174,7 +154,7 @@ impl Agent<'_> {
             let chat = Chat { model, messages, tools, schema, temperature: *temperature, seed: self.assignment.seed };
             match client.chat(&chat, self.host.meter).await? {
                 Completion::Reply(reply) => {
-                    self.time_left = self.time_left.saturating_sub(reply.elapsed);
+                    self.clock.spend(reply.elapsed);
                     return Ok(Some(reply));
                 }
                 Completion::Garbled => return Ok(None),
@@ -187,27 +167,5 @@ impl Agent<'_> {
     fn nudge(&self, conversation: &mut Conversation, reason: &str) -> Result<()> {
         conversation.tell(&self.assignment.templates.render("nudge.md", &json!({"reason": reason}))?);
         Ok(())
-    }
-
-    fn check_time(&self) -> Result<(), Halt> {
-        if self.time_left.is_zero() { Err(Halt::Ended(Ending::OutOfTime)) } else { Ok(()) }
-    }
-
-    fn cell(&mut self) -> Result<&mut Cell> {
-        self.cell.as_deref_mut().context("this session has no tools")
-    }
-
-    /// Runs a shell command on the unit's clock.
-    async fn shell(&mut self, command: &str, stdin: String, limit: Duration) -> Result<Result<Output, String>, Halt> {
-        self.check_time()?;
-        let mut launch = Launch::shell(command, limit.min(self.time_left), self.assignment.limits.tool_output_chars);
-        let cell = self.cell()?;
-        let folders =
-            [("HONE_HARNESS", format!("{}/{HARNESS_FOLDER}", cell.work)), ("CLAUDE_PROJECT_DIR", cell.work.clone())];
-        (launch.stdin, launch.env) = (stdin, folders.map(|(name, path)| (name.into(), path)).into());
-        let started = std::time::Instant::now();
-        let output = cell.run(launch).await?;
-        self.time_left = self.time_left.saturating_sub(started.elapsed());
-        Ok(output)
     }
 }

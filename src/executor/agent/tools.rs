@@ -68,7 +68,7 @@ impl Agent<'_> {
             subagent: (conversation.trajectory.subagents.len() > subagents).then_some(subagents),
         };
         conversation.trajectory.steps.last_mut().into_iter().for_each(|step| step.calls.push(record.clone()));
-        self.check_time().and(outcome).map(|_| result)
+        self.clock.check().and(outcome).map(|_| result)
     }
 
     async fn guarded(&mut self, conversation: &mut Conversation, name: &str, arguments: &Value) -> Result<Said, Halt> {
@@ -83,15 +83,15 @@ impl Agent<'_> {
         };
         let names = [tool.hook_name(), name];
         let mut facts = json!({"tool_name": tool.hook_name(), "tool_input": arguments});
-        let before = self.fire(Event::PreToolUse, &names, facts.clone()).await?;
+        let before = self.clock.fire(Event::PreToolUse, &names, facts.clone()).await?;
         if let Some(reason) = before.block {
             return Ok(Err(format!("A hook blocked this call: {reason}")));
         }
         let mut said = self.perform(conversation, tool).await?;
         let (Ok(text) | Err(text)) = &mut said;
         facts["tool_response"] = text.as_str().into();
-        if !self.time_left.is_zero() {
-            let after = self.fire(Event::PostToolUse, &names, facts).await?;
+        if !self.clock.time_left.is_zero() {
+            let after = self.clock.fire(Event::PostToolUse, &names, facts).await?;
             text.extend(
                 before.notes.iter().chain(&after.notes).chain(&after.block).map(|note| format!("\n[hook] {note}")),
             );
@@ -106,13 +106,13 @@ impl Agent<'_> {
                 let limit = timeout
                     .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
                     .filter(|limit| !limit.is_zero());
-                let output = self.shell(&command, String::new(), limit.unwrap_or(SHELL_TIMEOUT)).await?;
+                let output = self.clock.shell(&command, String::new(), limit.unwrap_or(SHELL_TIMEOUT)).await?;
                 output.and_then(|output| {
                     if output.status == Status::SUCCESS { Ok(output.transcript()) } else { Err(output.transcript()) }
                 })
             }
             Tool::Read { file_path, offset, limit } => {
-                self.cell()?.read(&file_path, MAX_FILE_BYTES).await?.map(|text| {
+                self.clock.cell()?.read(&file_path, MAX_FILE_BYTES).await?.map(|text| {
                     text.split_inclusive('\n')
                         .skip(offset.unwrap_or(1).saturating_sub(1))
                         .take(limit.unwrap_or(usize::MAX))
@@ -121,7 +121,7 @@ impl Agent<'_> {
             }
             Tool::Write { file_path, content } => self.write(&file_path, &content).await?,
             Tool::Edit { file_path, old_string, new_string } => {
-                let old = self.cell()?.read(&file_path, MAX_FILE_BYTES).await?;
+                let old = self.clock.cell()?.read(&file_path, MAX_FILE_BYTES).await?;
                 match old.and_then(|old| text::replace_once(&old, &old_string, &new_string)) {
                     Ok(new) => self.write(&file_path, &new).await?,
                     Err(why) => Err(format!("{file_path} was not changed: {why}")),
@@ -137,7 +137,7 @@ impl Agent<'_> {
     }
 
     async fn write(&mut self, path: &str, content: &str) -> Result<Said, Halt> {
-        Ok(self.cell()?.write(path, content).await?.map(|()| format!("Wrote {path}")))
+        Ok(self.clock.cell()?.write(path, content).await?.map(|()| format!("Wrote {path}")))
     }
 
     async fn delegate(&mut self, outer: &mut Conversation, subagent: &Document, prompt: &str) -> Result<Said, Halt> {

@@ -5,7 +5,7 @@ mod project;
 
 use std::time::{Duration, Instant};
 
-pub(crate) use self::model::{FakeModel, Reply, calls, says, sensible};
+pub(crate) use self::model::{FakeModel, Reply, Request, calls, says, sensible};
 pub(crate) use self::project::Project;
 
 #[track_caller]

@@ -114,6 +114,7 @@ impl FakeModel {
             if key(&headers) == "refused" { StatusCode::UNAUTHORIZED.into_response() } else { "{}".into_response() }
         };
         let routes = Router::new().route("/v1/models", get(models)).route("/v1/chat/completions", post(complete));
+        let routes = routes.route("/v1/embeddings", post(embed)).route("/v1/rerank", post(rerank));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
@@ -180,4 +181,23 @@ async fn complete(
         }
         _ => std::future::pending().await,
     }
+}
+
+/// Texts about the sea point one way, and all others another. The answer comes in reverse, as a server's may.
+async fn embed(Json(body): Json<Value>) -> Json<Value> {
+    let texts = body["input"].as_array().unwrap().iter().enumerate().rev();
+    let vector = |text: &Value| {
+        if ["ferry", "boat"].iter().any(|word| text.to_string().contains(word)) { [1, 0] } else { [0, 1] }
+    };
+    Json(
+        json!({"data": texts.map(|(index, text)| json!({"index": index, "embedding": vector(text)})).collect::<Value>(), "usage": {"prompt_tokens": 7}}),
+    )
+}
+
+/// The shorter a text, the better.
+async fn rerank(Json(body): Json<Value>) -> Json<Value> {
+    let texts = body["documents"].as_array().unwrap().iter().enumerate();
+    let results =
+        texts.map(|(index, text)| json!({"index": index, "relevance_score": -(text.to_string().len() as f64)}));
+    Json(json!({"results": results.collect::<Value>(), "usage": {"total_tokens": 9}}))
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Agent, Conversation, Halt};
-use crate::executor::Ending;
+use super::Ending;
+use super::clock::{Clock, Halt};
 use crate::harness::hooks::Event;
 use crate::sandbox::{Output, Status};
 use crate::text;
@@ -17,15 +17,15 @@ pub(super) struct Ruling {
     pub notes: Vec<String>,
 }
 
-impl Agent<'_> {
-    pub(super) async fn opening_hooks(&mut self, conversation: &mut Conversation) -> Result<(), Halt> {
+impl Clock<'_> {
+    /// Returns what they tell the agent.
+    pub(super) async fn opening_hooks(&mut self) -> Result<Vec<String>, Halt> {
         let start = self.fire(Event::SessionStart, &["startup"], json!({"source": "startup"})).await?;
         let submit = self.fire(Event::UserPromptSubmit, &[], json!({"prompt": self.assignment.prompt})).await?;
         if let Some(reason) = submit.block {
             return Err(Halt::Ended(Ending::Blocked(text::headline(&reason, 400))));
         }
-        start.notes.iter().chain(&submit.notes).for_each(|note| conversation.tell(note));
-        Ok(())
+        Ok([start.notes, submit.notes].concat())
     }
 
     pub(super) async fn fire(&mut self, event: Event, names: &[&str], mut facts: Value) -> Result<Ruling, Halt> {

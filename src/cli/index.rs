@@ -1,0 +1,85 @@
+//! `hone index`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::runtime::Handle;
+use tokio::task::block_in_place;
+
+use super::link::Link;
+use super::print::{self, Format};
+use super::project;
+use crate::corpus::{Embedding, Indexed};
+use crate::ops::search::{self, Texts};
+use crate::text::count;
+
+const SKIPS_SHOWN: usize = 50;
+
+#[derive(Args)]
+pub(super) struct Index {
+    /// A folder of text, Markdown, HTML, PDF and JSONL files; one such file; or a BEIR folder
+    path: PathBuf,
+    /// The corpus, which from now on holds exactly what PATH does
+    #[arg(long, value_name = "CORPUS", value_parser = NonEmptyStringValueParser::new())]
+    name: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Index {
+    pub(super) async fn run(self) -> Result<()> {
+        let (project, bar) = (
+            project()?,
+            ProgressBar::no_length()
+                .with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?),
+        );
+        let progress = |done, total| {
+            bar.set_length(total);
+            bar.set_position(done);
+        };
+        let index =
+            |embedding| block_in_place(|| search::index(&project, &self.path, &self.name, embedding, &progress));
+        let settings = project.settings()?;
+        let indexed = match settings.corpora.get(&self.name).and_then(|corpus| corpus.embedder.as_deref()) {
+            None => index(None),
+            // The owner pays for the vectors, as for any request.
+            Some(alias) => {
+                let model = settings.model(alias)?;
+                Link::with(&project, async |link| {
+                    let embed = |texts| {
+                        Handle::current().block_on(link.post("embed", &Texts { model: model.alias.clone(), texts }))
+                    };
+                    block_in_place(|| {
+                        search::index(
+                            &project,
+                            &self.path,
+                            &self.name,
+                            Some(Embedding { model: model.name.clone(), embed: Box::new(embed) }),
+                            &progress,
+                        )
+                    })
+                })
+                .await
+            }
+        };
+        bar.finish_and_clear();
+        self.format.print(&indexed?, text)
+    }
+}
+
+fn text(indexed: &Indexed) -> String {
+    let Indexed { corpus, documents, passages, files_read, files_unchanged, files_removed, skipped, skipped_count } =
+        indexed;
+    skipped.iter().take(SKIPS_SHOWN).for_each(|skipped| print::tell(format!("skipped {skipped}")));
+    if skipped.len() > SKIPS_SHOWN {
+        print::tell("--json lists more of what was skipped");
+    }
+    let (documents, passages, read) =
+        (count(documents, "document"), count(passages, "passage"), count(files_read, "file"));
+    format!(
+        "{corpus}: {documents} in {passages}, and {skipped_count} skipped. {read} read, {files_unchanged} unchanged, {files_removed} removed."
+    )
+}

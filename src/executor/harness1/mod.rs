@@ -1,0 +1,244 @@
+//! Harness-1: a search agent whose state the harness keeps. The model only chooses the next tool.
+//!
+//! Invariant: state is data. Nothing is ever read back from text that was shown to the model.
+
+mod compress;
+mod context;
+mod curated;
+mod dedup;
+mod deliver;
+mod episode;
+mod graph;
+mod memory;
+mod sources;
+mod spec;
+mod tools;
+mod wire;
+mod words;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use serde_json::{Value, json};
+use tokio::task::block_in_place;
+
+use self::context::Context;
+use self::episode::{Call, Episode};
+use self::sources::{Live, Sources};
+pub(super) use self::spec::Spec;
+use self::tools::Shown;
+use self::words::Words;
+use super::clock::{Clock, Halt};
+use super::{Assignment, Ending, Host, Run};
+use crate::corpus::Corpus;
+use crate::harness::Document;
+use crate::harness::hooks::Event;
+use crate::sandbox::Cell;
+use crate::store::Tree;
+use crate::text;
+use crate::trajectory::{self, SearchRecord, Source, Step, Trajectory};
+
+const FORMAT_RETRIES: u32 = 3;
+
+struct Searcher<'a> {
+    spec: &'a Spec,
+    host: Host<'a>,
+    assignment: &'a Assignment<'a>,
+    clock: Clock<'a>,
+    episode: Episode<'a>,
+    steps: Vec<Step>,
+}
+
+/// `cell` is for the harness's hooks. Returns the delivered files too.
+pub(super) async fn run(
+    spec: &Spec,
+    host: Host<'_>,
+    assignment: &Assignment<'_>,
+    time: Duration,
+    cell: Option<&mut Cell>,
+) -> Result<(Run, Tree)> {
+    let Assignment { prompt, harness, templates, seed, .. } = assignment;
+    let sources =
+        Live { spec, host, corpus: block_in_place(|| Corpus::open(host.corpora, &spec.corpus))?, seed: *seed };
+    let skills: Vec<&Document> = harness.skills.iter().filter(|skill| applies(skill, prompt)).collect();
+    let task = templates.render(
+        "search-task.md",
+        &json!({"query": prompt, "harness": harness, "skills": skills, "turns": spec.max_turns}),
+    )?;
+    let episode =
+        Episode::new(prompt, Words(templates), harness.search, (spec.model.context - spec.model.max_output) as usize);
+    let mut searcher =
+        Searcher { spec, host, assignment, clock: Clock::new(assignment, time, cell), episode, steps: Vec::new() };
+    let ending = match searcher.search(task, &sources).await {
+        Ok(()) => Ending::Finished,
+        Err(Halt::Ended(ending)) => ending,
+        Err(Halt::Failed(error)) => return Err(error),
+    };
+
+    let Searcher { episode: Episode { memory, turns, tools_used, .. }, clock, steps, .. } = searcher;
+    let evidence = deliver::evidence(&memory);
+    let search = SearchRecord {
+        found: memory.pool.iter().filter_map(|id| Some(memory.passages.get(id)?.first()?.name.clone())).collect(),
+        curated: evidence.iter().map(|document| document.id.into()).collect(),
+        turns: turns.len(),
+        tools: tools_used.len(),
+        skills: skills.iter().map(|skill| skill.name.clone()).collect(),
+    };
+    let trajectory = Trajectory {
+        agent: "harness1".into(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        model: Some(spec.model.name.clone()),
+        steps,
+        subagents: Vec::new(),
+        hooks_fired: Some(clock.hooks_fired),
+        search: Some(search),
+    };
+    let mut files = Tree::default();
+    if !evidence.is_empty() {
+        files.insert(deliver::FILE.parse()?, host.store.put_bytes(&serde_json::to_vec_pretty(&evidence)?)?);
+    }
+    Ok((
+        Run {
+            ending,
+            message: deliver::markdown(&evidence),
+            trajectory: Some(trajectory),
+            elapsed: time - clock.time_left,
+        },
+        files,
+    ))
+}
+
+/// The checkpoint has no tool to load a skill, so one applies when its description shares two telling words with the question.
+fn applies(skill: &Document, question: &str) -> bool {
+    const COMMON: [&str; 12] =
+        ["when", "with", "that", "this", "what", "which", "about", "from", "have", "where", "there", "their"];
+    let stems = |text: &str| -> BTreeSet<String> {
+        let words = text.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase);
+        words
+            .filter(|word| word.chars().count() > 3 && !COMMON.contains(&word.as_str()))
+            .map(|word| words::first(word.trim_end_matches('s'), 6).into())
+            .collect()
+    };
+    stems(&skill.description).intersection(&stems(question)).count() >= 2
+}
+
+impl Searcher<'_> {
+    async fn search(&mut self, task: String, sources: &dyn Sources) -> Result<(), Halt> {
+        let (words, templates) = (self.episode.words, self.assignment.templates);
+        let tools: Vec<Value> = serde_json::from_value(templates.render_json("search-tools.json", &json!({}))?)
+            .context("template search-tools.json does not give a list")?;
+        self.steps.push(Step::said(Source::User, &task));
+        let task = [vec![task], self.clock.opening_hooks().await?].concat().join("\n\n");
+        let (mut failures, mut asked, mut held_back) = (0, 0, None);
+        while self.episode.turns.len() < self.spec.max_turns as usize {
+            self.clock.check()?;
+            let reminder = if failures > 0 { Some("retry") } else { self.episode.owes_curation().then_some("nudge") };
+            let closing = held_back.clone().map(Ok).or(reminder.map(|slot| words.plain(slot))).transpose()?;
+            // The prompt of a retry is the same each time, so its seed must not be.
+            asked += 1;
+            let answer =
+                self.ask(&task, closing, &tools, self.assignment.seed.wrapping_add(asked) & i32::MAX as u32).await?;
+            let (reasoning, calls) = (answer.heard.reasoning.join("\n"), wire::calls(&answer.heard));
+            let message = answer.heard.answer.clone().unwrap_or_default();
+            self.steps.push(Step {
+                message,
+                reasoning: Some(reasoning.clone()).filter(|text| !text.is_empty()),
+                usage: answer.usage,
+                ..Step::default()
+            });
+            let end = calls.iter().flatten().find(|call| call.tool == "end_search").cloned();
+            if end.is_some() || answer.heard.answer.is_some() {
+                end.iter().for_each(|call| self.record(call, &Shown::default()));
+                let facts =
+                    json!({"stop_hook_active": held_back.is_some(), "curated": self.episode.memory.curated.0.len()});
+                held_back = self.clock.fire(Event::Stop, &[], facts).await?.block;
+                if held_back.is_none() {
+                    return Ok(());
+                }
+            } else if let Some(calls) = calls {
+                self.take_turn(reasoning, calls, sources).await?;
+                (failures, held_back) = (0, None);
+                continue;
+            }
+            failures += 1;
+            self.steps.push(Step::said(Source::User, &held_back.clone().map_or_else(|| words.plain("retry"), Ok)?));
+            if failures > FORMAT_RETRIES {
+                return Err(Halt::Ended(
+                    held_back.map_or(Ending::Unparsable, |why| Ending::Blocked(text::headline(&why, 400))),
+                ));
+            }
+        }
+        Err(Halt::Ended(Ending::OutOfSteps))
+    }
+
+    async fn ask(
+        &mut self,
+        task: &str,
+        closing: Option<String>,
+        tools: &[Value],
+        seed: u32,
+    ) -> Result<wire::Answer, Halt> {
+        let mut context = Context::of(task, &self.episode, closing);
+        loop {
+            let length =
+                block_in_place(|| context.fit(self.episode.budget, |context| wire::tokens(context, tools).len()));
+            if length > self.episode.budget {
+                return Err(Halt::Ended(Ending::OutOfContext));
+            }
+            self.episode.prompt_tokens = length;
+            match wire::ask(self.spec, self.host, &context, tools, seed).await? {
+                Some(answer) => {
+                    self.clock.spend(answer.elapsed);
+                    return Ok(answer);
+                }
+                // Another model's tokenizer counts more than ours.
+                None => self.episode.budget = length * 4 / 5,
+            }
+        }
+    }
+
+    async fn take_turn(&mut self, reasoning: String, calls: Vec<Call>, sources: &dyn Sources) -> Result<(), Halt> {
+        let mut results = Vec::new();
+        for call in &calls {
+            let mut facts = json!({"tool_name": call.tool, "tool_input": call.arguments});
+            let before = self.clock.fire(Event::PreToolUse, &[&call.tool], facts.clone()).await?;
+            let mut shown = match &before.block {
+                Some(reason) => Shown { failed: true, ..format!("A hook blocked this call: {reason}").into() },
+                None => self.episode.call(call, sources).await?,
+            };
+            if before.block.is_none() {
+                facts["tool_response"] = shown.text.as_str().into();
+                let after = self.clock.fire(Event::PostToolUse, &[&call.tool], facts).await?;
+                shown.text.extend(
+                    before.notes.iter().chain(&after.notes).chain(&after.block).map(|note| format!("\n[hook] {note}")),
+                );
+            }
+            self.record(call, &shown);
+            results.push(shown);
+        }
+        Ok(self.episode.end_turn(reasoning, calls, results)?)
+    }
+
+    fn record(&mut self, call: &Call, shown: &Shown) {
+        let record = trajectory::Call {
+            name: call.tool.clone(),
+            arguments: call.arguments.clone(),
+            result: shown.text.clone(),
+            failed: shown.failed,
+            subagent: None,
+        };
+        let (turn, memory) = (self.episode.turns.len() + 1, &self.episode.memory);
+        (self.host.narrate)(format!(
+            "turn {turn}: {} {} ({} found, {} curated)",
+            call.tool,
+            text::headline(&record.input(), 120),
+            memory.pool.len(),
+            memory.curated.0.len()
+        ));
+        self.steps.last_mut().into_iter().for_each(|step| step.calls.push(record.clone()));
+    }
+}
+
+#[cfg(test)]
+mod oracle;

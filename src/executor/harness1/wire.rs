@@ -1,0 +1,172 @@
+//! The two ways to a model: Harmony's token ids, as the checkpoint was trained, and ordinary tool calls.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::Result;
+use regex::{Captures, Regex};
+use serde_json::{Value, json};
+
+use super::Spec;
+use super::context::Context;
+use super::episode::{Call, Turn};
+use super::tools::NAMES;
+use crate::config::Wire;
+use crate::executor::Host;
+use crate::model::harmony::{self, Heard, Prompt};
+use crate::model::{Chat, Completion};
+use crate::money::Usage;
+
+/// Harmony's way to make several calls at once.
+const SEVERAL: &str = "multi_tool_use";
+
+#[derive(Default)]
+pub(super) struct Answer {
+    pub heard: Heard,
+    pub usage: Option<Usage>,
+    pub elapsed: Duration,
+}
+
+/// `None` if the prompt is too long for the server.
+pub(super) async fn ask(
+    spec: &Spec,
+    host: Host<'_>,
+    context: &Context<'_>,
+    tools: &[Value],
+    seed: u32,
+) -> Result<Option<Answer>> {
+    let (model, client) = (&spec.model, host.client(&spec.model)?);
+    let answer = match spec.wire {
+        Wire::Harmony => {
+            let completion = client
+                .continue_tokens(model, &tokens(context, tools), spec.temperature.unwrap_or(1.0), seed, host.meter)
+                .await?;
+            completion.map(|tokens| Answer {
+                heard: harmony::parse(&tokens.ids),
+                usage: tokens.usage,
+                elapsed: tokens.elapsed,
+            })
+        }
+        Wire::Chat => {
+            let tools: Vec<Value> = tools.iter().filter(|tool| tool["function"]["name"] != SEVERAL).cloned().collect();
+            let chat = Chat {
+                model,
+                messages: messages(context),
+                tools: &tools,
+                schema: None,
+                temperature: spec.temperature,
+                seed,
+            };
+            client.chat(&chat, host.meter).await?.map(|reply| {
+                let calls: Vec<_> = reply.calls.into_iter().map(|call| (call.name, call.arguments)).collect();
+                // Before any search, a reply in words is a model that has not understood, not one that has finished.
+                let is_done = calls.is_empty() && !reply.cut_short && !context.turns.is_empty();
+                let reasoning =
+                    reply.reasoning.into_iter().chain([reply.text.clone()]).filter(|text| !text.is_empty()).collect();
+                Answer {
+                    heard: Heard { reasoning, calls, answer: is_done.then_some(reply.text) },
+                    usage: reply.usage,
+                    elapsed: reply.elapsed,
+                }
+            })
+        }
+    };
+    Ok(match answer {
+        Completion::Reply(answer) => Some(answer),
+        Completion::Garbled => Some(Answer::default()),
+        Completion::Overflow => None,
+    })
+}
+
+pub(super) fn tokens(context: &Context<'_>, tools: &[Value]) -> Vec<u32> {
+    let mut prompt = Prompt::with_tools(tools);
+    [context.task].into_iter().chain(context.memory.as_deref()).for_each(|text| prompt.user(text));
+    context.turns.iter().for_each(|turn| render_turn(turn, &mut prompt));
+    context.closing.iter().for_each(|text| prompt.user(text));
+    prompt.0
+}
+
+pub(super) fn render_turn(turn: &Turn, prompt: &mut Prompt) {
+    if !turn.reasoning.is_empty() {
+        prompt.reasoning(&turn.reasoning);
+    }
+    if let ([call], [result]) = (&turn.calls[..], &turn.results[..]) {
+        prompt.call(&call.tool, &call.arguments);
+        prompt.result(&call.tool, result);
+    } else {
+        prompt.call(
+            SEVERAL,
+            &turn.calls.iter().map(|call| json!({"tool_name": call.tool, "parameters": call.arguments})).collect(),
+        );
+        let results = turn
+            .calls
+            .iter()
+            .zip(&turn.results)
+            .map(|(call, text)| json!({"type": "tool_result", "name": call.tool, "content": [text]}));
+        prompt.result(SEVERAL, &harmony::spaced_json(&results.collect::<Value>()));
+    }
+    if !turn.summary.is_empty() {
+        prompt.user(&turn.summary);
+    }
+}
+
+fn messages(context: &Context<'_>) -> Vec<Value> {
+    let user = |text: &str| json!({"role": "user", "content": text});
+    // Some chat templates refuse two user turns in a row.
+    let closing_at_once = context.closing.as_deref().filter(|_| context.turns.is_empty());
+    let opening: Vec<&str> =
+        [context.task].into_iter().chain(context.memory.as_deref()).chain(closing_at_once).collect();
+    let mut messages = vec![user(&opening.join("\n\n"))];
+    for (number, turn) in context.turns.iter().enumerate() {
+        let id = |place| format!("call{number:02}{place:03}");
+        let call = |(place, call): (usize, &Call)| json!({"id": id(place), "type": "function", "function": {"name": call.tool, "arguments": call.arguments.to_string()}});
+        messages.push(json!({"role": "assistant", "content": turn.reasoning, "tool_calls": turn.calls.iter().enumerate().map(call).collect::<Value>()}));
+        messages.extend(
+            turn.results
+                .iter()
+                .enumerate()
+                .map(|(place, text)| json!({"role": "tool", "tool_call_id": id(place), "content": text})),
+        );
+        messages.extend((!turn.summary.is_empty()).then(|| user(&turn.summary)));
+    }
+    messages.extend(context.closing.as_deref().filter(|_| closing_at_once.is_none()).map(user));
+    messages
+}
+
+/// `None` for a format error: no call, an unknown tool, or arguments that are not JSON.
+pub(super) fn calls(heard: &Heard) -> Option<Vec<Call>> {
+    let one = |tool: &str, arguments: &Value| {
+        let tool = tool.trim().trim_start_matches("functions.");
+        (NAMES.contains(&tool) && arguments.is_object())
+            .then(|| Call { tool: tool.into(), arguments: arguments.clone() })
+    };
+    let mut calls = Vec::new();
+    for (tool, arguments) in &heard.calls {
+        let arguments = lenient_json(arguments)?;
+        match arguments.as_array().or(arguments["tool_calls"].as_array()).filter(|_| tool == SEVERAL) {
+            Some(several) => calls.extend(
+                several
+                    .iter()
+                    .map(|call| one(call["tool_name"].as_str()?, &call["parameters"]))
+                    .collect::<Option<Vec<_>>>()?,
+            ),
+            None => calls.push(one(tool, &arguments)?),
+        }
+    }
+    Some(calls).filter(|calls| !calls.is_empty())
+}
+
+static FLAW: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\|[\x00-\x08\x0b\x0c\x0e-\x1f]"#).expect("a valid pattern")
+});
+
+/// The first object or array in the text. A pattern's backslashes often come unescaped.
+fn lenient_json(text: &str) -> Option<Value> {
+    let mend = |found: &Captures<'_>| {
+        found.get(1).map_or(if &found[0] == "\\" { "\\\\" } else { "" }, |escape| escape.as_str()).to_owned()
+    };
+    serde_json::Deserializer::from_str(&FLAW.replace_all(&text[text.find(['{', '['])?..], mend))
+        .into_iter()
+        .next()?
+        .ok()
+}

@@ -1,0 +1,65 @@
+//! Search against real outside programs, which `scripts/test-extended` installs.
+
+use serde_json::{Value, json};
+
+use crate::outside::{free_port, given};
+use crate::search::{prefers_the_ferry, with_documents};
+use crate::support::{FakeModel, Project, assert_has, calls, says};
+
+fn served(command: &[&str]) -> Value {
+    let port = free_port().to_string();
+    json!({"url": format!("http://127.0.0.1:{port}/v1"), "name": "m", "serve": command.iter().map(|word| word.replace("PORT", &port)).collect::<Vec<_>>()})
+}
+
+#[test]
+#[ignore = "needs openai-harmony"]
+fn harmony_episodes_go_through_the_loop_against_a_server_that_reads_them_with_the_official_package() {
+    let helper = FakeModel::new(|request| {
+        if request.text().contains("Claim: ") { says("Yes. It says so.") } else { prefers_the_ferry(request) }
+    });
+    let mut project = with_documents(Project::empty());
+    project.env.insert("TIKTOKEN_ENCODINGS_BASE".into(), given("TIKTOKEN_ENCODINGS_BASE"));
+    let (server, tools) = (
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/harmony_server.py"),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/templates/search-tools.json"),
+    );
+    let settings = json!({
+        "models": {"h1": served(&[&given("HONE_TEST_HARMONY_PYTHON"), server, "PORT", tools]), "helper": {"url": helper.url, "name": "helper"}},
+        "executor": {"kind": "harness1", "model": "h1", "wire": "harmony", "verifier": "helper", "corpus": "c"},
+        "editor": {"model": "helper", "max_steps": 1},
+    });
+    project.write("hone.yaml", &settings.to_string());
+    project.ok("index docs --name c");
+    project.hone("run tasks.jsonl").exits(0).says("adopted/papers/q").says("[very_high] a_keeper.md");
+    let episode = project.json("show 1/papers/q/final1");
+    assert_eq!(json!([episode["summary"], episode["trajectory"]["extra"]["search"]["tools"]]), json!(["finished", 7]));
+    assert_has(episode["trajectory"].to_string(), "verdict: yes");
+    assert_has(episode["trajectory"].to_string(), "<|end|><|start|>system");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_real_embedder_and_reranker_find_what_shares_no_word_with_the_query() {
+    let model = FakeModel::new(|request| {
+        if request.turn() == 0 {
+            calls("search_corpus", json!({"query": "morning boat departure"}))
+        } else {
+            says("Done.")
+        }
+    });
+    let (project, llama) = (with_documents(Project::empty()), given("HONE_TEST_LLAMA_SERVER"));
+    let encoder = |file, role| served(&[&llama, "-m", &given(file), role, "--host", "127.0.0.1", "--port", "PORT"]);
+    let settings = json!({
+        "models": {"agent": {"url": model.url, "name": "a"}, "embed": encoder("HONE_TEST_EMBEDDER", "--embeddings"), "rank": encoder("HONE_TEST_RERANKER", "--rerank")},
+        "executor": {"model": "agent"}, "editor": {"model": "agent"},
+        "corpora": {"c": {"embedder": "embed", "reranker": "rank"}},
+    });
+    project.write("hone.yaml", &settings.to_string());
+    project.write("harness/system.md", "");
+    // More tokens than such a model takes.
+    project.write("docs/long.txt", &"7 q. ".repeat(470));
+    let _daemon = project.daemon();
+    project.ok("index docs --name c");
+    assert_has(project.ok("search 'When does it leave?' --corpus c"), "1. [fair] c.pdf");
+    project.hone("doctor").exits(0).says("it gives vectors").says("it gives scores");
+}
