@@ -7,7 +7,7 @@ models:
     context: 32768      # set this to what the server really allows
     max_output: 4096
     # usd_per_million: {{input: 0.40, output: 1.60}}   # left out, the model is unpriced, and --max-usd is refused
-
+{search}
 executor: {{kind: agent, model: local, max_steps: 40, timeout: 20m}}
 editor: {{kind: agent, model: local}}   # for a small model, add `max_steps: 1`
 

@@ -57,8 +57,12 @@ impl Templates {
     }
 
     pub(crate) fn render(&self, name: &str, context: &impl Serialize) -> Result<String> {
-        let text = self.0.render(name, &tera::Context::from_serialize(context)?).map_err(plain)?;
-        Ok(text.trim().to_owned())
+        Ok(self.render_exactly(name, context)?.trim().to_owned())
+    }
+
+    /// With the white space at its ends, for a model that was trained on one wording.
+    pub(crate) fn render_exactly(&self, name: &str, context: &impl Serialize) -> Result<String> {
+        self.0.render(name, &tera::Context::from_serialize(context)?).map_err(plain)
     }
 
     pub(crate) fn render_json(&self, name: &str, context: &impl Serialize) -> Result<serde_json::Value> {

@@ -41,6 +41,15 @@ conda_install() {
     touch "$cache/$1/ready"
 }
 
+# pip_install NAME PACKAGE...: leaves the packages in the virtual environment $cache/NAME.
+pip_install() {
+    [[ -e $cache/$1/ready ]] && return
+    say "Installing $1 into $cache/$1"
+    quietly python3 -m venv --clear "$cache/$1"
+    quietly "$cache/$1/bin/pip" install "${@:2}"
+    touch "$cache/$1/ready"
+}
+
 install_python_tools() {
     [[ -e $cache/venv/ready ]] && return
     say "Installing cmake, ninja and the model converter into $cache/venv (about 1 minute)"

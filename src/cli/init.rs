@@ -21,6 +21,9 @@ pub(super) struct Init {
     /// The name of the variable that holds the server's key
     #[arg(long, value_name = "VARIABLE")]
     key_env: Option<String>,
+    /// Also serve the Harness-1 search model through vLLM, on so many GPUs
+    #[arg(long, value_name = "GPUS", num_args = 0..=1, default_missing_value = "1", value_parser = clap::value_parser!(u8).range(1..=2))]
+    harness1: Option<u8>,
 }
 
 impl Init {
@@ -29,11 +32,16 @@ impl Init {
         let project = init::project(
             &self.dir,
             &FirstModel { url: self.url, name: self.model.unwrap_or("your-model".into()), key_env: self.key_env },
+            self.harness1,
         )?;
+        let (before, last) = match self.harness1 {
+            Some(_) => ("  hone index PATH --name documents\n", "search QUERY --corpus documents".into()),
+            None => ("", format!("run {EXAMPLE_TASKS}")),
+        };
         let folder = print::path(&project.root);
         let enter = if folder == "." { String::new() } else { format!("  cd {folder}\n") };
         print::say(format!(
-            "Made a project in {}.\n{first}\n{enter}  hone doctor\n  hone run {EXAMPLE_TASKS}",
+            "Made a project in {}.\n{first}\n{enter}{before}  hone doctor\n  hone {last}",
             project.root.display()
         ));
         Ok(())

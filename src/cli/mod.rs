@@ -14,6 +14,7 @@ mod link;
 mod logs;
 mod options;
 mod print;
+mod rank;
 mod report;
 mod run;
 mod search;
@@ -62,6 +63,8 @@ enum Command {
     Solve(run::Solve),
     /// Run one search episode, and print the evidence that it curated
     Search(search::Search),
+    /// Print what retrieval alone finds for each of many queries, as JSONL
+    Rank(rank::Rank),
     /// Hand tasks to the daemon, and print the stream's id
     Enqueue(enqueue::Enqueue),
     /// Own the project, and run whatever is enqueued
@@ -124,6 +127,7 @@ impl Cli {
             Command::Search(command) => command.run().await,
             Command::Eval(command) => command.run().await,
             Command::Episodes(command) => command.run().await,
+            Command::Rank(command) => command.run().await,
             Command::Daemon => daemon::run().await,
             Command::Status(command) => command.run().await,
             Command::Show(command) => command.run().await,

@@ -3,7 +3,9 @@
 //! Invariant: a version never changes. Indexing makes a new one, so a stream keeps the corpus that it began with.
 
 mod build;
+mod chroma;
 mod keywords;
+mod retriever;
 mod source;
 mod vectors;
 
@@ -16,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::build::{Build, Embedding, Indexed};
 use self::keywords::Keywords;
+pub(crate) use self::retriever::{Frozen, Place, Retriever};
 use crate::error::Problem;
 use crate::text;
 
@@ -43,7 +46,6 @@ impl Passage {
     }
 }
 
-/// What a stream freezes of a corpus.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Version {
     pub corpus: String,
@@ -87,13 +89,13 @@ pub(crate) fn stale_versions(corpora: &Path, in_use: &HashSet<PathBuf>) -> Vec<P
         .collect()
 }
 
-pub(crate) struct Corpus {
+struct Corpus {
     folder: PathBuf,
     keywords: Keywords,
 }
 
 impl Corpus {
-    pub(crate) fn open(corpora: &Path, version: &Version) -> Result<Self> {
+    fn open(corpora: &Path, version: &Version) -> Result<Self> {
         let folder = version.folder(corpora);
         let gone = Problem::new(
             format!("the corpus `{}` cannot be opened as this stream knew it", version.corpus),
@@ -103,7 +105,7 @@ impl Corpus {
     }
 
     /// BM25 or, given the query's vector, its fusion with the nearest passages. Those `seen` are left out.
-    pub(crate) fn search(&self, query: &str, vector: Option<&[f32]>, seen: &HashSet<String>) -> Result<Vec<Passage>> {
+    fn search(&self, query: &str, vector: Option<&[f32]>, seen: &HashSet<String>) -> Result<Vec<Passage>> {
         let by_words = self.keywords.search(query, PER_RANKER, seen)?;
         let Some(vector) = vector else { return Ok(by_words) };
         let mut by_meaning = Vec::new();
@@ -113,12 +115,12 @@ impl Corpus {
         Ok(fuse([by_words, by_meaning]))
     }
 
-    pub(crate) fn grep(&self, pattern: &regex::Regex, most: usize) -> Result<Vec<Passage>> {
+    fn grep(&self, pattern: &regex::Regex, most: usize) -> Result<Vec<Passage>> {
         self.keywords.grep(pattern, most)
     }
 
     /// In order. An unknown document has none.
-    pub(crate) fn read(&self, document: &str) -> Result<Vec<Passage>> {
+    fn read(&self, document: &str) -> Result<Vec<Passage>> {
         document.parse().map_or(Ok(Vec::new()), |document| self.keywords.read(document))
     }
 }

@@ -156,8 +156,11 @@ impl Worker {
         let meter =
             Till::new(&self.site, &live, Payer { stream: Some(task.stream), attempt: Some(attempt) }, task.id, prices);
         let note = |kind, text| Note { unit: Some(unit.to_string()), ..task.note(kind, text) };
-        let narrate =
-            |text| self.recipe.narrated.then(|| ledger.mention(note(EventKind::Step, text))).unwrap_or_default();
+        let narrate = |text| {
+            if self.recipe.narrated {
+                ledger.mention(note(EventKind::Step, text))
+            }
+        };
         let corpora = &self.site.project.corpora();
         let host =
             Host { store, sandbox: &self.sandbox, clients: &live.clients, meter: &meter, corpora, narrate: &narrate };

@@ -18,9 +18,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::harness1::wording;
 pub(crate) use self::workspace::{Keep, Layout, Left, Workspace};
 use crate::config::{ExecutorKind, ExecutorSettings, Limits, Model, Settings, Timeout};
-use crate::corpus::Version;
+use crate::corpus::Frozen;
 use crate::harness::{Component, Harness};
 use crate::model::{Client, Meter};
 use crate::project::Project;
@@ -147,9 +148,7 @@ impl Executor {
         match &self.kind {
             Kind::Agent(spec) => vec![&spec.model],
             Kind::Command(_) => Vec::new(),
-            Kind::Harness1(spec) => {
-                [&spec.model, &spec.verifier].into_iter().chain(&spec.embedder).chain(&spec.reranker).collect()
-            }
+            Kind::Harness1(spec) => [&spec.model, &spec.verifier].into_iter().chain(spec.corpus.models()).collect(),
         }
     }
 
@@ -159,7 +158,7 @@ impl Executor {
         Some(&spec.home)
     }
 
-    pub(crate) fn corpus(&self) -> Option<&Version> {
+    pub(crate) fn corpus(&self) -> Option<&Frozen> {
         let Kind::Harness1(spec) = &self.kind else { return None };
         Some(&spec.corpus)
     }
@@ -174,10 +173,11 @@ impl Executor {
         !matches!(&self.kind, Kind::Agent(spec) if spec.max_steps == 1)
     }
 
-    /// Finds, at no cost, a program that could not start.
+    /// Finds, at no cost, a program that could not start, or a corpus that is not there.
     pub(crate) async fn check_program(&self, sandbox: &Sandbox, store: &Store) -> Result<()> {
         match &self.kind {
-            Kind::Agent(_) | Kind::Harness1(_) => Ok(()),
+            Kind::Agent(_) => Ok(()),
+            Kind::Harness1(spec) => spec.corpus.check().await,
             Kind::Command(spec) => spec.check(sandbox, store).await,
         }
     }

@@ -21,7 +21,7 @@ const FIRST_SPECIAL: u32 = 199_998;
 pub(super) const STOPS: [u32; 2] = [RETURN, CALL];
 
 /// The format's own default, with the effort and the date that Harness-1 was trained under.
-const SYSTEM: &str = "You are ChatGPT, a large language model trained by OpenAI.\nKnowledge cutoff: 2024-06\n\
+pub(crate) const SYSTEM: &str = "You are ChatGPT, a large language model trained by OpenAI.\nKnowledge cutoff: 2024-06\n\
     Current date: 2026-04-01\n\nReasoning: high\n\n\
     # Valid channels: analysis, commentary, final. Channel must be included for every message.\n\
     Calls to these tools must go to the commentary channel: 'functions'.";
@@ -60,19 +60,9 @@ pub(crate) struct Prompt(pub Vec<u32>);
 impl Prompt {
     /// `tools` are as in Chat Completions.
     pub(crate) fn with_tools(tools: &[Value]) -> Self {
-        let mut body = "# Tools\n\n## functions\n\nnamespace functions {\n\n".to_owned();
-        for tool in tools.iter().map(|tool| &tool["function"]) {
-            body.extend(tool["description"].as_str().unwrap_or_default().lines().map(|line| format!("// {line}\n")));
-            let _ = write!(
-                body,
-                "type {} = (_: {}) => any;\n\n",
-                tool["name"].as_str().unwrap_or_default(),
-                type_of(&tool["parameters"], "")
-            );
-        }
         let mut prompt = Self::default();
         prompt.message(&["system"], SYSTEM, END);
-        prompt.message(&["developer"], &(body + "} // namespace functions"), END);
+        prompt.message(&["developer"], &declarations(tools), END);
         prompt
     }
 
@@ -104,6 +94,20 @@ impl Prompt {
         }
         self.0.push(end);
     }
+}
+
+pub(crate) fn declarations(tools: &[Value]) -> String {
+    let mut body = "# Tools\n\n## functions\n\nnamespace functions {\n\n".to_owned();
+    for tool in tools.iter().map(|tool| &tool["function"]) {
+        body.extend(tool["description"].as_str().unwrap_or_default().lines().map(|line| format!("// {line}\n")));
+        let _ = write!(
+            body,
+            "type {} = (_: {}) => any;\n\n",
+            tool["name"].as_str().unwrap_or_default(),
+            type_of(&tool["parameters"], "")
+        );
+    }
+    body + "} // namespace functions"
 }
 
 /// A JSON Schema, in the format's likeness of TypeScript.

@@ -123,6 +123,9 @@ impl Owner {
         let Records { ledger, store, library, .. } = &self.records;
         let folder = tempfile::tempdir_in(&self.engine.site.machine.scratch)?;
         let draft = store.draft(folder.path().join("store"));
+        if live.settings.corpora.values().any(|corpus| corpus.chroma.is_some()) {
+            super::init::search_harness(&self.records.project)?;
+        }
         let prepared = self.records.prepare(submission, &intake, source, &live.settings, &draft, folder.path()).await?;
         let Prepared { stream, recipe, sandbox, sources, out, branch, same_base, warnings } = prepared;
         self.check_models(&recipe, &domains_of(&intake), submission.caps(), true).await?;

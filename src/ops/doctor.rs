@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Owner;
 use super::preflight::check_recipe;
+use super::{Owner, gpu};
 use crate::config::{Model, Settings};
 use crate::engine::Live;
 use crate::error::Problem;
@@ -87,9 +87,22 @@ impl Owner {
             checkup.add("settings", Verdict::Ok, "hone.yaml is valid", None);
             checkup.passed("disk", machine.check_room(&live));
             self.examine_sandbox(&live.settings, examination.tasks.as_deref(), &mut checkup).await?;
+            match checkup.passed("wording", self.wording()).flatten() {
+                Some((true, detail)) => checkup.add("wording", Verdict::Ok, detail, None),
+                Some((false, detail)) => {
+                    checkup.add("wording", Verdict::Warning, detail, Some("see docs/search.md; white space counts"))
+                }
+                None => {}
+            }
             for (alias, settings) in &live.settings.models {
                 let name = format!("model {alias}");
-                if let Some(result) = self.try_corpus_model(alias, &live).await.transpose() {
+                if let obstacles @ [_, ..] = &gpu::obstacles(&settings.serve).await[..] {
+                    obstacles
+                        .iter()
+                        .for_each(|problem| checkup.add(&name, Verdict::Failed, problem.story(), Some(&problem.hint)));
+                    continue;
+                }
+                if let Some(result) = self.try_search_model(alias, &live).await.transpose() {
                     checkup
                         .passed(&name, result)
                         .into_iter()
@@ -191,7 +204,7 @@ impl Owner {
         ];
         let messages = vec![json!({"role": "user", "content": "Call the tool echo with the word hello."})];
         let model = &Model { max_output: model.max_output.min(512), ..model.clone() };
-        let meter = self.own_meter(&model.alias, live)?;
+        let meter = self.own_meter(live);
         let completion = client
             .chat(&Chat { model, messages, tools: &tools, schema: None, temperature: None, seed: 0 }, &meter)
             .await?;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::Owner;
-use crate::corpus;
+use crate::corpus::{self, Frozen, Place};
 use crate::error::Problem;
 use crate::ledger::{Stream, StreamId, StreamState};
 
@@ -72,13 +72,11 @@ impl Owner {
         let (corpora, mut in_use) = (self.records.project.corpora(), HashSet::new());
         for stream in all.iter().filter(|stream| !stream.collected && !streams.contains(&stream.id)) {
             let recipe = self.records.recipe(stream)?;
-            in_use.extend(
-                recipe
-                    .domains
-                    .values()
-                    .chain([&recipe.default])
-                    .filter_map(|domain| Some(domain.executor.corpus()?.folder(&corpora))),
-            );
+            for domain in recipe.domains.values().chain([&recipe.default]) {
+                if let Some(Frozen { place: Place::Local(version), .. }) = domain.executor.corpus() {
+                    in_use.insert(version.folder(&corpora));
+                }
+            }
         }
         for folder in corpus::stale_versions(&corpora, &in_use) {
             // A file that a later version shares takes no room of its own.

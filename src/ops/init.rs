@@ -25,7 +25,7 @@ pub(crate) struct FirstModel {
     pub key_env: Option<String>,
 }
 
-pub(crate) fn project(folder: &Path, model: &FirstModel) -> Result<Project> {
+pub(crate) fn project(folder: &Path, model: &FirstModel, harness1_gpus: Option<u8>) -> Result<Project> {
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let key_env = model
         .key_env
@@ -35,7 +35,10 @@ pub(crate) fn project(folder: &Path, model: &FirstModel) -> Result<Project> {
         include_str!("../../library/hone.yaml"),
         url = quoted(&model.url),
         name = quoted(&model.name),
-        key_env = key_env
+        key_env = key_env,
+        search = harness1_gpus
+            .map(|gpus| format!(include_str!("../../library/harness1.yaml"), gpus = gpus))
+            .unwrap_or_default()
     );
     Settings::parse(&source).map_err(|error| {
         Problem::bad_input("these options make no valid settings", "see `hone init --help`").because(error)

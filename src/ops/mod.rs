@@ -10,6 +10,7 @@ mod entries;
 mod estimate;
 mod eval;
 mod gc;
+mod gpu;
 pub(crate) mod init;
 mod owner;
 mod preflight;

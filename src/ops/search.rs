@@ -1,20 +1,23 @@
 //! Indexing a corpus, and the recipe of a single search.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Owner, init};
-use crate::config::{CorpusSettings, DomainSettings, ExecutorKind, ExecutorSettings, Settings};
-use crate::corpus::{Build, Embedding, Indexed};
+use crate::config::{CorpusSettings, DomainSettings, ExecutorKind, ExecutorSettings, Model, Settings, Wire};
+use crate::corpus::{Build, Embedding, Frozen, Indexed, Retriever};
 use crate::engine::{Live, Till};
 use crate::error::Problem;
+use crate::executor::wording;
 use crate::ledger::Payer;
 use crate::method::Domain;
+use crate::model::harmony::Prompt;
 use crate::project::Project;
 use crate::store::Store;
+use crate::template::{self, Templates};
 
 pub(crate) const DOMAIN: &str = "search";
 
@@ -23,6 +26,13 @@ pub(crate) const DOMAIN: &str = "search";
 pub(crate) struct Texts {
     pub model: String,
     pub texts: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Queries {
+    pub corpus: String,
+    pub queries: Vec<String>,
 }
 
 /// Runs in the command's own process, so that no document can bring a daemon down.
@@ -38,6 +48,13 @@ pub(crate) fn index(
         "name a folder of documents, or a JSONL file",
     );
     let source = &source.canonicalize().map_err(|error| unopened.because(error))?;
+    if project.settings()?.corpora.get(corpus).is_some_and(|settings| settings.chroma.is_some()) {
+        return Err(Problem::bad_input(
+            format!("the corpus `{corpus}` is a Chroma collection, which hone only reads"),
+            "choose another --name",
+        )
+        .into());
+    }
     project.make_state()?;
     let indexed =
         Build { corpora: &project.corpora(), corpus, source, limits: &project.settings()?.limits, embedding, progress }
@@ -49,32 +66,73 @@ impl Owner {
     pub(crate) async fn embed(&self, Texts { model, texts }: &Texts) -> Result<Vec<Vec<f32>>> {
         let live = self.engine.site.machine.reload()?;
         let (settings, client) = live.model(model)?;
-        let meter = self.own_meter(model, &live)?;
+        let meter = self.own_meter(&live);
         client.embed(&settings.frozen(model), texts, &meter).await
     }
 
-    /// `None` unless the model is a corpus's embedder or reranker.
-    pub(super) async fn try_corpus_model(&self, alias: &str, live: &Live) -> Result<Option<&'static str>> {
+    /// `None` unless the model is a corpus's embedder or reranker, or is driven by token ids.
+    pub(super) async fn try_search_model(&self, alias: &str, live: &Live) -> Result<Option<&'static str>> {
         let serves = |role: fn(&CorpusSettings) -> &Option<String>| {
             live.settings.corpora.values().any(|corpus| role(corpus).as_deref() == Some(alias))
         };
         let (texts, (settings, client)) = (vec!["hello".to_owned()], live.model(alias)?);
+        let mut executors =
+            live.settings.domains.values().flat_map(|domain| &domain.executor).chain([&live.settings.executor]);
+        let is_driver = |executor| live.settings.model_of(executor).is_ok_and(|model| model.alias == alias);
         if serves(|corpus| &corpus.embedder) {
             self.embed(&Texts { model: alias.into(), texts }).await.map(|_| Some("it gives vectors"))
         } else if serves(|corpus| &corpus.reranker) {
             client
-                .rerank(&settings.frozen(alias), "hello", &texts, &self.own_meter(alias, live)?)
+                .rerank(&settings.frozen(alias), "hello", &texts, &self.own_meter(live))
                 .await
                 .map(|_| Some("it gives scores"))
+        } else if executors.any(|executor| executor.wire == Some(Wire::Harmony) && is_driver(executor)) {
+            let (mut prompt, model) = (Prompt::with_tools(&[]), Model { max_output: 8, ..settings.frozen(alias) });
+            prompt.user("hello");
+            client
+                .continue_tokens(&model, &prompt.0, 1.0, 0, &self.own_meter(live))
+                .await
+                .map(|_| Some("it continues token ids"))
         } else {
             Ok(None)
         }
     }
 
+    /// `None` unless the project has search templates of its own. Otherwise, whether all are the original's, and in words.
+    pub(super) fn wording(&self) -> Result<Option<(bool, String)>> {
+        let folder = self.records.project.root.join("templates");
+        if !["search-task.md", "search-says.md", "search-tools.json"].iter().any(|name| folder.join(name).exists()) {
+            return Ok(None);
+        }
+        let texts = wording::compare(&Templates::compile(&template::sources(&folder)?)?)?;
+        let names =
+            |same: bool| texts.iter().filter(|text| text.1 == same).map(|text| text.0).collect::<Vec<_>>().join(", ");
+        let differing = Some(names(false)).filter(|names| !names.is_empty()).map(|names| format!(". Not so: {names}"));
+        Ok(Some((
+            differing.is_none(),
+            format!("as Harness-1 was trained: {}{}", names(true), differing.unwrap_or_default()),
+        )))
+    }
+
+    /// For each query, the documents that one search would put first.
+    pub(crate) async fn rank(&self, Queries { corpus, queries }: &Queries) -> Result<Vec<Vec<String>>> {
+        let (live, corpora) = (self.engine.site.machine.reload()?, self.records.project.corpora());
+        let (frozen, meter) = (Frozen::of(corpus, &live.settings, &corpora)?, self.own_meter(&live));
+        frozen.models().try_for_each(|model| live.model(&model.alias).map(drop))?;
+        let (retriever, mut rankings) = (Retriever::open(&frozen, &corpora, &live.clients, &meter).await?, Vec::new());
+        for query in queries {
+            let (passages, mut named) = (retriever.search(query, &HashSet::new()).await?, HashSet::new());
+            rankings.push(
+                passages.into_iter().map(|passage| passage.name).filter(|name| named.insert(name.clone())).collect(),
+            );
+        }
+        Ok(rankings)
+    }
+
     /// For a request outside any stream.
-    pub(super) fn own_meter<'a>(&'a self, alias: &str, live: &'a Live) -> Result<Till<'a>> {
-        let prices = HashMap::from([(alias.to_owned(), live.model(alias)?.0.usd_per_million)]);
-        Ok(Till::new(&self.engine.site, live, Payer::default(), 0, prices))
+    pub(super) fn own_meter<'a>(&'a self, live: &'a Live) -> Till<'a> {
+        let prices = live.settings.models.iter().map(|(alias, model)| (alias.clone(), model.usd_per_million));
+        Till::new(&self.engine.site, live, Payer::default(), 0, prices.collect())
     }
 }
 

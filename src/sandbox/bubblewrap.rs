@@ -15,9 +15,7 @@ const EXECUTABLE: &str = "/run/hone";
 /// A command that runs `executable` as process 1, so that every other process has ended once it has.
 pub(super) fn command(executable: &Path, folder: &Folder, readable: &[PathBuf]) -> Result<Command> {
     // The command's own environment is emptied, so the search has to happen here.
-    let search = std::env::var_os("PATH").unwrap_or_default();
-    let program =
-        std::env::split_paths(&search).map(|path| path.join("bwrap")).find(|path| path.is_absolute() && path.is_file());
+    let program = super::find_program("bwrap");
     let mut command = Command::new(program.context("bwrap is not on the PATH")?);
     command.args(["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL", "--hostname", "sandbox"]);
     // These come first, so that a readable path below one of them is not covered by it.

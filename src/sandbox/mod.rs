@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::cell::{Broken, Cell, Folder};
 use self::protocol::Bounds;
 pub(crate) use self::protocol::{Launch, Output, Status};
-pub(crate) use self::server::Server;
+pub(crate) use self::server::{Server, find_program, output_of};
 use crate::config::{SandboxKind, SandboxSettings};
 use crate::error::Problem;
 

@@ -1,8 +1,9 @@
-//! A model server that hone starts. It is the user's own command, so it is kept but not confined.
+//! The machine's own programs, above all a model's server. They are the user's, so they are not confined.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::process::{Child, Command};
@@ -36,4 +37,16 @@ impl Server {
         // Waiting closes the pipe first.
         let _ = self.0.wait().await;
     }
+}
+
+/// What one of the machine's own programs prints, if it runs and succeeds.
+pub(crate) async fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
+    let run = Command::new(program).args(arguments).stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = tokio::time::timeout(Duration::from_secs(30), run).await.ok()?.ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
+}
+
+pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&search).map(|folder| folder.join(name)).find(|path| path.is_absolute() && path.is_file())
 }

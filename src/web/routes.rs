@@ -66,6 +66,7 @@ pub(super) fn all(owner: Arc<Owner>, closed: watch::Receiver<()>) -> Router {
             post(|State(owner): Shared, body| answer(async move { owner.examine(&parse(body)?).await })),
         )
         .route("/v1/embed", post(|State(owner): Shared, body| answer(async move { owner.embed(&parse(body)?).await })))
+        .route("/v1/rank", post(|State(owner): Shared, body| answer(async move { owner.rank(&parse(body)?).await })))
         .fallback(|| async { no_route() })
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(owner)

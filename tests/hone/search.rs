@@ -231,3 +231,38 @@ fn a_stream_keeps_its_corpus_and_an_interrupted_index_leaves_the_old_one() {
     project.ok("gc --older-than 0s");
     assert_eq!(project.files(".hone/corpora").keys().filter(|path| path.ends_with("manifest.json")).count(), 1);
 }
+
+#[test]
+fn doctor_tells_a_missing_gpu_too_little_memory_and_a_missing_vllm_apart() {
+    let (mut project, model) = (with_documents(Project::empty()), FakeModel::new(sensible));
+    project.ok(&format!("init --url {} --model m --harness1 2", model.url));
+    project.ok("index docs --name documents");
+    project.write("hone.yaml", &(project.read("hone.yaml") + "sandbox: {kind: none}"));
+    project.env.insert("PATH".into(), project.root.join("bin").display().to_string());
+    project.hone("doctor").exits(1).says("no NVIDIA GPU was found").says("vLLM is not installed");
+    project.write("bin/vllm", "");
+    for (cards, obstacle) in
+        [("echo 81559", "set for 2 GPUs, and there are 1"), ("echo 24564; echo 24564", "too little GPU memory")]
+    {
+        project.write("bin/nvidia-smi", &format!("#!/bin/sh\n{cards}"));
+        std::fs::set_permissions(
+            project.root.join("bin/nvidia-smi"),
+            std::os::unix::fs::PermissionsExt::from_mode(0o755),
+        )
+        .unwrap();
+        assert!(!project.hone("doctor").exits(1).says(obstacle).stdout.contains("not installed"));
+    }
+    project.write("templates/search-task.md", "Find {{ query }}");
+    project.hone("doctor").says("as Harness-1 was trained: the system message. Not so: the tools, the task");
+}
+
+#[test]
+fn rank_prints_what_retrieval_alone_finds() {
+    let project = with_documents(Project::scripted("", "", ""));
+    project.ok("index docs --name c");
+    project.write("queries.jsonl", r#"{"_id": "q1", "text": "whales and lamps"}"#);
+    assert_eq!(
+        project.ok("rank queries.jsonl --corpus c").trim(),
+        r#"{"id":"q1","documents":["b.html","a_keeper.md"]}"#
+    );
+}

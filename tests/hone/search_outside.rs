@@ -1,10 +1,13 @@
 //! Search against real outside programs, which `scripts/test-extended` installs.
 
+use std::net::TcpStream;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
-use crate::outside::{free_port, given};
+use crate::outside::{free_port, given, output};
 use crate::search::{prefers_the_ferry, with_documents};
-use crate::support::{FakeModel, Project, assert_has, calls, says};
+use crate::support::{FakeModel, Project, Running, assert_has, calls, says, until};
 
 fn served(command: &[&str]) -> Value {
     let port = free_port().to_string();
@@ -62,4 +65,46 @@ fn a_real_embedder_and_reranker_find_what_shares_no_word_with_the_query() {
     project.ok("index docs --name c");
     assert_has(project.ok("search 'When does it leave?' --corpus c"), "1. [fair] c.pdf");
     project.hone("doctor").exits(0).says("it gives vectors").says("it gives scores");
+}
+
+#[test]
+#[ignore = "needs Chroma"]
+fn a_real_chroma_collection_serves_as_the_corpus() {
+    let model = FakeModel::new(|request| match request.turn() {
+        0 => calls("search_corpus", json!({"query": "boat"})),
+        1 => calls(
+            "read_document",
+            json!({"doc_id": request.text().split("# DOCUMENT ID: ").nth(1).unwrap().split(' ').next()}),
+        ),
+        2 => calls("grep_corpus", json!({"pattern": "R[xy]e"})),
+        _ => says("Done."),
+    });
+    let (port, programs) = (free_port().to_string(), given("HONE_TEST_CHROMA_BIN"));
+    let corpora =
+        format!("corpora: {{c: {{embedder: fake, chroma: {{url: 'http://127.0.0.1:{port}', collection: papers}}}}}}");
+    let project = Project::with(&model, "", &corpora);
+    let chroma = |program: &str, arguments: &[&str]| {
+        let mut command = Command::new(format!("{programs}/{program}"));
+        command
+            .args(arguments)
+            .current_dir(&project.root)
+            .env_clear()
+            .env("HOME", &project.root)
+            .env("ANONYMIZED_TELEMETRY", "False");
+        command
+    };
+    let _server =
+        Running::of(chroma("chroma", &["run", "--host", "127.0.0.1", "--port", &port, "--path", "db"]), &project.root);
+    until("Chroma listens", || TcpStream::connect(format!("127.0.0.1:{port}")).is_ok());
+    project.hone("search boats --corpus c").exits(2).says("the Chroma collection `papers` cannot be read");
+
+    let fill = "import chromadb, sys
+chromadb.HttpClient('127.0.0.1', int(sys.argv[1])).create_collection('papers', embedding_function=None).add(
+    ids=['time_table_1', 'time_table_0', 'loose'], documents=['The ferry sails.', 'Sailings. ', 'Rye bread.'],
+    embeddings=[[1, 0], [0.1, 1], [0, 1]], metadatas=[{'source': 'time_table', 'page': 4}, {'source': 'time_table'}, None])";
+    output(&mut chroma("python", &["-c", fill, &port]));
+    assert_has(project.ok("search boats --corpus c"), "1. [fair] time_table, page 4");
+    let told = model.requests()[3].text();
+    assert_has(&told, "Sailings. The ferry sails.");
+    assert_eq!(told.matches("Rye bread.").count(), 2);
 }

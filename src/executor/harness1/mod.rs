@@ -14,6 +14,7 @@ mod sources;
 mod spec;
 mod tools;
 mod wire;
+pub(crate) mod wording;
 mod words;
 
 use std::collections::BTreeSet;
@@ -31,7 +32,7 @@ use self::tools::Shown;
 use self::words::Words;
 use super::clock::{Clock, Halt};
 use super::{Assignment, Ending, Host, Run};
-use crate::corpus::Corpus;
+use crate::corpus::Retriever;
 use crate::harness::Document;
 use crate::harness::hooks::Event;
 use crate::sandbox::Cell;
@@ -59,10 +60,10 @@ pub(super) async fn run(
     cell: Option<&mut Cell>,
 ) -> Result<(Run, Tree)> {
     let Assignment { prompt, harness, templates, seed, .. } = assignment;
-    let sources =
-        Live { spec, host, corpus: block_in_place(|| Corpus::open(host.corpora, &spec.corpus))?, seed: *seed };
+    let retriever = Retriever::open(&spec.corpus, host.corpora, host.clients, host.meter).await?;
+    let sources = Live { retriever, verifier: &spec.verifier, host, seed: *seed };
     let skills: Vec<&Document> = harness.skills.iter().filter(|skill| applies(skill, prompt)).collect();
-    let task = templates.render(
+    let task = templates.render_exactly(
         "search-task.md",
         &json!({"query": prompt, "harness": harness, "skills": skills, "turns": spec.max_turns}),
     )?;

@@ -216,15 +216,15 @@ impl Sources for Scripted {
         Ok(found.filter(|chunk| !seen.contains(&chunk.id())).collect())
     }
 
-    async fn rerank(&self, _: &str, _: &[Passage]) -> Result<Option<Vec<Passage>>> {
-        Ok(None)
+    async fn rerank(&self, _: &str, passages: Vec<Passage>) -> Result<Vec<Passage>> {
+        Ok(passages)
     }
 
-    fn grep(&self, pattern: &regex::Regex, _: usize) -> Result<Vec<Passage>> {
+    async fn grep(&self, pattern: &regex::Regex, _: usize) -> Result<Vec<Passage>> {
         Ok(self.chunks.iter().filter(|chunk| pattern.is_match(&chunk.text)).cloned().collect())
     }
 
-    fn read(&self, document: &str) -> Result<Vec<Passage>> {
+    async fn read(&self, document: &str) -> Result<Vec<Passage>> {
         Ok(self.chunks.iter().filter(|chunk| chunk.document == document).cloned().collect())
     }
 

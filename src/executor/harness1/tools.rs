@@ -81,7 +81,7 @@ impl Tools<'_> {
             }
             ("grep_corpus", _, Some(pattern)) => match RegexBuilder::new(pattern).size_limit(PATTERN_BYTES).build() {
                 Ok(compiled) => {
-                    let (pooled, hits) = (self.memory.pool.len(), self.sources.grep(&compiled, MOST)?);
+                    let (pooled, hits) = (self.memory.pool.len(), self.sources.grep(&compiled, MOST).await?);
                     self.show("grep", first(pattern, 60), pattern, hits, pooled)
                 }
                 Err(error) => failure(error.to_string().lines().last().unwrap_or_default()),
@@ -103,9 +103,7 @@ impl Tools<'_> {
         let (pooled, mut found) = (self.memory.pool.len(), Vec::new());
         for query in queries.iter().filter(|query| !query.trim().is_empty()) {
             let hits = self.sources.search(query, &self.memory.seen).await?;
-            for hit in within_budget(self.sources.rerank(query, &hits).await?.unwrap_or(hits))
-                .take(self.memory.settings.results)
-            {
+            for hit in within_budget(hits).take(self.memory.settings.results) {
                 self.memory.seen.insert(hit.id());
                 self.memory.first_query.entry(hit.document.clone()).or_insert_with(|| (*query).into());
                 found.push(hit);
@@ -143,12 +141,12 @@ impl Tools<'_> {
 
     /// A long document is cut to the passages that best fit the query that found it.
     async fn read(&mut self, document: &str) -> Result<Shown> {
-        let mut passages = self.sources.read(document)?;
+        let mut passages = self.sources.read(document).await?;
         passages.truncate(MOST_PARTS);
         if let Some(query) =
             self.memory.first_query.get(document).filter(|_| within_budget(passages.clone()).count() < passages.len())
         {
-            passages = self.sources.rerank(query, &passages).await?.unwrap_or(passages);
+            passages = self.sources.rerank(query, passages).await?;
         }
         let mut kept = Vec::from_iter(within_budget(passages));
         kept.sort_by_key(|passage| passage.part);

@@ -12,7 +12,7 @@ impl Words<'_> {
     /// `facts` is an object.
     pub(super) fn say(self, slot: &str, mut facts: Value) -> Result<String> {
         facts["slot"] = slot.into();
-        self.0.render("search-says.md", &facts)
+        self.0.render_exactly("search-says.md", &facts)
     }
 
     pub(super) fn plain(self, slot: &str) -> Result<String> {

@@ -6,7 +6,7 @@ mod project;
 use std::time::{Duration, Instant};
 
 pub(crate) use self::model::{FakeModel, Reply, Request, calls, says, sensible};
-pub(crate) use self::project::Project;
+pub(crate) use self::project::{Project, Running};
 
 #[track_caller]
 pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {

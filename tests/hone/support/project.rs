@@ -114,15 +114,10 @@ impl Project {
     }
 
     pub(crate) fn start(&self, arguments: &str) -> Running {
-        let logs = tempfile::tempdir_in(self.folder.path()).unwrap();
-        let log = |name| File::create(logs.path().join(name)).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_hone"));
         command.args(shlex::split(arguments).unwrap()).current_dir(&self.root).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("TMPDIR", self.scratch()).envs(&self.env);
-        Running {
-            child: command.stdin(Stdio::piped()).stdout(log("stdout")).stderr(log("stderr")).spawn().unwrap(),
-            logs,
-        }
+        Running::of(command, self.folder.path())
     }
 
     pub(crate) fn hone(&self, arguments: &str) -> Output {
@@ -205,6 +200,12 @@ impl Output {
 }
 
 impl Running {
+    pub(crate) fn of(mut command: Command, folder: &Path) -> Self {
+        let logs = tempfile::tempdir_in(folder).unwrap();
+        let log = |name| File::create(logs.path().join(name)).unwrap();
+        Self { child: command.stdin(Stdio::piped()).stdout(log("stdout")).stderr(log("stderr")).spawn().unwrap(), logs }
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

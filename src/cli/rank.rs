@@ -1,0 +1,60 @@
+//! `hone rank`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::link::Link;
+use super::{print, project};
+use crate::error::Problem;
+use crate::ops::search::Queries;
+use crate::task;
+
+const BATCH: usize = 1000;
+
+#[derive(Args)]
+pub(super) struct Rank {
+    /// JSONL with a `text` or a `prompt` on each line, such as BEIR's queries.jsonl
+    queries: PathBuf,
+    #[arg(long)]
+    corpus: String,
+    /// Accepted, since the output is JSON anyway
+    #[arg(long, hide = true)]
+    json: bool,
+}
+
+impl Rank {
+    pub(super) async fn run(self) -> Result<()> {
+        let project = project()?;
+        let row = |line: Result<String>| {
+            let row: Value = serde_json::from_str(&line?)?;
+            let text = row["text"].as_str().or(row["prompt"].as_str()).context("it has no `text`")?.to_owned();
+            anyhow::Ok((row.get("_id").or(row.get("id")).cloned(), text))
+        };
+        let read = || {
+            let lines = task::lines(std::fs::File::open(&self.queries)?, &project.settings()?.limits).zip(1..);
+            let filled = lines.filter(|(line, _)| !line.as_ref().is_ok_and(String::is_empty));
+            filled.map(|(line, number)| row(line).with_context(|| format!("line {number}"))).collect::<Result<Vec<_>>>()
+        };
+        let rows = read().map_err(|error| {
+            Problem::bad_input(format!("{} cannot be read", self.queries.display()), "see `hone rank --help`")
+                .because(error)
+        })?;
+        Link::with(&project, async |link| {
+            for batch in rows.chunks(BATCH) {
+                let queries = Queries {
+                    corpus: self.corpus.clone(),
+                    queries: batch.iter().map(|(_, text)| text.clone()).collect(),
+                };
+                let rankings: Vec<Vec<String>> = link.post("rank", &queries).await?;
+                batch.iter().zip(rankings).for_each(|((id, _), documents)| {
+                    print::raw(&json!({"id": id, "documents": documents}).to_string())
+                });
+            }
+            Ok(())
+        })
+        .await
+    }
+}
