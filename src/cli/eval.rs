@@ -30,7 +30,13 @@ pub(super) struct Episodes {
 
 impl Eval {
     pub(super) async fn run(self) -> Result<()> {
-        self.format.print(&records().await?.evaluate(self.stream).await?, text)
+        let evaluation = records().await?.evaluate(self.stream).await?;
+        if evaluation.references.trajectory_recall + evaluation.delivered.trajectory_recall == 0.0 {
+            print::tell(
+                "warning: no judged document was ever found; check that `relevant` uses the ids that `hone rank` prints",
+            );
+        }
+        self.format.print(&evaluation, text)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,13 @@ pub(super) struct Source {
     skipped_count: u64,
 }
 
+impl Source {
+    fn skip(&mut self, why: String) {
+        self.skipped_count += 1;
+        self.skipped.extend((self.skipped.len() < SKIPS_LISTED).then(|| text::headline(&why, 300)));
+    }
+}
+
 impl Manifest {
     pub(super) fn read(folder: &Path) -> Result<Self> {
         let manifest: Self = serde_json::from_slice(&fs::read(folder.join(MANIFEST))?)?;
@@ -62,6 +69,8 @@ pub(crate) struct Build<'a> {
     pub corpora: &'a Path,
     pub corpus: &'a str,
     pub source: &'a Path,
+    /// Files and folders that are no documents, should they lie in `source`.
+    pub excluded: &'a [PathBuf],
     pub limits: &'a Limits,
     pub embedding: Option<Embedding<'a>>,
     /// Is told the bytes done, and the bytes in all.
@@ -108,7 +117,7 @@ impl Build<'_> {
         let mut draft =
             Draft { keywords: keywords::Writer::open(&folder)?, vectors: vectors.transpose()?, unembedded: Vec::new() };
 
-        let (files, mut before) = (source::files(self.source), std::mem::take(&mut manifest.files));
+        let (files, mut before) = (source::files(self.source, self.excluded), std::mem::take(&mut manifest.files));
         let size =
             |path: &Result<_>| path.as_ref().ok().and_then(|path| fs::metadata(path).ok()).map_or(0, |file| file.len());
         let (mut report, mut done, total) = (
@@ -169,16 +178,14 @@ impl Draft<'_> {
         let document = match document {
             Ok(document) => document,
             Err(error) => {
-                file.skipped_count += 1;
-                file.skipped.extend(
-                    (file.skipped.len() < SKIPS_LISTED).then(|| text::headline(&format!("{name}: {error:#}"), 300)),
-                );
+                file.skip(format!("{name}: {error:#}"));
                 return Ok(0);
             }
         };
+        document.text.unreadable_pages.iter().for_each(|page| file.skip(format!("{name}: page {page} cannot be read")));
         let id = file.documents.end;
         let pieces =
-            document.pages.iter().flat_map(|page| source::passages(page.text.trim()).map(|text| (page.number, text)));
+            document.text.pages.iter().flat_map(|page| source::passages(&page.text).map(|text| (page.number, text)));
         for ((page, text), part) in pieces.filter(|(_, text)| !text.trim().is_empty()).zip(0..) {
             let passage = Passage {
                 document: id.to_string(),
@@ -196,7 +203,7 @@ impl Draft<'_> {
             }
         }
         file.documents.end += 1;
-        Ok(document.pages.iter().map(|page| page.text.len() as u64).sum())
+        Ok(document.text.pages.iter().map(|page| page.text.len() as u64).sum())
     }
 
     fn embed(&mut self) -> Result<()> {

@@ -7,27 +7,30 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
 use crate::config::Limits;
-use crate::document::{self, Page};
+use crate::document::{self, Text};
 use crate::text;
 
 /// About 512 tokens of English.
 const PASSAGE_BYTES: usize = 2400;
+const BODIES: [&str; 5] = ["text", "contents", "content", "body", "abstract"];
 
 pub(super) struct Document {
     pub name: String,
-    pub pages: Vec<Page>,
+    pub text: Text,
 }
 
 /// By their paths from `root`. A BEIR folder gives only its corpus, and never its queries or judgments.
-pub(super) fn files(root: &Path) -> Vec<(String, Result<PathBuf>)> {
+pub(super) fn files(root: &Path, excluded: &[PathBuf]) -> Vec<(String, Result<PathBuf>)> {
     let beir = root.join("corpus.jsonl");
     let root = if beir.is_file() && (root.join("queries.jsonl").exists() || root.join("qrels").exists()) {
         &beir
     } else {
         root
     };
-    let is_shown =
-        |file: &walkdir::DirEntry| file.depth() == 0 || !file.file_name().as_encoded_bytes().starts_with(b".");
+    let is_shown = |file: &walkdir::DirEntry| {
+        file.depth() == 0
+            || !(file.file_name().as_encoded_bytes().starts_with(b".") || excluded.iter().any(|own| own == file.path()))
+    };
     let walk = walkdir::WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_shown);
     let name = |path: &Path| {
         path.strip_prefix(root)
@@ -54,7 +57,7 @@ pub(super) fn documents(name: &str, path: &Path, limits: &Limits) -> Box<dyn Ite
         .is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl") || extension.eq_ignore_ascii_case("ndjson"))
     {
         return Box::new(std::iter::once(
-            document::read(path, limits.document_bytes).map(|pages| Document { name: name.into(), pages }),
+            document::read(path, limits.document_bytes).map(|text| Document { name: name.into(), text }),
         ));
     }
     let lines = match File::open(path) {
@@ -70,22 +73,18 @@ pub(super) fn documents(name: &str, path: &Path, limits: &Limits) -> Box<dyn Ite
 
 fn row(line: &str, unnamed: impl Fn() -> String) -> Result<Document> {
     let row: Map<String, Value> = serde_json::from_str(line).context("it is not a JSON object")?;
-    let field = |names: &[&str]| {
-        let value =
-            names.iter().find_map(|name| row.get(*name).filter(|value| value.is_string() || value.is_number()))?;
-        Some(value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into()))
-            .filter(|text| !text.is_empty())
+    let plain = |name: &&str| match row.get(*name)? {
+        Value::String(text) => Some(text.trim().to_owned()),
+        other => other.is_number().then(|| other.to_string()),
     };
-    let text = [field(&["title"]), field(&["text", "contents", "content", "body"])]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join("\n");
-    anyhow::ensure!(!text.is_empty(), "it has no `text`");
-    Ok(Document {
-        name: field(&["_id", "id", "docid", "doc_id"]).unwrap_or_else(unnamed),
-        pages: vec![Page { number: None, text }],
-    })
+    let field = |names: &[&str]| names.iter().filter_map(plain).find(|text| !text.is_empty());
+    // A title beside an empty text is a document, but one beside a text of another name or form would lose that.
+    let text = [field(&["title"]), field(&BODIES)].into_iter().flatten().collect::<Vec<_>>().join("\n");
+    anyhow::ensure!(
+        !text.is_empty() && BODIES.iter().any(|name| plain(name).is_some()),
+        "it has no `text` that is a string"
+    );
+    Ok(Document { name: field(&["_id", "id", "docid", "doc_id"]).unwrap_or_else(unnamed), text: text.into() })
 }
 
 /// Cuts at the strongest break in the second half of each piece. Joined again, the pieces are the text.

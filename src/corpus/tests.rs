@@ -4,9 +4,17 @@ use super::*;
 use crate::config::Limits;
 
 fn index(corpora: &Path, source: &Path, embedding: Option<Embedding<'_>>) -> (Indexed, Corpus) {
-    let indexed = Build { corpora, corpus: "c", source, limits: &Limits::default(), embedding, progress: &|_, _| {} }
-        .run()
-        .unwrap();
+    let indexed = Build {
+        corpora,
+        corpus: "c",
+        source,
+        excluded: &[],
+        limits: &Limits::default(),
+        embedding,
+        progress: &|_, _| {},
+    }
+    .run()
+    .unwrap();
     (indexed, Corpus::open(corpora, &Version::current(corpora, "c").unwrap()).unwrap())
 }
 

@@ -44,6 +44,10 @@ impl Judgments {
         Ok(Self { relevant: relevant.into_iter().collect(), gold })
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.relevant.is_empty()
+    }
+
     pub(crate) fn score(&self, search: &SearchRecord, unparsable: bool) -> Score {
         if unparsable {
             return Score { reward: UNPARSABLE, ..Score::default() };

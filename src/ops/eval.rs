@@ -86,11 +86,14 @@ impl Records {
 
     async fn episodes(&self, task: TaskId) -> Result<Vec<Episode>> {
         let (task, hidden) = (self.ledger.task(task).await?, self.ledger.hidden_part(task).await?);
-        if task.state != TaskState::Done || (hidden.field("relevant").is_null() && hidden.field("gold").is_null()) {
+        if task.state != TaskState::Done {
             return Ok(Vec::new());
         }
         let judgments = Judgments::parse(hidden.field("relevant"), hidden.field("gold"))
             .with_context(|| format!("task {} cannot be graded", task.address()))?;
+        if judgments.is_empty() {
+            return Ok(Vec::new());
+        }
         let (history, mut episodes) = (load_history(&self.ledger.units(task.id).await?)?, Vec::new());
         for (unit, rollout) in history.rollouts() {
             let Some(trajectory) = rollout.trajectory.map(|stored| self.store.get(stored)).transpose()? else {

@@ -56,9 +56,19 @@ pub(crate) fn index(
         .into());
     }
     project.make_state()?;
-    let indexed =
-        Build { corpora: &project.corpora(), corpus, source, limits: &project.settings()?.limits, embedding, progress }
-            .run()?;
+    // Otherwise earlier answers would come back as evidence.
+    let excluded =
+        &["hone.yaml", "out", "library", "harness", "search-harness", "templates"].map(|own| project.root.join(own));
+    let indexed = Build {
+        corpora: &project.corpora(),
+        corpus,
+        source,
+        excluded,
+        limits: &project.settings()?.limits,
+        embedding,
+        progress,
+    }
+    .run()?;
     init::search_harness(project).map(|()| indexed)
 }
 

@@ -266,3 +266,32 @@ fn rank_prints_what_retrieval_alone_finds() {
         r#"{"id":"q1","documents":["b.html","a_keeper.md"]}"#
     );
 }
+
+#[test]
+fn a_fact_deep_in_a_long_document_is_shown_by_every_tool() {
+    let model = FakeModel::new(|request| match request.number {
+        0 => calls("search_corpus", json!({"query": "preface"})),
+        1 => calls("fan_out_search", json!({"queries": "furnace"})),
+        2 => calls("review_docs", json!({"doc_ids": "[\"1_13\"]"})),
+        3 => calls("read_document", json!({"doc_id": "1_13"})),
+        4 => calls("grep_corpus", r#"{"pattern": "\bmelts\s"}"#),
+        5 => says("<tool_call>{broken"),
+        6 => calls("prune_chunks", json!({})),
+        _ => says("Done."),
+    });
+    let project = Project::with(&model, "", "");
+    project.write(
+        "long.md",
+        &format!("A preface. {}It melts in the furnaces.", "Some filler stands here again. ".repeat(1050)),
+    );
+    project.write("rows.jsonl", r#"{"title": "Only a title", "text": ["a list"]}"#);
+    project.write("out/9/answer.md", "An earlier answer.");
+    assert_eq!(project.json("index . --name c")["documents"], 1);
+    project.hone("search furnace --corpus c").exits(0).says("It melts in the furnaces.");
+    for request in &model.requests()[2..6] {
+        let result =
+            request.body["messages"].as_array().unwrap().iter().rfind(|message| message["role"] == "tool").unwrap();
+        assert_has(result.to_string(), "It melts in the furnaces.");
+    }
+    assert_eq!(model.requests().len(), 8);
+}

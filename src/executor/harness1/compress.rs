@@ -2,17 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use super::words::stems;
+
 const K1: f64 = 1.5;
 const B: f64 = 0.75;
 /// A word in most sentences would count against them, so it gets this share of the mean weight instead.
 const FLOOR: f64 = 0.25;
 
+pub(super) type Terms = fn(&str) -> Vec<String>;
+
 pub(super) fn compress(query: &str, text: &str, keep: usize) -> String {
+    compress_by(stems, query, text, keep)
+}
+
+pub(super) fn compress_by(terms: Terms, query: &str, text: &str, keep: usize) -> String {
     let sentences = sentences(text);
     if query.is_empty() || sentences.len() <= keep {
         return text.into();
     }
-    let (scores, mut best) = (scores(query, &sentences), Vec::from_iter(0..sentences.len()));
+    let (scores, mut best) = (scores(terms, query, &sentences), Vec::from_iter(0..sentences.len()));
     best.sort_by(|&a, &b| scores[b].partial_cmp(&scores[a]).unwrap_or(std::cmp::Ordering::Equal));
     best.truncate(keep);
     best.sort();
@@ -31,8 +39,7 @@ pub(super) fn sentences(text: &str) -> Vec<&str> {
         .collect()
 }
 
-pub(super) fn scores(query: &str, sentences: &[&str]) -> Vec<f64> {
-    let terms = |text: &str| text.to_lowercase().split_whitespace().map(String::from).collect::<Vec<_>>();
+pub(super) fn scores(terms: Terms, query: &str, sentences: &[&str]) -> Vec<f64> {
     let (sentences, count) = (Vec::from_iter(sentences.iter().map(|sentence| terms(sentence))), sentences.len() as f64);
     let rarity = |term: &String| {
         let holders = sentences.iter().filter(|sentence| sentence.contains(term)).count() as f64;

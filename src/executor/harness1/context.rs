@@ -3,7 +3,7 @@
 use super::episode::{Episode, Turn};
 use super::words::{cut, first};
 
-const RESULT_CHARS: usize = 15_000;
+pub(super) const RESULT_CHARS: usize = 15_000;
 const SMALLEST_RESULT: usize = 1000;
 const CUT: &str = "...(truncated)";
 

@@ -33,12 +33,15 @@ pub(super) fn document_of(id: &str) -> &str {
     id.split('_').next().unwrap_or_default().trim()
 }
 
-/// Models write one id where a list is due, and numbers where text is.
+/// Models write one item where a list is due, or the list as a string.
+pub(super) fn list(value: &Value) -> Vec<Value> {
+    let quoted = value.as_str().and_then(|text| serde_json::from_str(text).ok());
+    value.as_array().cloned().or(quoted).unwrap_or_else(|| vec![value.clone()])
+}
+
 pub(super) fn ids(value: &Value) -> Vec<String> {
-    let all = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter(|id| !id.is_null());
-    all.map(|id| id.as_str().map_or_else(|| id.to_string(), |id| id.trim().into()))
-        .filter(|id| !id.is_empty())
-        .collect()
+    let id = |id: Value| id.as_str().map_or_else(|| id.to_string(), |id| id.trim().into());
+    list(value).into_iter().filter(|id| !id.is_null()).map(id).filter(|id| !id.is_empty()).collect()
 }
 
 impl Curated {

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
+use super::compress::compress;
 use super::curated::Importance;
 use super::memory::Memory;
 use crate::text;
@@ -37,7 +38,7 @@ pub(super) fn evidence(memory: &Memory) -> Vec<Evidence<'_>> {
     curated.collect()
 }
 
-pub(super) fn markdown(evidence: &[Evidence<'_>]) -> String {
+pub(super) fn markdown(evidence: &[Evidence<'_>], question: &str) -> String {
     let mut page = String::new();
     for (Evidence { id, importance, file, passages }, number) in evidence.iter().zip(1..) {
         let mut pages: Vec<String> = passages.iter().filter_map(|quote| Some(quote.page?.to_string())).collect();
@@ -46,7 +47,10 @@ pub(super) fn markdown(evidence: &[Evidence<'_>]) -> String {
         let pages = if pages.is_empty() { String::new() } else { format!(", page {}", pages.join(", ")) };
         let _ = writeln!(page, "{number}. [{importance}] {}{within}{pages}", text::headline(id, 200));
         page.extend(
-            passages.iter().take(2).map(|quote| format!("   > {}\n", text::headline(quote.text, EXCERPT_CHARS))),
+            passages
+                .iter()
+                .take(2)
+                .map(|quote| format!("   > {}\n", text::headline(&compress(question, quote.text, 2), EXCERPT_CHARS))),
         );
     }
     page

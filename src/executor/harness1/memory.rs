@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 use serde_json::json;
 
-use super::curated::{CAPACITY, Curated, Importance};
+use super::curated::{CAPACITY, Curated, Importance, document_of};
 use super::dedup::Dedup;
 use super::graph::Graph;
 use super::words::{Words, first, joined, listed};
@@ -41,10 +41,10 @@ impl Memory {
     }
 
     /// Returns whether the passage is worth showing, which a near-duplicate of another document is not.
-    pub(super) fn take(&mut self, passage: &Passage) -> bool {
+    pub(super) fn take(&mut self, passage: &Passage, may_be_duplicate: bool) -> bool {
         let Passage { document, text, .. } = passage;
         if !self.passages.contains_key(document) {
-            if self.settings.store_text && self.dedup.is_duplicate(document, text) {
+            if self.settings.store_text && self.dedup.is_duplicate(document, text) && may_be_duplicate {
                 self.duplicates += 1;
                 return false;
             }
@@ -74,9 +74,10 @@ impl Memory {
         self.curated.0.len()
     }
 
-    /// The first passage that was seen of a document.
-    pub(super) fn text_of(&self, document: &str) -> Option<&str> {
-        Some(self.passages.get(document).filter(|_| self.settings.store_text)?.first()?.text.trim())
+    /// The passage of that id or, failing that, the first that was seen of its document.
+    pub(super) fn text_of(&self, id: &str) -> Option<&str> {
+        let shown = self.passages.get(document_of(id)).filter(|_| self.settings.store_text)?;
+        Some(shown.iter().find(|passage| passage.id() == id).or(shown.first())?.text.trim())
     }
 
     pub(super) fn render(&self, turn: usize, question: &str, words: Words<'_>) -> Result<String> {

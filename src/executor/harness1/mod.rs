@@ -102,7 +102,7 @@ pub(super) async fn run(
     Ok((
         Run {
             ending,
-            message: deliver::markdown(&evidence),
+            message: deliver::markdown(&evidence, prompt),
             trajectory: Some(trajectory),
             elapsed: time - clock.time_left,
         },
@@ -112,16 +112,13 @@ pub(super) async fn run(
 
 /// The checkpoint has no tool to load a skill, so one applies when its description shares two telling words with the question.
 fn applies(skill: &Document, question: &str) -> bool {
-    const COMMON: [&str; 12] =
-        ["when", "with", "that", "this", "what", "which", "about", "from", "have", "where", "there", "their"];
-    let stems = |text: &str| -> BTreeSet<String> {
-        let words = text.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase);
-        words
-            .filter(|word| word.chars().count() > 3 && !COMMON.contains(&word.as_str()))
-            .map(|word| words::first(word.trim_end_matches('s'), 6).into())
-            .collect()
+    let common = words::stems("when with that this what which about from have where there their");
+    let telling = |text| {
+        BTreeSet::from_iter(
+            words::stems(text).into_iter().filter(|stem| stem.chars().count() > 3 && !common.contains(stem)),
+        )
     };
-    stems(&skill.description).intersection(&stems(question)).count() >= 2
+    telling(&skill.description).intersection(&telling(question)).count() >= 2
 }
 
 impl Searcher<'_> {

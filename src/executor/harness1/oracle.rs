@@ -55,13 +55,21 @@ fn graph_block(graph: &Value) -> Option<String> {
     })
 }
 
+/// The original's terms keep their punctuation, so it can drop the very sentence that was found. Ours are stems.
 #[test]
 fn compression() {
+    let text = "One. Two. Three. Four. It melts in the furnaces.";
+    assert_eq!(compress::compress("furnace", text, 1), "It melts in the furnaces.");
+    let spaced = |text: &str| text.to_lowercase().split_whitespace().map(String::from).collect();
     for (name, input, output) in cases("compress") {
         let (query, text) = (text_of(&input["query"]), text_of(&input["text"]));
-        assert_eq!(compress::compress(query, text, input["k"].as_u64().unwrap() as usize), output["text"], "{name}");
+        assert_eq!(
+            compress::compress_by(spaced, query, text, input["k"].as_u64().unwrap() as usize),
+            output["text"],
+            "{name}"
+        );
         assert_eq!(json!(compress::sentences(text)), output["sentences"], "{name}");
-        for (ours, theirs) in compress::scores(query, &compress::sentences(text))
+        for (ours, theirs) in compress::scores(spaced, query, &compress::sentences(text))
             .iter()
             .zip(output["scores"].as_array().into_iter().flatten())
         {
@@ -143,7 +151,7 @@ fn warm_start() {
     for (name, input, output) in cases("warm_start") {
         let (mut memory, passages) =
             (Memory::default(), |ids| list(ids).map(|id| passage(text_of(id), "")).collect::<Vec<_>>());
-        assert!(passages(&input["pool_chunk_ids"]).iter().all(|passage| memory.take(passage)));
+        assert!(passages(&input["pool_chunk_ids"]).iter().all(|passage| memory.take(passage, true)));
         memory.curated.curate(&json!({"add_ids": input["curated_before"]}), |_| true);
         for (ranked, expected) in list(&input["ranked_lists"]).zip(list(&output)) {
             assert_eq!(

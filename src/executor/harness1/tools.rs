@@ -7,7 +7,8 @@ use regex::RegexBuilder;
 use serde_json::{Value, json};
 
 use super::compress::compress;
-use super::curated::{Curation, document_of, ids};
+use super::context::RESULT_CHARS;
+use super::curated::{Curation, document_of, ids, list};
 use super::memory::Memory;
 use super::sources::Sources;
 use super::words::{Words, first, joined};
@@ -24,9 +25,12 @@ pub(super) const NAMES: [&str; 8] = [
     "curate",
     "end_search",
 ];
+/// The checkpoint learned this tool before it was retired, so it is accepted and does nothing.
+pub(super) const RETIRED: &str = "prune_chunks";
 /// Of queries, ids or pattern hits in one call.
 const MOST: usize = 5;
 const TOKENS_SHOWN: usize = 4096;
+const NOTES_CHARS: usize = 500;
 const MOST_PARTS: usize = 300;
 const PATTERN_BYTES: usize = 1 << 20;
 const VERIFIED_CHARS: usize = 6000;
@@ -65,13 +69,8 @@ impl Tools<'_> {
             ("search_corpus", Some(query), _) => self.search("search", first(query, 60), &[query]).await?,
             ("search_corpus", ..) => failure("`query` is missing"),
             ("fan_out_search", ..) => {
-                let queries: Vec<&str> = arguments["queries"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .take(MOST)
-                    .filter_map(Value::as_str)
-                    .collect();
+                let queries = list(&arguments["queries"]);
+                let queries: Vec<&str> = queries.iter().take(MOST).filter_map(Value::as_str).collect();
                 let label = queries.iter().take(3).map(|query| first(query, 30)).collect::<Vec<_>>().join("; ");
                 if queries.is_empty() {
                     "No queries provided.".to_owned().into()
@@ -79,22 +78,25 @@ impl Tools<'_> {
                     self.search("fan_out", &label, &queries).await?
                 }
             }
-            ("grep_corpus", _, Some(pattern)) => match RegexBuilder::new(pattern).size_limit(PATTERN_BYTES).build() {
-                Ok(compiled) => {
-                    let (pooled, hits) = (self.memory.pool.len(), self.sources.grep(&compiled, MOST).await?);
-                    self.show("grep", first(pattern, 60), pattern, hits, pooled)
+            // Left unescaped in JSON, a word boundary comes as a backspace.
+            ("grep_corpus", _, Some(pattern)) => {
+                match RegexBuilder::new(&pattern.replace('\u{8}', r"\b")).size_limit(PATTERN_BYTES).build() {
+                    Ok(compiled) => {
+                        let (pooled, hits) = (self.memory.pool.len(), self.sources.grep(&compiled, MOST).await?);
+                        self.show("grep", first(pattern, 60), pattern, hits, pooled)
+                    }
+                    Err(error) => failure(error.to_string().lines().last().unwrap_or_default()),
                 }
-                Err(error) => failure(error.to_string().lines().last().unwrap_or_default()),
-            },
+            }
             ("grep_corpus", ..) => failure("`pattern` is missing"),
             ("read_document", ..) => match [&arguments["doc_id"], &arguments["id"]].into_iter().flat_map(ids).next() {
-                Some(id) => self.read(document_of(&id)).await?,
+                Some(id) => self.read(&id).await?,
                 None => failure("`doc_id` is missing"),
             },
             ("review_docs", ..) => self.review(&asked(arguments)),
             ("verify", ..) => self.verify(&asked(arguments), text("claim").unwrap_or_default().trim()).await?,
             ("curate", ..) => self.curate(arguments)?.into(),
-            _ => failure("there is no such tool"),
+            _ => self.words.plain("nothing_to_prune")?.into(),
         })
     }
 
@@ -118,7 +120,8 @@ impl Tools<'_> {
 
     fn show(&mut self, kind: &str, label: &str, query: &str, mut hits: Vec<Passage>, pooled: usize) -> Shown {
         let (returned, settings) = (hits.len(), self.memory.settings);
-        hits.retain(|hit| self.memory.take(hit));
+        // A pattern may be after the one figure in which two documents differ.
+        hits.retain(|hit| self.memory.take(hit, kind != "grep"));
         self.log(kind, label, returned, Some(self.memory.pool.len() - pooled));
         // A pattern is no query, and compressing by it could drop the very match.
         let body = |hit: &Passage| {
@@ -139,18 +142,29 @@ impl Tools<'_> {
         }
     }
 
-    /// A long document is cut to the passages that best fit the query that found it.
-    async fn read(&mut self, document: &str) -> Result<Shown> {
+    /// A long document is cut to the passages around the one that was named or found, or to those that a reranker prefers.
+    async fn read(&mut self, id: &str) -> Result<Shown> {
+        let document = document_of(id);
         let mut passages = self.sources.read(document).await?;
+        let (total, named) =
+            (passages.len(), passages.iter().find(|passage| passage.id() == id).map(|passage| passage.part));
+        let found = self.memory.passages.get(document).and_then(|shown| shown.first()).map(|passage| passage.part);
+        passages.sort_by_key(|passage| passage.part.abs_diff(named.or(found).unwrap_or(0)));
         passages.truncate(MOST_PARTS);
-        if let Some(query) =
-            self.memory.first_query.get(document).filter(|_| within_budget(passages.clone()).count() < passages.len())
-        {
+        let is_long = readable(passages.clone()).len() < total;
+        if let Some(query) = self.memory.first_query.get(document).filter(|_| is_long && named.is_none()) {
             passages = self.sources.rerank(query, passages).await?;
         }
-        let mut kept = Vec::from_iter(within_budget(passages));
+        let mut kept = readable(passages);
         kept.sort_by_key(|passage| passage.part);
-        let text: String = kept.iter().map(|passage| passage.text.as_str()).collect();
+        let mut text: String = kept.iter().map(|passage| passage.text.as_str()).collect();
+        if is_long {
+            text += &format!(
+                "\n{}",
+                self.words
+                    .say("partly_read", json!({"ids": joined(kept.iter().map(Passage::id), total), "count": total}))?
+            );
+        }
         self.log("read", first(document, 30), 1, Some(0));
         Ok(format!("# Document ({} tokens)\n{text}", tokens(&text)).into())
     }
@@ -161,7 +175,7 @@ impl Tools<'_> {
         }
         self.log("review", &joined(asked, 3), asked.len(), None);
         let block = |id: &String| {
-            format!("# DOCUMENT ID: {id}\n{}", self.memory.text_of(document_of(id)).unwrap_or("(not found in memory)"))
+            format!("# DOCUMENT ID: {id}\n{}", self.memory.text_of(id).unwrap_or("(not found in memory)"))
         };
         Shown { text: asked.iter().map(block).collect::<Vec<_>>().join("\n\n"), documents: asked.len(), failed: false }
     }
@@ -173,9 +187,9 @@ impl Tools<'_> {
         }
         self.log("verify", first(claim, 50), asked.len(), Some(0));
         let mut documents = Vec::new();
-        for document in asked.iter().map(|id| document_of(id)) {
+        for id in asked {
             documents.extend(
-                self.memory.text_of(document).map(|text| (document, text)).filter(|known| !documents.contains(known)),
+                self.memory.text_of(id).map(|text| (document_of(id), text)).filter(|known| !documents.contains(known)),
             );
         }
         if documents.is_empty() || claim.chars().count() < 6 {
@@ -233,4 +247,12 @@ fn within_budget(passages: Vec<Passage>) -> impl Iterator<Item = Passage> {
         *total += tokens(&passage.text);
         (*total <= TOKENS_SHOWN).then_some(passage)
     })
+}
+
+/// Also within what a prompt keeps of a result, or the passage that was asked for could be the part that is cut.
+fn readable(passages: Vec<Passage>) -> Vec<Passage> {
+    let mut room = RESULT_CHARS - NOTES_CHARS;
+    within_budget(passages)
+        .take_while(|passage| room.checked_sub(passage.text.chars().count()).map(|left| room = left).is_some())
+        .collect()
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Spec;
 use super::context::Context;
 use super::episode::{Call, Turn};
-use super::tools::NAMES;
+use super::tools::{NAMES, RETIRED};
 use crate::config::Wire;
 use crate::executor::Host;
 use crate::model::harmony::{self, Heard, Prompt};
@@ -60,7 +60,7 @@ pub(super) async fn ask(
             client.chat(&chat, host.meter).await?.map(|reply| {
                 let calls: Vec<_> = reply.calls.into_iter().map(|call| (call.name, call.arguments)).collect();
                 // Before any search, a reply in words is a model that has not understood, not one that has finished.
-                let is_done = calls.is_empty() && !reply.cut_short && !context.turns.is_empty();
+                let is_done = calls.is_empty() && !reply.cut_short && !context.turns.is_empty() && is_talk(&reply.text);
                 let reasoning =
                     reply.reasoning.into_iter().chain([reply.text.clone()]).filter(|text| !text.is_empty()).collect();
                 Answer {
@@ -110,6 +110,11 @@ pub(super) fn render_turn(turn: &Turn, prompt: &mut Prompt) {
     }
 }
 
+/// Neither empty, nor a call that the server failed to parse.
+fn is_talk(text: &str) -> bool {
+    !text.trim().is_empty() && !text.contains("tool_call") && !text.contains("\"arguments\"")
+}
+
 fn messages(context: &Context<'_>) -> Vec<Value> {
     let user = |text: &str| json!({"role": "user", "content": text});
     // Some chat templates refuse two user turns in a row.
@@ -137,7 +142,7 @@ fn messages(context: &Context<'_>) -> Vec<Value> {
 pub(super) fn calls(heard: &Heard) -> Option<Vec<Call>> {
     let one = |tool: &str, arguments: &Value| {
         let tool = tool.trim().trim_start_matches("functions.");
-        (NAMES.contains(&tool) && arguments.is_object())
+        ((NAMES.contains(&tool) || tool == RETIRED) && arguments.is_object())
             .then(|| Call { tool: tool.into(), arguments: arguments.clone() })
     };
     let mut calls = Vec::new();

@@ -40,3 +40,9 @@ pub(super) fn listed<T: AsRef<str>>(ids: impl IntoIterator<Item = T>, most: usiz
     let more = if ids.len() > most { format!(" (+{} more)", ids.len() - most) } else { String::new() };
     joined(ids, most) + &more
 }
+
+/// Rough stems, so that a word is matched in the plural and before a full stop too.
+pub(super) fn stems(text: &str) -> Vec<String> {
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase);
+    words.map(|word| first(word.strip_suffix('s').unwrap_or(&word), 6).into()).collect()
+}
