@@ -99,12 +99,11 @@ def memory(folder: Path) -> None:
         print(f"{documents} documents: {time.monotonic() - started:.0f} s, {peak // 1024} MiB besides mapped files")
 
 
-def encoder(name: str, role: str) -> dict[str, Any]:
+def served(name: str, *command: str) -> dict[str, Any]:
+    """A model's settings. The command gets a free port as its last argument."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
-    model = ["-m", f"{os.environ['MODELS']}/{name}.gguf", role, "-t", str(os.cpu_count())]
-    serve = [os.environ["LLAMA_SERVER"], *model, "--host", "127.0.0.1", "--port", port]
-    return {"url": f"http://127.0.0.1:{port}/v1", "name": name, "context": 450, "serve": serve}
+    return {"url": f"http://127.0.0.1:{port}/v1", "name": name, "context": 450, "serve": [*command, port]}
 
 
 def quality(folder: Path, beir: Path) -> None:
@@ -115,7 +114,13 @@ def quality(folder: Path, beir: Path) -> None:
     def gain(ranked: list[int]) -> float:
         return sum(grade / math.log2(rank + 2) for rank, grade in enumerate(ranked[:10]))
 
-    models = {"e": encoder("all-MiniLM-L6-v2", "--embeddings"), "r": encoder("ms-marco-MiniLM-L6-v2", "--rerank")}
+    embedder, reranker = "all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
+    llama = [os.environ["LLAMA_SERVER"], "-m", f"{os.environ['MODELS']}/{embedder}.gguf", "-t", str(os.cpu_count())]
+    rerank_server = str(Path(__file__).with_name("local-model") / "serve_reranker.py")
+    models = {
+        "e": served(embedder, *llama, "--embeddings", "--host", "127.0.0.1", "--port"),
+        "r": served(reranker, os.environ["RERANKER_PYTHON"], rerank_server, reranker),
+    }
     for helpers in ({}, {"embedder": "e"}, {"embedder": "e", "reranker": "r"}):
         (folder / "hone.yaml").write_text(json.dumps({**NO_MODEL, "models": models, "corpora": {"c": helpers}}))
         hone(folder, "index", str(beir), "--name", "c", "--json")

@@ -6,11 +6,12 @@ use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::PoisonError;
 
 use anyhow::{Context, Result};
 use git2::{DiffDelta, FileMode, IndexEntry, IndexTime, ObjectType, Oid, Repository};
 
-use super::{Library, full, tip};
+use super::{Library, full, objects, tip};
 
 /// Exists while hone writes, and holds the commit that the files were last in step with.
 const MARKER: &str = "hone-writing";
@@ -28,11 +29,25 @@ impl Library {
             .map(walkdir::DirEntry::into_path);
         for lock in refs
             .filter(|path| path.extension().is_some_and(|extension| extension == "lock"))
-            .chain([repository.path().join("index.lock")])
+            .chain(["index.lock", "HEAD.lock"].map(|name| repository.path().join(name)))
         {
             let _ = fs::remove_file(lock);
         }
         self.catch_up(&repository)
+    }
+
+    /// Every write goes through here, so that `recover` knows the locks of a killed one for hone's own.
+    pub(super) fn writing<T>(&self, write: impl FnOnce(&Repository) -> Result<T>) -> Result<T> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let repository = self.open()?;
+        self.begin_writing(&repository)?;
+        let written = write(&repository);
+        // What was written is safe by now, and what fails here is tried again after the next write.
+        let packed = if objects::has_many_loose(&repository) { objects::pack_loose(&repository) } else { Ok(()) };
+        if let Err(error) = packed.and(self.catch_up(&repository)) {
+            tracing::warn!(error = format!("{error:#}"), "the library was not tidied");
+        }
+        written
     }
 
     pub(super) fn begin_writing(&self, repository: &Repository) -> Result<()> {
@@ -43,7 +58,7 @@ impl Library {
         Ok(())
     }
 
-    pub(super) fn catch_up(&self, repository: &Repository) -> Result<()> {
+    fn catch_up(&self, repository: &Repository) -> Result<()> {
         let marker = repository.path().join(MARKER);
         let on_main = repository.head().is_ok_and(|head| head.name_bytes() == full("main").as_bytes());
         let from = fs::read_to_string(&marker)?.parse().and_then(|commit| repository.find_commit(commit));

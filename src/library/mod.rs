@@ -9,10 +9,11 @@ mod relevance;
 mod write;
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use git2::{ConfigLevel, ErrorCode, IndexAddOption, Oid, Repository, RepositoryInitOptions};
 
 use self::read::Lesson;
@@ -46,13 +47,15 @@ impl Branch {
 
 pub(crate) struct Library {
     folder: PathBuf,
+    /// Held by whoever writes.
+    turn: Mutex<()>,
     /// By the id of their entry's tree, so that a large library is parsed once.
     lessons: Mutex<HashMap<Oid, Arc<Lesson>>>,
 }
 
 impl Library {
     pub(crate) fn at(folder: PathBuf) -> Self {
-        Self { folder, lessons: Mutex::default() }
+        Self { folder, turn: Mutex::default(), lessons: Mutex::default() }
     }
 
     pub(crate) fn exists(&self) -> bool {
@@ -61,44 +64,47 @@ impl Library {
 
     /// Whether the folder began as a library, and is not something else of that name.
     pub(crate) fn is_hones(&self) -> bool {
-        std::fs::read_to_string(self.folder.join("README.md"))
+        fs::read_to_string(self.folder.join("README.md"))
             .is_ok_and(|readme| readme.lines().next() == README.lines().next())
     }
 
     /// Makes the repository if there is none. Files that the folder already holds become its first commit.
     pub(crate) fn create(&self) -> Result<()> {
-        if Repository::open(&self.folder).is_err() {
-            let foreign =
-                self.folder.read_dir().is_ok_and(|files| files.flatten().any(|file| file.file_name() != ".git"))
-                    && !self.is_hones();
-            if foreign {
-                return Err(Problem::bad_input(
-                    format!("{} is not a hone library", self.folder.display()),
-                    "move it aside, or run with --no-library",
-                )
-                .into());
-            }
-            Repository::init_opts(
-                &self.folder,
-                RepositoryInitOptions::new().initial_head("main").external_template(false),
-            )?;
-        }
+        self.initialise()?;
         // The ledger will say that an entry is in git, so git must not lose it to a power cut.
-        std::fs::write(self.git_file(OWN_CONFIG)?, "[core]\nfsyncObjectFiles = true\n")?;
-        let repository = self.open()?;
-        if repository.references()?.next().is_some() {
+        fs::write(self.git_file(OWN_CONFIG)?, "[core]\nfsyncObjectFiles = true\n")?;
+        self.writing(|repository| {
+            if repository.references()?.next().is_some() {
+                return Ok(());
+            }
+            let readme = self.folder.join("README.md");
+            if !readme.metadata().is_ok_and(|file| file.len() > 0) {
+                fs::write(readme, README)?;
+            }
+            let mut index = repository.index()?;
+            index.add_all(["*"], IndexAddOption::DEFAULT, None)?;
+            index.write()?;
+            let first = objects::commit(repository, index.write_tree()?, None, "Start the library\n")?;
+            repository.set_head(&full("main"))?;
+            Ok(repository.reference(&full("main"), first, false, "start").map(drop)?)
+        })
+    }
+
+    /// By a rename, since git cannot take up a repository that was left half made.
+    fn initialise(&self) -> Result<()> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let draft = self.folder.join(".git-draft");
+        let _ = fs::remove_dir_all(&draft);
+        if self.exists() {
             return Ok(());
         }
-        let readme = self.folder.join("README.md");
-        if !readme.exists() {
-            std::fs::write(readme, README)?;
+        if self.folder.read_dir().is_ok_and(|mut files| files.next().is_some()) && !self.is_hones() {
+            let what = format!("{} is not a hone library", self.folder.display());
+            bail!(Problem::bad_input(what, "move it aside, or run with --no-library"));
         }
-        let mut index = repository.index()?;
-        index.add_all(["*"], IndexAddOption::DEFAULT, None)?;
-        index.write()?;
-        let first = objects::commit(&repository, index.write_tree()?, None, "Start the library\n")?;
-        repository.reference(&full("main"), first, false, "start")?;
-        Ok(repository.set_head(&full("main"))?)
+        Repository::init_opts(&draft, RepositoryInitOptions::new().initial_head("main").external_template(false))?;
+        fs::rename(draft.join(".git"), self.folder.join(".git"))?;
+        Ok(fs::remove_dir(draft)?)
     }
 
     /// The commit that a branch is at, if there is such a branch.
@@ -111,7 +117,10 @@ impl Library {
     pub(crate) fn enter(&self, branch: &Branch, start: Option<&str>) -> Result<String> {
         let repository = self.open()?;
         if let (Some(_), None, Some(start)) = (branch.experiment(), tip(&repository, &branch.0)?, start) {
-            repository.reference(&full(&branch.0), start.parse()?, false, "fork")?;
+            self.writing(|repository| match tip(repository, &branch.0)? {
+                Some(_) => Ok(()),
+                None => Ok(repository.reference(&full(&branch.0), start.parse()?, false, "fork").map(drop)?),
+            })?;
         }
         Ok(existing_tip(&repository, branch)?.to_string())
     }

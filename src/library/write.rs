@@ -48,30 +48,21 @@ impl NewEntry<'_> {
 }
 
 impl Library {
-    /// The caller lets one commit run at a time. Returns the commit on the entry's library branch.
+    /// Returns the commit on the entry's library branch.
     pub(crate) fn commit(&self, entry: &NewEntry<'_>, store: &Store) -> Result<String> {
-        let repository = self.open()?;
-        self.begin_writing(&repository)?;
-        if entry.experience.adopted {
-            adopt(&repository, entry, store)?;
-            crash::boundary("adopted branch");
-        }
-        let files = objects::write_tree(&repository, store, &entry.files)?;
-        let verb = if entry.experience.adopted { "adopt a harness" } else { "keep the base" };
-        let commit = loop {
-            let parent = existing_tip(&repository, entry.branch)?;
-            let tree = self.with_entry(&repository, parent, entry, files)?;
-            let commit =
-                objects::commit(&repository, tree, Some(parent), &entry.message(&format!("{}: {verb}", entry.id())))?;
-            match repository.reference_matching(&full(&entry.branch.0), commit, true, parent, "entry") {
-                // The user committed meanwhile.
-                Err(error) if error.code() == ErrorCode::Modified => {}
-                moved => break moved.map(|_| commit)?,
+        self.writing(|repository| {
+            if entry.experience.adopted {
+                adopt(repository, entry, store)?;
+                crash::boundary("adopted branch");
             }
-        };
-        crash::boundary("library branch");
-        self.tidy(&repository);
-        Ok(commit.to_string())
+            let files = objects::write_tree(repository, store, &entry.files)?;
+            let verb = if entry.experience.adopted { "adopt a harness" } else { "keep the base" };
+            let message = entry.message(&format!("{}: {verb}", entry.id()));
+            let commit =
+                advance(repository, entry.branch, &message, |root| self.with_entry(repository, root, entry, files))?;
+            crash::boundary("library branch");
+            Ok(commit.to_string())
+        })
     }
 
     /// The commit after `since` that wrote an entry, even if the user has reverted it.
@@ -92,17 +83,14 @@ impl Library {
         Ok(None)
     }
 
-    /// The entry is safe by now, and what fails here is tried again with the next one.
-    fn tidy(&self, repository: &Repository) {
-        let packed = if objects::has_many_loose(repository) { objects::pack_loose(repository) } else { Ok(()) };
-        if let Err(error) = packed.and(self.catch_up(repository)) {
-            tracing::warn!(error = format!("{error:#}"), "the library was not tidied");
-        }
-    }
-
-    fn with_entry(&self, repository: &Repository, parent: Oid, entry: &NewEntry<'_>, files: Oid) -> Result<Oid> {
-        let root = repository.find_commit(parent)?.tree()?;
-        let others = self.shelf(repository, &root, entry.domain)?.entries;
+    fn with_entry(
+        &self,
+        repository: &Repository,
+        root: &git2::Tree<'_>,
+        entry: &NewEntry<'_>,
+        files: Oid,
+    ) -> Result<Oid> {
+        let others = self.shelf(repository, root, entry.domain)?.entries;
         let mut update = TreeUpdateBuilder::new();
         update.upsert(entry.id(), files, FileMode::Tree);
         update.upsert(
@@ -110,7 +98,25 @@ impl Library {
             repository.blob(index(entry, &others)?.as_bytes())?,
             FileMode::Blob,
         );
-        Ok(update.create_updated(repository, &root)?)
+        Ok(update.create_updated(repository, root)?)
+    }
+}
+
+/// Commits a change to a branch's tree, and makes it again if the user committed meanwhile.
+fn advance(
+    repository: &Repository,
+    branch: &Branch,
+    message: &str,
+    change: impl Fn(&git2::Tree<'_>) -> Result<Oid>,
+) -> Result<Oid> {
+    loop {
+        let parent = existing_tip(repository, branch)?;
+        let tree = change(&repository.find_commit(parent)?.tree()?)?;
+        let commit = objects::commit(repository, tree, Some(parent), message)?;
+        match repository.reference_matching(&full(&branch.0), commit, true, parent, "entry") {
+            Err(error) if error.code() == ErrorCode::Modified => {}
+            moved => return Ok(moved.map(|_| commit)?),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use crate::support::{FakeModel, Project, Reply, assert_has, sensible, until};
+use crate::support::{FakeModel, Project, Reply, Running, assert_has, sensible, until};
 
 type Result = (BTreeMap<String, Vec<u8>>, BTreeMap<String, String>, usize);
 
@@ -137,4 +137,34 @@ fn a_stream_keeps_its_frozen_copy_and_a_new_one_reuses_nothing() {
     let first = model.requests().len();
     assert_eq!(project.json("run tasks")["rollouts_reused"], 0);
     assert!(changes.iter().all(|change| sent(first).contains(change)));
+}
+
+/// git takes a lock by making a file, and gives it up by a link or a rename: a kill between them leaves the file.
+#[test]
+#[ignore = "needs strace"]
+fn a_kill_while_git_holds_any_lock_changes_nothing() {
+    let command = "run tasks.jsonl --experiment x";
+    let project = || {
+        Project::scripted(
+            "cat .harness/memory.md > out.txt; true",
+            "case $role in invariant) echo m > .harness/memory.md;; esac",
+            "selection: paper",
+        )
+    };
+    let undisturbed = project();
+    undisturbed.ok(command);
+    let references =
+        ["main", "exp/x/main", "base/harness", "exp/x/adopted/d/t1"].map(|name| format!(".git/refs/heads/{name}"));
+    let files = [".git-draft/.git/config", ".git-draft/.git/HEAD", ".git/index"].map(String::from);
+    for file in references.iter().chain(&files) {
+        let project = project();
+        let mut strace = std::process::Command::new("strace");
+        strace.args(["-f", "-o", "/dev/null", "-e", "inject=/^(link|rename):signal=KILL", "-P"]);
+        strace.arg(project.root.join(format!("library/{file}.lock"))).arg(env!("CARGO_BIN_EXE_hone"));
+        strace.args(command.split(' ')).current_dir(&project.root).env("TMPDIR", project.scratch());
+        assert_eq!(Running::of(strace, &project.scratch()).finish().code, -9, "{file}");
+        project.ok(if next_command(&project) == "resume" { "resume" } else { command });
+        assert_eq!(project.trees(), undisturbed.trees(), "{file}");
+        assert!(project.library().statuses(None).unwrap().is_empty(), "{file}");
+    }
 }
