@@ -14,6 +14,8 @@ const HTML_WIDTH: usize = 100_000;
 
 static BROKEN_WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\p{Ll})-\n+(\p{Ll})").expect("a valid pattern"));
 
+static TITLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)<(/?)title\b").expect("a valid pattern"));
+
 #[derive(Default)]
 pub(crate) struct Text {
     /// Those that hold any text.
@@ -46,7 +48,8 @@ pub(crate) fn read(path: &Path, max_bytes: u64) -> Result<Text> {
         "txt" | "text" | "md" | "markdown" | "rst" | "" => decoded()?.into(),
         "html" | "htm" | "xhtml" => {
             let plain = html2text::config::with_decorator(html2text::render::TrivialDecorator::new()).raw_mode(true);
-            plain.string_from_read(decoded()?.as_bytes(), HTML_WIDTH)?.into()
+            // The renderer leaves a title out, but not a paragraph.
+            plain.string_from_read(TITLE.replace_all(&decoded()?, "<${1}p").as_bytes(), HTML_WIDTH)?.into()
         }
         "pdf" => pdf(&bytes()?)?,
         _ => bail!("hone does not read .{} files", text::headline(&extension, 20)),

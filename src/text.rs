@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use unicode_normalization::UnicodeNormalization;
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark. `None` for anything else, binary data included.
 pub(crate) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
@@ -48,6 +49,11 @@ pub(crate) fn lines<R: Read>(
 
 pub(crate) fn unix_lines(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// With each accent as part of its letter, however it was typed.
+pub(crate) fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { text.nfc().collect() }
 }
 
 /// Keeps about `max` characters by cutting the middle, since a text's start and end tell the most.

@@ -15,6 +15,7 @@ use tantivy::tokenizer::{
 use tantivy::{Index, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term};
 
 use super::Passage;
+use crate::text;
 
 const ANALYZER: &str = "english";
 /// Over all indexing threads, whatever the size of the corpus.
@@ -62,7 +63,7 @@ impl Writer {
     pub(super) fn add(&self, document: u64, passage: &Passage) -> Result<()> {
         let mut row = TantivyDocument::new();
         row.add_u64(self.fields.document, document);
-        row.add_text(self.fields.words, &passage.text);
+        row.add_text(self.fields.words, text::composed(&passage.text));
         row.add_bytes(self.fields.passage, &serde_json::to_vec(passage)?);
         Ok(self.writer.add_document(row).map(drop)?)
     }
@@ -101,7 +102,7 @@ impl Keywords {
         let mut terms = Vec::new();
         let mut analyzer = self.searcher.index().tokenizer_for_field(self.fields.words)?;
         analyzer
-            .token_stream(query)
+            .token_stream(&text::composed(query))
             .process(&mut |token| terms.push(Term::from_field_text(self.fields.words, &token.text)));
         terms.truncate(MOST_TERMS);
         let best = self.searcher.search(

@@ -57,10 +57,17 @@ pub(crate) struct Version {
 impl Version {
     pub(crate) fn current(corpora: &Path, corpus: &str) -> Result<Self> {
         let absent = || {
-            Problem::bad_input(
-                format!("there is no corpus `{corpus}`"),
-                format!("hone index PATH --name {}", text::shell_word(corpus)),
-            )
+            let hint = format!("hone index PATH --name {}", text::shell_word(corpus));
+            let indexed = corpora
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|home| home.path().join("current.json").exists());
+            let names: Vec<String> = indexed.map(|home| home.file_name().to_string_lossy().into()).collect();
+            let cause =
+                text::nearest(corpus, names.iter().map(String::as_str)).map(|name| format!("the nearest is {name}"));
+            Problem { cause, ..Problem::bad_input(format!("there is no corpus `{corpus}`"), hint) }
         };
         Ok(serde_json::from_slice(
             &fs::read(corpora.join(text::slug(corpus)).join("current.json")).map_err(|_| absent())?,

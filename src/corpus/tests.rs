@@ -97,3 +97,18 @@ fn public_data_cranfield_has_an_ndcg_of_at_least_0_38() {
     println!("nDCG@10 {mean:.4}");
     assert!(mean >= 0.38, "{mean}");
 }
+
+#[test]
+fn a_page_is_found_by_its_title_and_an_accent_however_it_is_typed() {
+    let (corpora, source, none) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap(), HashSet::new());
+    fs::write(source.path().join("a.html"), "<head><TITLE>Tides</TITLE><style>p {margin: 0}</style></head><p>Ebb.")
+        .unwrap();
+    fs::write(source.path().join("b.txt"), "Ge\u{301}ne\u{301}ral").unwrap();
+    let corpus = index(corpora.path(), source.path(), None).1;
+    assert_eq!(corpus.search("tides", None, &none).unwrap()[0].text, "Tides\n\nEbb.");
+    for query in ["général", "ge\u{301}ne\u{301}ral", "general"] {
+        assert_eq!(names(corpus.search(query, None, &none)), ["b.txt"]);
+    }
+    let problem = Problem::from(Version::current(corpora.path(), "cc").unwrap_err());
+    assert_eq!(problem.cause.unwrap(), "the nearest is c");
+}
