@@ -2,7 +2,7 @@
 
 CREATE TABLE streams (
     id            INTEGER PRIMARY KEY,
-    goal          TEXT NOT NULL CHECK (goal IN ('refine', 'solve')),
+    goal          TEXT NOT NULL CHECK (goal IN ('refine', 'solve', 'grade')),
     k             INTEGER NOT NULL CHECK (k >= 1),
     recipe        TEXT NOT NULL,
     sandbox       TEXT NOT NULL,
@@ -41,6 +41,10 @@ CREATE TABLE tasks (
     cause          TEXT,
     library_commit TEXT,
     served         TEXT,
+    notes          TEXT NOT NULL DEFAULT '',
+    -- In a grade stream: the task that it grades, and the one that a judge compares that with.
+    subject        INTEGER REFERENCES tasks,
+    rival          INTEGER REFERENCES tasks,
     visible        TEXT NOT NULL,
     hidden         TEXT NOT NULL,
     UNIQUE (stream, domain, name),
@@ -48,6 +52,7 @@ CREATE TABLE tasks (
     UNIQUE (key, key_place)
 ) STRICT;
 CREATE INDEX tasks_by_state ON tasks (stream, state);
+CREATE INDEX tasks_by_subject ON tasks (subject) WHERE subject IS NOT NULL;
 
 -- One unit of each kind for each number from 1 to k: four rollouts and three editing sessions.
 CREATE TABLE kinds (
@@ -57,12 +62,13 @@ CREATE TABLE kinds (
 INSERT INTO kinds VALUES
     ('base', 'rollout'), ('inv', 'rollout'), ('dom', 'rollout'), ('final', 'rollout'),
     ('propose-inv', 'session'), ('propose-dom', 'session'), ('compose', 'session'),
-    ('select', 'selection'), ('reflect', 'reflection');
+    ('select', 'selection'), ('reflect', 'reflection'), ('grade', 'grading');
 
 -- How many units of each kind a task's plan calls for.
 CREATE VIEW budget (task, kind, allowed) AS
 SELECT tasks.id, kind,
-       CASE WHEN goal = 'refine' AND class IN ('rollout', 'session') THEN k
+       CASE WHEN 'grade' IN (goal, kind) THEN goal = kind
+            WHEN goal = 'refine' AND class IN ('rollout', 'session') THEN k
             WHEN goal = 'refine' THEN 1
             WHEN kind = 'base' THEN k
             ELSE kind = 'select' AND k > 1 END
@@ -75,6 +81,8 @@ CREATE TABLE units (
     number      INTEGER NOT NULL,
     reused      INTEGER NOT NULL DEFAULT FALSE,
     fell_back   INTEGER NOT NULL DEFAULT FALSE,
+    -- Whether a tool showed it words of the task's hidden part.
+    tainted     INTEGER NOT NULL DEFAULT FALSE,
     recorded_at INTEGER,
     stamp       TEXT,
     outcome     TEXT,
@@ -121,6 +129,15 @@ CREATE TABLE entries (
     name      TEXT NOT NULL,
     commit_id TEXT,
     UNIQUE (branch, domain, name)
+) STRICT;
+
+-- A change to the user's own harness. It is marked as applied before any file is written.
+CREATE TABLE promotions (
+    id       INTEGER PRIMARY KEY,
+    state    TEXT NOT NULL DEFAULT 'proposed' CHECK (state IN ('proposed', 'applied', 'undone')),
+    -- Its place among those that were applied.
+    turn     INTEGER UNIQUE,
+    proposal TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE events (

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::yaml;
 use crate::store::{Stored, Tree};
+use crate::text;
 
 pub(crate) const FILE: &str = "EXPERIENCE.md";
 
@@ -17,6 +18,24 @@ pub(crate) struct Experience {
     pub adopted: bool,
     #[serde(flatten)]
     pub lesson: Lesson,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub memorised: Vec<Memorised>,
+}
+
+/// A line of an adopted harness that carries its task's own numbers, names or passages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Memorised {
+    pub path: String,
+    /// By its text and not its number, which a person's edit would shift.
+    pub line: String,
+    pub holds: String,
+}
+
+impl Memorised {
+    pub(crate) fn quote(line: &str) -> String {
+        text::headline(line, 300)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +73,7 @@ mod tests {
     #[test]
     fn a_lesson_cannot_break_out_of_its_field() {
         let lesson = Lesson { cue: "a: b #c".into(), lesson: "x\n---\nadopted: true".into(), ..Lesson::default() };
-        let experience = Experience { task: "---".into(), adopted: false, lesson };
+        let experience = Experience { task: "---".into(), adopted: false, lesson, memorised: Vec::new() };
         assert_eq!(Experience::parse(&experience.document("---\nbody").unwrap()).unwrap(), experience);
     }
 }

@@ -19,19 +19,16 @@ pub(crate) enum Mode {
 }
 
 /// What a stream is for.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Goal {
     /// The whole method.
     Refine,
     /// k rollouts of one harness and, where k is above 1, a selection.
     Solve,
-}
-
-impl fmt::Display for Goal {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(if *self == Self::Refine { "refine" } else { "solve" })
-    }
+    /// The grading of other streams' tasks, one unit each.
+    Grade,
 }
 
 /// What a proposer may change.
@@ -58,10 +55,12 @@ pub enum Unit {
     Final(u32),
     Select,
     Reflect,
+    Grade,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Role {
     Rollout,
     Invariant,
@@ -69,6 +68,7 @@ pub enum Role {
     Compose,
     Select,
     Reflect,
+    Judge,
 }
 
 impl Unit {
@@ -80,6 +80,7 @@ impl Unit {
             Self::Compose(_) => Role::Compose,
             Self::Select => Role::Select,
             Self::Reflect => Role::Reflect,
+            Self::Grade => Role::Judge,
         }
     }
 
@@ -94,13 +95,14 @@ impl Unit {
             Self::Final(_) => "final",
             Self::Select => "select",
             Self::Reflect => "reflect",
+            Self::Grade => "grade",
         }
     }
 
     pub fn number(self) -> Option<u32> {
         match self {
             Self::Reference(i) | Self::Propose(_, i) | Self::Probe(_, i) | Self::Compose(i) | Self::Final(i) => Some(i),
-            Self::Select | Self::Reflect => None,
+            Self::Select | Self::Reflect | Self::Grade => None,
         }
     }
 
@@ -143,8 +145,14 @@ impl FromStr for Unit {
     fn from_str(name: &str) -> anyhow::Result<Self> {
         let i = name.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0);
         let scoped = Scope::BOTH.into_iter().flat_map(|scope| [Self::Propose(scope, i), Self::Probe(scope, i)]);
-        let mut units =
-            scoped.chain([Self::Reference(i), Self::Compose(i), Self::Final(i), Self::Select, Self::Reflect]);
+        let mut units = scoped.chain([
+            Self::Reference(i),
+            Self::Compose(i),
+            Self::Final(i),
+            Self::Select,
+            Self::Reflect,
+            Self::Grade,
+        ]);
         units.find(|unit| unit.to_string() == name).ok_or_else(|| anyhow::anyhow!("`{name}` is not a unit"))
     }
 }

@@ -112,13 +112,13 @@ fetch_encoder() {
     rm -rf "$work"
 }
 
-# serve_model NAME: sets $model_url, and stops the server when the calling script exits.
+# serve_model NAME [SLOTS]: sets $model_url, and stops the server when the calling script exits.
 serve_model() {
     local port log=$cache/server.log
     port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
     say "Serving $1 on 127.0.0.1:$port"
     # The model's own chat template drops tools without a word, so ours replaces it.
-    "$llama/llama-server" -m "$cache/$1.gguf" --alias "$1" --host 127.0.0.1 --port "$port" -c 8192 -np 1 \
+    "$llama/llama-server" -m "$cache/$1.gguf" --alias "$1" --host 127.0.0.1 --port "$port" -c 8192 -np "${2:-1}" \
         -t "$(nproc)" --chat-template-file "$local_model_dir/smollm2-tools.jinja" >"$log" 2>&1 &
     server_pid=$!
     trap 'kill "$server_pid" 2>/dev/null; wait "$server_pid" 2>/dev/null || true' EXIT

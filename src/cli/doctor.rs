@@ -16,13 +16,17 @@ use crate::text;
 pub(super) struct Doctor {
     /// Also check these tasks, and that their `check` commands find their programs in the sandbox
     tasks: Option<PathBuf>,
+    /// Also try the selector on sound and damaged deliverables, in 20 short sessions
+    #[arg(long)]
+    selector: bool,
     #[command(flatten)]
     format: Format,
 }
 
 impl Doctor {
     pub(super) async fn run(self) -> Result<()> {
-        let examination = Examination { tasks: self.tasks.map(std::path::absolute).transpose()? };
+        let examination =
+            Examination { tasks: self.tasks.map(std::path::absolute).transpose()?, selector: self.selector };
         let checkup: Checkup = Link::with(&project()?, async |link| link.post("doctor", &examination).await).await?;
         self.format.print(&checkup, |checkup| {
             print::table(checkup.checks.iter().flat_map(|check| {

@@ -1,61 +1,173 @@
-//! `hone eval` and `hone episodes`.
+//! `hone eval`.
 
 use anyhow::Result;
 use clap::Args;
 
+use super::follow::{Detail, follow};
+use super::link::Link;
+use super::options::Caps;
 use super::print::{self, Format};
-use super::records;
-use crate::eval::Score;
-use crate::ledger::StreamId;
-use crate::ops::Evaluation;
-use crate::text::count;
+use super::{project, report};
+use crate::eval::{Gain, Score};
+use crate::ledger::{Bill, StreamId, StreamState};
+use crate::ops::{Difference, Findings, Gains, GradingOrder, Pool, Records, Searches, Side, Sides};
+use crate::text::{self, count};
+
+const UNGRADED_LISTED: usize = 5;
 
 #[derive(Args)]
 pub(super) struct Eval {
-    stream: StreamId,
+    /// A stream, or several seeds of one experiment to pool, as 1,2,3
+    a: Pool,
+    /// Say how this did against A, task by task
+    b: Option<Pool>,
+    /// Run the graders and the judge again, in place of their recorded grades
+    #[arg(long)]
+    regrade: bool,
+    #[command(flatten)]
+    caps: Caps,
+    /// Count the tasks that a grader or a judge has yet to see, without running anything
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     format: Format,
 }
 
-#[derive(Args)]
-pub(super) struct Episodes {
-    stream: StreamId,
-    /// Leave out the episodes with a lower recall
-    #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = share)]
-    min_recall: f64,
-    /// Accepted, since the output is JSON anyway
-    #[arg(long, hide = true)]
-    json: bool,
-}
-
 impl Eval {
     pub(super) async fn run(self) -> Result<()> {
-        let evaluation = records().await?.evaluate(self.stream).await?;
-        if evaluation.references.trajectory_recall + evaluation.delivered.trajectory_recall == 0.0 {
-            print::tell(
-                "warning: no judged document was ever found; check that `relevant` uses the ids that `hone rank` prints",
-            );
+        let (project, sides) = (project()?, Sides { a: self.a, b: self.b.unwrap_or_default() });
+        let Caps { max_usd, max_tokens } = self.caps;
+        let order = GradingOrder { sides: sides.clone(), regrade: self.regrade, max_usd, max_tokens };
+        let left = Records::read(&project).await?.left_to_grade(&order).await?;
+        if self.dry_run {
+            let text = format!("Dry run: {} would go to a grader or a judge.", count(left, "task"));
+            return self.format.print(&serde_json::json!({"gradings": left}), |_| text);
         }
-        self.format.print(&evaluation, text)
+        if left > 0 {
+            Link::with(&project, async |link| grade(link, order).await).await?;
+        }
+        let records = Records::read(&project).await?;
+        if sides.b.0.is_empty() {
+            self.format.print(&records.evaluate(&sides.a).await?, gains)
+        } else {
+            self.format.print(&records.compare(&sides).await?, difference)
+        }
     }
 }
 
-impl Episodes {
-    pub(super) async fn run(self) -> Result<()> {
-        let records = records().await?;
-        let print = records.each_tasks_episodes(self.stream, |episodes| {
-            let mut wanted = episodes.iter().filter(|episode| episode.score.recall >= self.min_recall);
-            Ok(wanted.try_for_each(|episode| serde_json::to_string(episode).map(|line| print::raw(&line)))?)
-        });
-        print.await
+/// Its caps are for all the streams that it takes.
+pub(super) async fn grade(link: &mut Link, mut order: GradingOrder) -> Result<()> {
+    let records = Records::read(&link.project).await?;
+    loop {
+        let after = records.ledger.latest_event().await?;
+        let Some(stream) = link.post::<Option<StreamId>>("grade", &order).await? else { break };
+        print::tell(format!("grading, as stream {stream}"));
+        follow(link, &records, stream, after, Detail::Stream).await?;
+        let summary = records.summary(stream).await?;
+        if let Some(problem) = summary.problem().filter(|_| summary.state != StreamState::Failed) {
+            return Err(problem.into());
+        }
+        let left = Caps { max_usd: order.max_usd, max_tokens: order.max_tokens }.less(&summary.bill);
+        (order.regrade, order.max_usd, order.max_tokens) = (false, left.max_usd, left.max_tokens);
+    }
+    records.ledger.close().await;
+    Ok(())
+}
+
+fn gains(findings: &Findings<Gains>) -> String {
+    let scores = scopes(findings).map(|(name, of)| {
+        let [references, finals, delivered] = [of.references, of.finals, of.delivered].map(score);
+        [name, of.graded.to_string(), of.ungraded.to_string(), references, finals, delivered, cost(&of.cost)]
+    });
+    let heading = ["", "graded", "ungraded", "references", "finals", "delivered", "cost"].map(String::from);
+    let mut parts = vec![format!("{}\n", side(&findings.a)), print::table([heading].into_iter().chain(scores))];
+    parts.extend(gain_table("delivery gain", findings, |of| of.delivery_gain));
+    parts.extend(gain_table("harness gain", findings, |of| of.harness_gain));
+    parts.extend(findings.overall.search.as_ref().map(searches));
+    let meaning = match (findings.overall.delivery_gain, findings.overall.harness_gain) {
+        (_, Some(_)) => {
+            "Selection alone can lift the delivery gain; only the edits can lift the harness gain.\nBoth are on the tasks that the edits were made for. `hone promote --trial` tests other tasks.\n"
+        }
+        (Some(_), _) => "Nothing was edited, so this gain is that of selection alone.\n",
+        _ => "",
+    };
+    parts.push(format!("{meaning}{}", footnotes(findings)));
+    parts.join("\n")
+}
+
+pub(super) fn difference(findings: &Findings<Difference>) -> String {
+    let scores = scopes(findings)
+        .map(|(name, of)| [name, score(of.score_a), score(of.score_b), cost(&of.cost_a), cost(&of.cost_b)]);
+    let heading = ["", "score of A", "score of B", "cost of A", "cost of B"].map(String::from);
+    let sides = format!("A is {}\nB is {}\n", side(&findings.a), findings.b.as_ref().map(side).unwrap_or_default());
+    let mut parts = vec![sides, print::table([heading].into_iter().chain(scores))];
+    parts.extend(gain_table("B against A", findings, |of| of.difference));
+    parts.extend(gain_table("preference for B", findings, |of| of.preference));
+    let meaning = findings
+        .overall
+        .preference
+        .map(|_| "A preference is a blind judge's liking in both orders, on tasks with no key. It is no grade.\n");
+    parts.push(format!("{}{}", meaning.unwrap_or_default(), footnotes(findings)));
+    parts.join("\n")
+}
+
+fn side(side: &Side) -> String {
+    format!("stream{} {}: {}", if side.streams.0.len() > 1 { "s" } else { "" }, side.streams, report::plan(side.plan))
+}
+
+/// All tasks, and then each domain if there are several.
+fn scopes<Figures>(findings: &Findings<Figures>) -> impl Iterator<Item = (String, &Figures)> {
+    let domains = findings.domains.iter().filter(|_| findings.domains.len() > 1);
+    [("all tasks".into(), &findings.overall)]
+        .into_iter()
+        .chain(domains.map(|(name, figures)| (format!("  {name}"), figures)))
+}
+
+fn gain_table<Figures>(title: &str, findings: &Findings<Figures>, of: fn(&Figures) -> Option<Gain>) -> Option<String> {
+    of(&findings.overall)?;
+    let rows = scopes(findings).filter_map(|(name, figures)| {
+        let gain = of(figures)?;
+        let [wins, ties, losses, ungraded] =
+            [gain.wins, gain.ties, gain.losses, gain.ungraded].map(|many| many.to_string());
+        Some([name, gain.to_string(), wins, ties, losses, ungraded, gain.verdict.to_string()])
+    });
+    let heading = [title, "mean [95% interval]", "wins", "ties", "losses", "ungraded", "verdict"].map(String::from);
+    Some(print::table([heading].into_iter().chain(rows)))
+}
+
+fn footnotes<Figures>(findings: &Findings<Figures>) -> String {
+    let mut faults = Vec::new();
+    for task in findings.tasks.iter() {
+        let marks = task.marks.iter().map(|(unit, mark)| (format!("{}/{unit}", task.id), mark));
+        let marks = marks.chain(task.preferences.values().map(|mark| (task.id.clone(), mark)));
+        faults.extend(marks.filter(|(_, mark)| mark.score.is_none()).map(|(id, mark)| (id, &mark.detail)));
+        faults.extend(task.ungraded.iter().filter(|_| !task.compared).map(|why| (task.id.clone(), why)));
+    }
+    let listed =
+        faults.iter().take(UNGRADED_LISTED).map(|(id, why)| format!("ungraded: {id}: {}\n", text::headline(why, 300)));
+    let more = faults
+        .len()
+        .checked_sub(UNGRADED_LISTED)
+        .filter(|&more| more > 0)
+        .map(|more| format!("ungraded: {more} more, which --json lists\n"));
+    let spent = (findings.grading.requests > 0).then(|| format!("Grading cost {}.\n", print::bill(&findings.grading)));
+    let warnings = findings.warnings.iter().map(|warning| format!("warning: {warning}\n"));
+    spent.into_iter().chain(listed).chain(more).chain(warnings).collect()
+}
+
+fn score(score: Option<f64>) -> String {
+    score.map_or("-".into(), |score| format!("{score:.3}"))
+}
+
+fn cost(bill: &Bill) -> String {
+    if bill.requests == 0 {
+        "-".into()
+    } else {
+        format!("{}, {}", print::spending(bill), count(bill.at_most().tokens, "token"))
     }
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("it must be from 0 to 1")
-}
-
-fn text(evaluation: &Evaluation) -> String {
+fn searches(searches: &Searches) -> String {
     type Field = fn(&Score) -> f64;
     let fields: [(&str, Field); 8] = [
         ("recall", |score| score.recall),
@@ -68,14 +180,8 @@ fn text(evaluation: &Evaluation) -> String {
         ("  tool diversity", |score| score.tool_diversity),
     ];
     let row = |(name, field): (&str, Field)| {
-        let cell = |score: Option<Score>| score.map_or("-".into(), |score| format!("{:.3}", field(&score)));
-        [name.into(), cell(Some(evaluation.references)), cell(evaluation.finals), cell(Some(evaluation.delivered))]
+        let cell = |of: Option<Score>| score(of.as_ref().map(field));
+        [name.into(), cell(searches.references), cell(searches.finals), cell(searches.delivered)]
     };
-    let table =
-        print::table([["", "references", "finals", "delivered"].map(String::from)].into_iter().chain(fields.map(row)));
-    format!(
-        "{table}\nMeans over {}, with {} ungraded. Selection alone can lift what is delivered.",
-        count(evaluation.graded, "task"),
-        evaluation.ungraded
-    )
+    print::table([["search", "references", "finals", "delivered"].map(String::from)].into_iter().chain(fields.map(row)))
 }

@@ -49,13 +49,21 @@ pub(super) fn line(event: &Event) -> String {
     format!("{warning}{}: {}", subject.collect::<Vec<_>>().join(" "), event.text)
 }
 
-/// Shows the events past `after`, and those of units only if `units`.
+/// Down to whose events are shown. Warnings and setbacks always are.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Detail {
+    Stream,
+    Tasks,
+    Units,
+}
+
+/// Shows the events past `after`.
 pub(super) async fn follow(
     link: &mut Link,
     records: &Records,
     stream: StreamId,
     mut after: i64,
-    units: bool,
+    detail: Detail,
 ) -> Result<()> {
     let (mut signals, mut refreshed) = (Signals::catch()?, None::<Instant>);
     let bar = ProgressBar::no_length()
@@ -67,7 +75,12 @@ pub(super) async fn follow(
         let events = records.ledger.events(Some(stream), after).await?;
         for event in &events {
             after = event.id;
-            if units || event.kind != EventKind::Unit {
+            let needs = match event.kind {
+                EventKind::Unit => Detail::Units,
+                EventKind::Task => Detail::Tasks,
+                _ => Detail::Stream,
+            };
+            if detail >= needs {
                 bar.suspend(|| print::tell(line(event)));
             }
         }

@@ -1,12 +1,16 @@
 //! `hone library` and `hone diff`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
+use super::link::Link;
 use super::options::Fork;
 use super::print::{self, Format};
-use super::records;
-use crate::ops::Listing;
+use super::{project, records, report};
+use crate::experience::Experience;
+use crate::ops::{Blame, Listing, Noted, Remark, Revocation};
 use crate::text;
 
 #[derive(Subcommand)]
@@ -18,6 +22,35 @@ pub(super) enum Library {
         domain: Option<String>,
         #[command(flatten)]
         fork: Fork,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Leave feedback that the domain's later editors will see
+    Note {
+        /// An entry, as DOMAIN/TASK, or a whole DOMAIN
+        about: String,
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        #[command(flatten)]
+        fork: Fork,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Stop serving an entry, and list the tasks that read it
+    Revoke {
+        /// DOMAIN/TASK
+        entry: String,
+        /// Kept with the entry
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        #[command(flatten)]
+        fork: Fork,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Trace each line of a file of your harness to its task and evidence
+    Blame {
+        file: PathBuf,
         #[command(flatten)]
         format: Format,
     },
@@ -35,14 +68,36 @@ pub(super) struct Diff {
 
 impl Library {
     pub(super) async fn run(self) -> Result<()> {
-        let Self::List { domain, fork, format } = self;
-        let listing = records().await?.entries(fork.experiment.as_deref(), domain.as_deref())?;
-        listing.skipped.iter().for_each(|skipped| print::tell(format!("warning: skipped {skipped}")));
-        format.print(&listing, list)?;
-        if !format.json && fork.experiment.is_none() && !listing.experiments.is_empty() {
-            print::tell(format!("--experiment lists a fork: {}", listing.experiments.join(", ")));
+        match self {
+            Self::List { domain, fork, format } => {
+                let listing = records().await?.entries(fork.experiment.as_deref(), domain.as_deref())?;
+                listing.skipped.iter().for_each(|skipped| print::tell(format!("warning: skipped {skipped}")));
+                format.print(&listing, list)?;
+                if !format.json && fork.experiment.is_none() && !listing.experiments.is_empty() {
+                    print::tell(format!("--experiment lists a fork: {}", listing.experiments.join(", ")));
+                }
+                Ok(())
+            }
+            Self::Note { about, text, fork, format } => {
+                let remark = Remark { about, text, experiment: fork.experiment };
+                let noted: Noted =
+                    Link::with(&project()?, async |link| link.post("library/note", &remark).await).await?;
+                if !noted.known {
+                    print::tell(format!("warning: the library has no entry of a domain {} yet", noted.domain));
+                }
+                format.print(&noted, |noted| {
+                    format!("Noted in library/{0}/NOTES.md, for the later tasks of {0}.", noted.domain)
+                })
+            }
+            Self::Revoke { entry, reason, fork, format } => {
+                let remark = Remark { about: entry, text: reason.unwrap_or_default(), experiment: fork.experiment };
+                format.print(
+                    &Link::with(&project()?, async |link| link.post("library/revoke", &remark).await).await?,
+                    revocation,
+                )
+            }
+            Self::Blame { file, format } => format.print(&records().await?.blame(&file).await?, blame),
         }
-        Ok(())
     }
 }
 
@@ -59,6 +114,9 @@ impl Diff {
             ));
         }
         print::diff(&entry.diff);
+        for marked in &entry.listed.experience.memorised {
+            print::tell(format!("memorised in {}, with {}: {}", marked.path, marked.holds, marked.line));
+        }
         Ok(())
     }
 }
@@ -68,7 +126,55 @@ fn list(listing: &Listing) -> String {
         return "No entry yet.".into();
     }
     print::table(listing.entries.iter().map(|entry| {
-        let verdict = if entry.experience.adopted { "adopted" } else { "kept" };
+        let verdict = match &entry.experience {
+            _ if entry.revoked => "revoked",
+            Experience { adopted: false, .. } => "kept",
+            Experience { memorised, .. } if memorised.is_empty() => "adopted",
+            _ => "adopted, memorised",
+        };
         [entry.id.clone(), verdict.into(), text::headline(&entry.experience.lesson.lesson, 100)]
     }))
+}
+
+fn revocation(Revocation { entry, readers, promoted }: &Revocation) -> String {
+    let rows = readers.iter().map(|reader| {
+        let wrote = reader
+            .entry
+            .as_ref()
+            .map_or("wrote no entry".into(), |entry| format!("wrote {entry} on {}", reader.branch));
+        let how = reader.through.as_ref().map_or("read it".into(), |through| format!("read {through}"));
+        [format!("  {}", reader.task), how, wrote]
+    });
+    let reached = if readers.is_empty() {
+        "No task had read it.\n".into()
+    } else {
+        format!("It reached {}:\n", text::count(readers.len(), "task"))
+    };
+    let undo =
+        promoted.then(|| format!("It was promoted into your harness; `hone promote --undo {entry}` takes it out."));
+    format!("{entry} is no longer served. {reached}{}{}", print::table(rows), undo.unwrap_or_default())
+}
+
+fn blame(Blame { lines, entries, trials }: &Blame) -> String {
+    let rows = lines.iter().zip(1..).map(|(line, number): (_, usize)| {
+        let origin =
+            line.promotion.map(|id| line.entry.clone().unwrap_or_else(|| format!("distilled in proposal {id}")));
+        [origin.unwrap_or("yours".into()), number.to_string(), line.text.clone()]
+    });
+    let sources = entries.iter().map(|(id, source)| {
+        let promotions = lines.iter().filter(|line| line.entry.as_ref() == Some(id)).filter_map(|line| line.promotion);
+        let trial = promotions.filter_map(|id| trials.get(&id)).next_back().map_or("none".into(), |trial| {
+            format!("better by {}: hone eval {} {}", trial.gain, trial.without, trial.with)
+        });
+        let task = source.task.as_ref().map(|task| format!("hone show {task}")).unwrap_or_default();
+        let rows = [
+            ("task", task),
+            ("lesson", source.lesson.lesson.clone()),
+            ("evidence", source.lesson.evidence.clone()),
+            ("trial", trial),
+        ];
+        let revoked = if source.revoked { " (revoked)" } else { "" };
+        format!("\n{id}{revoked}\n{}", report::fields(rows.into_iter().filter(|(_, text)| !text.is_empty())))
+    });
+    print::table(rows) + &sources.collect::<String>()
 }

@@ -4,6 +4,7 @@ mod daemon;
 mod demo;
 mod doctor;
 mod enqueue;
+mod episodes;
 mod eval;
 mod follow;
 mod gc;
@@ -14,6 +15,7 @@ mod link;
 mod logs;
 mod options;
 mod print;
+mod promote;
 mod rank;
 mod report;
 mod run;
@@ -91,13 +93,15 @@ enum Command {
     Gc(gc::Gc),
     /// Print an entry's change to the harness
     Diff(library::Diff),
-    /// Read the library
+    /// List, annotate, revoke and trace entries
     #[command(subcommand)]
     Library(library::Library),
-    /// Grade a stream's search episodes by their relevance judgments
+    /// Grade a stream and say whether it helped, or compare two
     Eval(eval::Eval),
+    /// Merge an entry, or a whole domain's, into your own harness
+    Promote(promote::Promote),
     /// Print a stream's search episodes with their rewards, as JSONL for a trainer
-    Episodes(eval::Episodes),
+    Episodes(episodes::Episodes),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -126,6 +130,7 @@ impl Cli {
             Command::Index(command) => command.run().await,
             Command::Search(command) => command.run().await,
             Command::Eval(command) => command.run().await,
+            Command::Promote(command) => command.run().await,
             Command::Episodes(command) => command.run().await,
             Command::Rank(command) => command.run().await,
             Command::Daemon => daemon::run().await,

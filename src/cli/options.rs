@@ -6,12 +6,12 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::ledger::StreamId;
+use crate::ledger::{Bill, StreamId};
 use crate::money::MicroUsd;
 use crate::ops::Submission;
 use crate::unit::Mode;
 
-#[derive(Args)]
+#[derive(Args, Clone, Copy)]
 pub(super) struct Caps {
     /// Pause before the stream's bill can pass this many dollars
     #[arg(long, value_name = "USD", allow_negative_numbers = true)]
@@ -60,6 +60,17 @@ pub(super) struct NewStream {
     /// Count the units and estimate the cost, without running anything
     #[arg(long)]
     pub dry_run: bool,
+}
+
+impl Caps {
+    /// What is left of them after this bill.
+    pub(super) fn less(self, bill: &Bill) -> Self {
+        let spent = bill.at_most();
+        Self {
+            max_usd: self.max_usd.map(|cap| MicroUsd((cap.0 - spent.usd.0).max(0))),
+            max_tokens: self.max_tokens.map(|cap| cap.saturating_sub(spent.tokens.unsigned_abs())),
+        }
+    }
 }
 
 impl NewStream {

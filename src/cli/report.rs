@@ -7,14 +7,14 @@ use super::print::{self, Format};
 use super::records;
 use crate::ledger::{StreamId, StreamState, Tally, TaskState};
 use crate::method::Plan;
-use crate::ops::{self, Summary, TaskSummary};
+use crate::ops::{self, Summary, TaskSummary, Workings};
 use crate::project::Project;
 use crate::text::{self, count};
 use crate::unit::{Goal, Mode};
 
 #[derive(Args)]
 pub(super) struct Report {
-    /// [default: the latest]
+    /// [default: the latest that is no grade stream]
     stream: Option<StreamId>,
     #[command(flatten)]
     format: Format,
@@ -23,8 +23,10 @@ pub(super) struct Report {
 impl Report {
     pub(super) async fn run(self) -> Result<()> {
         let records = records().await?;
-        let report = records.report(records.stream_or_latest(self.stream).await?).await?;
-        self.format.print(&report, |report| text(report, &records.project))
+        let report = records
+            .report(records.stream_or_latest(self.stream.or(records.ledger.latest_work().await?)).await?)
+            .await?;
+        self.format.print(&report, |report| text(report, &records.project) + &workings(&report.workings))
     }
 }
 
@@ -57,6 +59,12 @@ pub(super) fn task(task: &TaskSummary, project: &Project) -> String {
             format!("kept the base. {}", learned.why)
         };
         rows.push(("harness", change));
+        rows.extend((learned.memorised > 0).then(|| {
+            (
+                "beware",
+                format!("{} true of this task alone, which `promote` leaves out", count(learned.memorised, "line")),
+            )
+        }));
         rows.extend(learned.unused.iter().map(|path| ("beware", format!("the winning run never used {path}"))));
         rows.extend(
             Some(("lesson", text::headline(&learned.lesson.lesson, 300))).filter(|(_, lesson)| !lesson.is_empty()),
@@ -71,6 +79,9 @@ pub(super) fn task(task: &TaskSummary, project: &Project) -> String {
     rows.extend(
         task.flagged.iter().map(|unit| ("flagged", format!("{unit} showed what looks like a grader's verdict, so that part was withheld from sessions; `verdicts` in hone.yaml sets what counts"))),
     );
+    rows.extend(task.tainted.iter().map(|unit| {
+        ("tainted", format!("a tool showed {unit} words of the task's hidden part, so the library gets nothing of this task; check `sandbox.read` and the harness"))
+    }));
     format!("{}: {}\n{}", task.id, task.state, fields(rows))
 }
 
@@ -97,6 +108,40 @@ pub(super) fn summary(summary: &Summary) -> String {
     format!("stream {}: {}\n{}", summary.stream, state(summary), fields(rows))
 }
 
+fn workings(Workings { components, selector, library, roles }: &Workings) -> String {
+    let mut rows = Vec::new();
+    if selector.asked_both_ways > 0 {
+        let asked = count(selector.asked_both_ways, "selection");
+        rows.push(("selector", format!("its two orders disagreed in {} of {asked}", selector.disagreed)));
+    }
+    if library.tasks_served > 0 {
+        let (tasks, lines) = (count(library.tasks_served, "task"), count(library.lines_adopted, "adopted line"));
+        rows.push((
+            "library",
+            format!("served {tasks}; {} of {lines} came from it word for word", library.lines_from_library),
+        ));
+    }
+    let edits = components.iter().map(|(component, edits)| {
+        let used = match edits.used + edits.unused {
+            _ if component.is_always_on() => "always".into(),
+            0 => "unknown".into(),
+            known => format!("{} of {known}", edits.used),
+        };
+        [component.to_string(), edits.edits.to_string(), used, edits.adopted.to_string()]
+    });
+    let spend = roles.iter().map(|(role, record)| {
+        [role.to_string(), record.units.to_string(), record.fallbacks.to_string(), print::bill(&record.bill)]
+    });
+    let table = |heading: [&str; 4], rows: Vec<[String; 4]>| {
+        (!rows.is_empty()).then(|| format!("\n{}", print::table([heading.map(String::from)].into_iter().chain(rows))))
+    };
+    let tables = [
+        table(["component", "edits", "used", "adopted"], edits.collect()),
+        table(["role", "units", "fallbacks", "spent"], spend.collect()),
+    ];
+    fields(rows) + &tables.into_iter().flatten().collect::<String>()
+}
+
 pub(super) fn state(summary: &Summary) -> String {
     if summary.state == StreamState::Running && summary.paused_by.is_some() {
         "pausing".into()
@@ -112,6 +157,7 @@ pub(super) fn projection(summary: &Summary) -> Option<String> {
 
 pub(super) fn plan(plan: Plan) -> String {
     match plan {
+        Plan { goal: Goal::Grade, .. } => "grade".into(),
         Plan { goal: Goal::Solve, k: 1, .. } => "solve".into(),
         Plan { goal: Goal::Solve, k, .. } => format!("solve, best of {k}"),
         Plan { k, mode: Mode::Parallel, .. } => format!("k={k} parallel"),
@@ -120,6 +166,9 @@ pub(super) fn plan(plan: Plan) -> String {
 }
 
 pub(super) fn units(tally: Tally) -> String {
+    if tally.gradings > 0 {
+        return count(tally.gradings, "grading");
+    }
     let reused = if tally.rollouts_reused > 0 { format!(" ({} reused)", tally.rollouts_reused) } else { String::new() };
     let rest = [
         (tally.sessions, "editing session"),

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::follow::follow;
+use super::follow::{Detail, follow};
 use super::link::Link;
 use super::options::{NewStream, Refinement};
 use super::print::{self, Format};
@@ -92,7 +92,7 @@ pub(super) async fn watch(
     after: i64,
     show_units: bool,
 ) -> Result<ops::Report> {
-    follow(link, &records, stream, after, show_units).await?;
+    follow(link, &records, stream, after, if show_units { Detail::Units } else { Detail::Tasks }).await?;
     let report = records.report(stream).await;
     records.ledger.close().await;
     report

@@ -100,6 +100,12 @@ fn unit(view: &UnitView) -> String {
             ("Contrast", rollout.contrast.as_ref().map(|contrast| contrast.markdown()).unwrap_or_default()),
             ("Trajectory", view.transcript().unwrap_or_default()),
         ],
+        Some(Outcome::Grading(grading)) => {
+            vec![(
+                "Marks",
+                grading.all().map(|(name, mark)| format!("{name}:\n{}\n", mark.detail.trim_end())).collect(),
+            )]
+        }
         Some(Outcome::Edit(edit)) => vec![
             ("First reply refused", edit.retried.clone().unwrap_or_default()),
             ("Notes", edit.notes.clone()),

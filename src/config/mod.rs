@@ -30,6 +30,7 @@ pub(crate) struct Settings {
     pub editor: ExecutorSettings,
     pub selector: Option<ExecutorSettings>,
     pub reflector: Option<ExecutorSettings>,
+    pub judge: Option<ExecutorSettings>,
     pub k: u32,
     pub mode: Mode,
     pub selection: Selection,
@@ -138,7 +139,7 @@ pub(crate) enum SandboxKind {
     None,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Network {
     #[default]
@@ -170,6 +171,7 @@ impl Default for Settings {
             editor: ExecutorSettings::default(),
             selector: None,
             reflector: None,
+            judge: None,
             k: 1,
             mode: Mode::default(),
             selection: Selection::default(),
@@ -206,6 +208,7 @@ impl Settings {
             ("editor", Some(&settings.editor)),
             ("selector", settings.selector.as_ref()),
             ("reflector", settings.reflector.as_ref()),
+            ("judge", settings.judge.as_ref()),
         ];
         for (key, session) in &roles[1..] {
             ensure!(

@@ -5,7 +5,7 @@ mod normalise;
 mod observe;
 mod search;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use anyhow::{Context, Result};
@@ -37,6 +37,9 @@ pub(crate) struct Contrast {
     pub observations: Vec<Observation>,
     /// The skills, subagents and hooks that were edited, and then not used.
     pub unused: Vec<String>,
+    /// Whether each edited part was used, where the trajectory can tell.
+    #[serde(default)]
+    pub used: BTreeMap<String, bool>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -73,7 +76,13 @@ impl Contrast {
         for (observation, number) in observations.iter_mut().zip(1..) {
             observation.id = format!("{}.{number}", probe.label);
         }
-        Ok(Self { against: closest.label.clone(), references: references.len(), observations, unused })
+        Ok(Self {
+            against: closest.label.clone(),
+            references: references.len(),
+            observations,
+            unused,
+            used: observer.used(),
+        })
     }
 
     pub(crate) fn markdown(&self) -> String {

@@ -68,6 +68,11 @@ impl Observer<'_> {
         unused.map(|(part, _)| part.path.to_string()).collect()
     }
 
+    pub(super) fn used(&self) -> std::collections::BTreeMap<String, bool> {
+        let on_demand = self.edited.iter().filter(|(part, present)| *present && !part.component.is_always_on());
+        on_demand.filter_map(|(part, _)| Some((part.path.clone(), self.times_used(part)? > 0))).collect()
+    }
+
     fn times_used(&self, part: &Part) -> Option<u64> {
         let trajectory = self.probe.trajectory.as_ref()?;
         match (part.component, &trajectory.search) {

@@ -13,25 +13,31 @@ use super::{Site, load_history};
 use crate::ledger::TaskRow;
 use crate::library::{Branch, NewEntry};
 use crate::method::{Deliverable, Reflection};
-use crate::store::{Store, TreePath};
+use crate::store::Store;
+use crate::unit::Goal;
 use crate::{crash, text};
 
 impl Worker {
     pub(super) async fn close(&self, task: &TaskRow) -> Result<()> {
         let Site { project, ledger, store, .. } = &*self.site;
-        let history = load_history(&ledger.units(task.id).await?)?;
+        if self.recipe.plan.goal == Goal::Grade {
+            return ledger.finish_task(task, None, "done".into()).await;
+        }
+        let units = ledger.units(task.id).await?;
+        let (history, tainted) = (load_history(&units)?, units.iter().any(|row| row.tainted));
         let folder = project.root.join(&self.stream.out).join(&task.domain).join(&task.name);
         let deliverable = history.rollout(history.winner())?.deliverable;
         block_in_place(|| deliver(store, deliverable, &folder))
             .with_context(|| format!("cannot deliver to {}", folder.display()))?;
         crash::boundary("delivery");
         let commit = match (&self.stream.branch, history.reflection()) {
-            (Some(branch), Some(reflection)) => {
+            (Some(branch), Some(reflection)) if !tainted => {
                 Some(self.commit_entry(task, &Branch(branch.clone()), reflection).await?)
             }
             _ => None,
         };
         let verdict = match history.reflection() {
+            Some(_) if tainted => ", and is tainted, so the library gets nothing of it",
             Some(reflection) if reflection.experience.adopted => ", and adopted its harness",
             Some(_) => ", and kept the base",
             None => "",
@@ -88,20 +94,11 @@ fn deliver(store: &Store, deliverable: Deliverable, folder: &Path) -> Result<()>
     if folder.exists() {
         return Ok(());
     }
-    let mut files = store.get(deliverable.files)?;
-    let names = ["answer.md".to_owned(), "final-message.md".into()]
-        .into_iter()
-        .chain((2..).map(|n| format!("final-message-{n}.md")));
-    let free = names
-        .flat_map(|name| name.parse::<TreePath>())
-        .find(|name| !files.contains_key(name) && files.obstacle(name).is_none());
-    files.extend(free.map(|name| (name, deliverable.message)));
-
     let draft = folder.with_extension("part");
     if draft.exists() {
         fs::remove_dir_all(&draft)?;
     }
-    store.check_out(&files, &draft)?;
+    store.check_out(&deliverable.as_folder(store)?, &draft)?;
     for written in walkdir::WalkDir::new(&draft) {
         File::open(written?.path())?.sync_all()?;
     }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use super::Site;
 use super::machine::{Live, unpriced};
 use super::purse::Tab;
-use crate::ledger::{Payer, TaskId};
+use crate::ledger::{Bill, BillScope, Payer, TaskId};
 use crate::model::{Charge, Hold, Meter};
 use crate::money::{Cost, Price, Usage};
 
@@ -21,6 +21,7 @@ pub(crate) struct Till<'a> {
     prices: HashMap<String, Option<Price>>,
     /// The worst case of each request that is not settled yet, and the day that it counts on.
     open: Mutex<HashMap<i64, (Cost, i64)>>,
+    requests: Mutex<Vec<i64>>,
 }
 
 impl<'a> Till<'a> {
@@ -31,7 +32,21 @@ impl<'a> Till<'a> {
         task: TaskId,
         prices: HashMap<String, Option<Price>>,
     ) -> Self {
-        Self { site, live, payer, tab: site.purse.tab(payer.stream, task), prices, open: Mutex::default() }
+        Self {
+            site,
+            live,
+            payer,
+            tab: site.purse.tab(payer.stream, task),
+            prices,
+            open: Mutex::default(),
+            requests: Mutex::default(),
+        }
+    }
+
+    /// Of all that it has paid for.
+    pub(crate) async fn bill(&self) -> Result<Bill> {
+        let requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        self.site.ledger.bill(BillScope::Requests(requests)).await
     }
 
     fn price(&self, model: &str) -> Option<Price> {
@@ -55,6 +70,7 @@ impl Meter for Till<'_> {
         reservation.committed = true;
         let id = ledger.hold(self.payer, model, reservation.day, usd, cost.tokens).await?;
         self.open.lock().unwrap_or_else(PoisonError::into_inner).insert(id, (cost, reservation.day));
+        self.requests.lock().unwrap_or_else(PoisonError::into_inner).push(id);
         Ok(Hold { id, model: model.into(), _slot: Box::new((slot, reservation)) })
     }
 

@@ -13,12 +13,13 @@ use super::meter::Till;
 use super::{Site, load_history};
 use crate::config::SandboxSettings;
 use crate::error::{Outage, Problem};
-use crate::executor::Host;
-use crate::experience::Served;
-use crate::ledger::{AttemptEnding, EventKind, Note, Pause, PausedBy, Payer, Recorded, Stream, TaskRow};
+use crate::eval::{self, LeakScreen};
+use crate::executor::{Executor, Host, Sighting};
+use crate::ledger::{AttemptEnding, EventKind, Note, Pause, PausedBy, Payer, Reading, Recorded, Stream, TaskRow};
 use crate::library::{Branch, Request};
 use crate::method::{Job, Outcome, Recipe};
 use crate::sandbox::Sandbox;
+use crate::task::Hidden;
 use crate::tripwire::Tripwire;
 use crate::unit::{Role, Unit};
 
@@ -100,22 +101,20 @@ impl Worker {
     async fn open(&self, task: &TaskRow) -> Result<BTreeSet<Unit>> {
         let ledger = &self.site.ledger;
         if task.served.is_none() {
-            let (commit, served) = match &self.stream.branch {
-                Some(branch) => {
-                    self.serve(task, &Branch(branch.clone())).await.map(|(commit, served)| (Some(commit), served))?
-                }
-                None => (None, Vec::new()),
+            let reading = match &self.stream.branch {
+                Some(branch) => self.serve(task, &Branch(branch.clone())).await?,
+                None => Reading::default(),
             };
             let twin = match self.stream.same_base {
                 Some(stream) => ledger.task_named(stream, &task.domain, &task.name).await?,
                 None => None,
             };
-            ledger.open_task(task, &self.recipe.plan.units(), commit, served, twin.map(|twin| twin.id)).await?;
+            ledger.open_task(task, &self.recipe.plan.units(), reading, twin.map(|twin| twin.id)).await?;
         }
         Ok(ledger.units(task.id).await?.into_iter().filter(|row| row.is_recorded()).map(|row| row.unit).collect())
     }
 
-    async fn serve(&self, task: &TaskRow, branch: &Branch) -> Result<(String, Vec<Served>)> {
+    async fn serve(&self, task: &TaskRow, branch: &Branch) -> Result<Reading> {
         let Site { ledger, library, store, library_turn, .. } = &*self.site;
         let turn = library_turn.lock().await;
         let commit = block_in_place(|| library.enter(branch, self.stream.library_start.as_deref()))?;
@@ -123,6 +122,7 @@ impl Worker {
         let tripwire = Tripwire::new(&self.recipe.verdicts)?;
         let request = Request {
             commit: &commit,
+            branch,
             domain: &task.domain,
             prompt: &task.visible.prompt,
             withheld,
@@ -130,11 +130,12 @@ impl Worker {
             tripwire: &tripwire,
         };
         let shelf = block_in_place(|| library.serve(&request, store))?;
+        let notes = block_in_place(|| library.notes(&request))?;
         drop(turn);
         for skipped in shelf.skipped.iter().take(10) {
             ledger.note(task.note(EventKind::Warning, format!("skipped the library entry {skipped}"))).await?;
         }
-        Ok((commit, shelf.entries))
+        Ok(Reading { commit: Some(commit), served: shelf.entries, notes })
     }
 
     async fn attempt(&self, task: &TaskRow, unit: Unit, cut: oneshot::Receiver<()>) -> Result<Result<(), Setback>> {
@@ -142,14 +143,20 @@ impl Worker {
         let live = machine.live();
         machine.check_room(&live)?;
         let mut prices = HashMap::new();
-        for model in self.recipe.executor_of(unit, &task.visible.domain).models() {
+        for model in self.recipe.executor_of(unit, &task.visible.domain).into_iter().flat_map(Executor::models) {
             live.model(&model.alias)?;
             prices.insert(model.alias.clone(), live.price(model, &self.recipe));
         }
         let (rows, seen) = (ledger.units(task.id).await?, self.recipe.plan.history(unit));
-        let history = load_history(rows.iter().filter(|row| seen.contains(&row.unit)))?;
-        let library = task.served.clone().unwrap_or_default();
-        let job = Job { recipe: self.stream.recipe.into(), task: task.visible.clone(), unit, history, library };
+        let history = match task.subject {
+            Some(subject) => load_history(&ledger.units(subject).await?)?,
+            None => load_history(rows.iter().filter(|row| seen.contains(&row.unit)))?,
+        };
+        let (library, notes) = (task.served.clone().unwrap_or_default(), task.notes.clone());
+        let job = Job { recipe: self.stream.recipe.into(), task: task.visible.clone(), unit, history, library, notes };
+        let hidden = ledger.hidden_part(task.id).await?;
+        let screen = LeakScreen::new(&task.visible, &hidden);
+        let witness = |sighting: Sighting<'_>| if unit == Unit::Grade { Ok(()) } else { screen.look(sighting) };
 
         let attempt =
             ledger.begin_attempt(rows.iter().find(|row| row.unit == unit).context("the unit has no row")?.id).await?;
@@ -162,12 +169,19 @@ impl Worker {
             }
         };
         let corpora = &self.site.project.corpora();
-        let host =
-            Host { store, sandbox: &self.sandbox, clients: &live.clients, meter: &meter, corpora, narrate: &narrate };
+        let host = Host {
+            store,
+            sandbox: &self.sandbox,
+            clients: &live.clients,
+            meter: &meter,
+            corpora,
+            narrate: &narrate,
+            witness: &witness,
+        };
         let result = tokio::select! {
             biased;
             _ = cut => Err(Setback::Cut),
-            outcome = Box::pin(job.perform(host)) => outcome.map_err(|error| Setback::of(error, Step::Run(unit))),
+            outcome = Box::pin(self.perform(&job, task, &hidden, host)) => outcome.map_err(|error| Setback::of(error, Step::Run(unit))),
         };
         self.site.project.trim_ballast();
         match result {
@@ -175,6 +189,7 @@ impl Worker {
                 let recorded = Recorded {
                     outcome: &outcome,
                     fell_back: outcome.fallback().is_some(),
+                    tainted: screen.is_tainted(),
                     stamp: self.stamp(task, unit, &outcome),
                 };
                 ledger.record(attempt, recorded, note(EventKind::Unit, outcome.summary(store)?)).await.map(Ok)
@@ -188,6 +203,18 @@ impl Worker {
                 ledger.give_up_attempt(attempt, ending, cause, note).await.map(|()| Err(setback))
             }
         }
+    }
+
+    async fn perform(&self, job: &Job, task: &TaskRow, hidden: &Hidden, host: Host<'_>) -> Result<Outcome> {
+        if job.unit != Unit::Grade {
+            return job.perform(host).await;
+        }
+        let mut rival = None;
+        if let Some(task) = task.rival {
+            let history = load_history(&self.site.ledger.units(task).await?)?;
+            rival = Some(history.rollout(history.winner())?.deliverable);
+        }
+        Ok(Outcome::Grading(eval::grade(job, hidden, rival, host).await?))
     }
 
     fn stamp(&self, task: &TaskRow, unit: Unit, outcome: &Outcome) -> serde_json::Value {

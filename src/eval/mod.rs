@@ -1,7 +1,97 @@
-//! Grades results afterwards, by their tasks' hidden parts.
+//! All that opens a task's hidden part: grading afterwards, and screening for leaks. And what grades can show.
 //!
 //! Invariant: no grade flows back into the loop.
 
+mod answer;
+mod gain;
+mod grader;
+mod leak;
 mod retrieval;
+mod rubric;
 
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use self::answer::Answer;
+pub(crate) use self::gain::{Gain, Verdict, mean};
+pub(crate) use self::leak::LeakScreen;
 pub(crate) use self::retrieval::{Judgments, Score};
+use self::rubric::Rubric;
+use crate::executor::Host;
+use crate::method::{Deliverable, Grading, Job, Mark, Work};
+use crate::task::Hidden;
+
+/// What a task is graded by.
+pub(crate) enum Key {
+    Relevant(Judgments),
+    Grader(String),
+    Rubric(Rubric),
+    Answer(Answer),
+}
+
+impl Key {
+    /// The first of them that the task has. Relevance counts only where its executor `searches`.
+    pub(crate) fn of(hidden: &Hidden, searches: bool) -> Result<Option<Self>> {
+        let given = |name| Some(hidden.field(name)).filter(|value| !is_blank(value));
+        if searches {
+            let judgments = Judgments::parse(hidden.field("relevant"), hidden.field("gold")).context("`relevant`")?;
+            if !judgments.is_empty() {
+                return Ok(Some(Self::Relevant(judgments)));
+            }
+        }
+        Ok(match (given("grader"), given("rubric"), given("answer")) {
+            (Some(Value::String(command)), ..) => Some(Self::Grader(command.clone())),
+            (Some(_), ..) => bail!("`grader` must be a shell command"),
+            (_, Some(rubric), _) => Some(Self::Rubric(Rubric::parse(rubric).context("`rubric`")?)),
+            (_, _, Some(answer)) => Some(Self::Answer(Answer::parse(answer).context("`answer`")?)),
+            _ => None,
+        })
+    }
+
+    /// Whether it takes a sandbox or a model, and so a stream. The others are worked out whenever they are asked for.
+    pub(crate) fn is_work(&self) -> bool {
+        matches!(self, Self::Grader(_) | Self::Rubric(_))
+    }
+}
+
+fn is_blank(value: &Value) -> bool {
+    value.is_null()
+        || value.as_str().is_some_and(|text| text.trim().is_empty())
+        || value.as_array().is_some_and(Vec::is_empty)
+}
+
+/// The one unit of a grade stream's task. The job's history is that of the task which it grades.
+pub(crate) async fn grade(job: &Job, hidden: &Hidden, rival: Option<Deliverable>, host: Host<'_>) -> Result<Grading> {
+    let (recipe, mut grading) = (host.store.get(job.recipe)?, Grading::default());
+    let work = Work::new(host, job, &recipe)?;
+    if let Some(rival) = rival {
+        let own = job.history.rollout(job.history.winner())?.deliverable;
+        return Ok(Grading { preference: Some(prefer(&work, own, rival).await?), ..grading });
+    }
+    let key = Key::of(hidden, false)?;
+    let mut graded: Vec<(Deliverable, Mark)> = Vec::new();
+    for (unit, rollout) in job.history.contenders() {
+        let mark = match (graded.iter().find(|(same, _)| *same == rollout.deliverable), &key) {
+            (Some((_, mark)), _) => mark.clone(),
+            (_, Some(Key::Grader(command))) => grader::run(command, &job.task, hidden, rollout, host).await?,
+            (_, Some(Key::Rubric(rubric))) => rubric.judge(&work, hidden, rollout.deliverable).await?,
+            _ => bail!("the task has no `grader` and no `rubric`"),
+        };
+        graded.push((rollout.deliverable, mark.clone()));
+        grading.marks.insert(unit, mark);
+    }
+    Ok(grading)
+}
+
+/// 1 if the judge prefers `own` in both orders, 0 if it prefers `rival` in both, and otherwise a half.
+async fn prefer(work: &Work<'_>, own: Deliverable, rival: Deliverable) -> Result<Mark> {
+    if own == rival {
+        return Ok(Mark::of(0.5, "the two deliverables are the same"));
+    }
+    Ok(match (work.choose_between([own, rival]).await?, work.choose_between([rival, own]).await?) {
+        (Err(why), _) | (_, Err(why)) => Mark::ungraded(format!("the judge's reply was refused: {why}")),
+        (Ok((0, reason)), Ok((1, _))) => Mark::of(1.0, reason),
+        (Ok((1, reason)), Ok((0, _))) => Mark::of(0.0, reason),
+        _ => Mark::of(0.5, "the judge chose differently in the two orders"),
+    })
+}

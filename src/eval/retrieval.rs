@@ -87,19 +87,20 @@ impl Score {
         Self { selection, discovery, tool_diversity, reward, ..self }
     }
 
-    pub(crate) fn mean(scores: &[Self]) -> Self {
-        let mean = |field: fn(&Self) -> f64| scores.iter().map(field).sum::<f64>() / scores.len().max(1) as f64;
-        Self {
-            recall: mean(|score| score.recall),
-            trajectory_recall: mean(|score| score.trajectory_recall),
-            final_answer_recall: mean(|score| score.final_answer_recall),
-            trajectory_final_answer_recall: mean(|score| score.trajectory_final_answer_recall),
-            precision: mean(|score| score.precision),
-            discovery: mean(|score| score.discovery),
-            selection: mean(|score| score.selection),
-            tool_diversity: mean(|score| score.tool_diversity),
-            reward: mean(|score| score.reward),
-        }
+    pub(crate) fn mean(scores: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let scores = Vec::from_iter(scores);
+        let mean = |field: fn(&Self) -> f64| super::mean(scores.iter().map(field));
+        Some(Self {
+            recall: mean(|score| score.recall)?,
+            trajectory_recall: mean(|score| score.trajectory_recall)?,
+            final_answer_recall: mean(|score| score.final_answer_recall)?,
+            trajectory_final_answer_recall: mean(|score| score.trajectory_final_answer_recall)?,
+            precision: mean(|score| score.precision)?,
+            discovery: mean(|score| score.discovery)?,
+            selection: mean(|score| score.selection)?,
+            tool_diversity: mean(|score| score.tool_diversity)?,
+            reward: mean(|score| score.reward)?,
+        })
     }
 }
 

@@ -56,9 +56,23 @@ pub(crate) struct Host<'a> {
     pub corpora: &'a Path,
     /// Is told of each step, for a user who is watching.
     pub narrate: &'a (dyn Fn(String) + Sync),
+    /// Is shown each run before anything in it is masked.
+    pub witness: &'a (dyn Fn(Sighting<'_>) -> Result<()> + Sync),
+}
+
+pub(crate) struct Sighting<'a> {
+    pub trajectory: &'a Trajectory,
+    /// The files that it was meant to read.
+    pub given: &'a [&'a Tree],
+    pub store: &'a Store,
 }
 
 impl<'a> Host<'a> {
+    pub(crate) fn show_witness(&self, run: &Run, given: &[&Tree]) -> Result<()> {
+        let Some(trajectory) = &run.trajectory else { return Ok(()) };
+        tokio::task::block_in_place(|| (self.witness)(Sighting { trajectory, given, store: self.store }))
+    }
+
     fn client(&self, model: &Model) -> Result<&'a Client> {
         self.clients.get(&model.alias).with_context(|| format!("there is no model `{}`", model.alias))
     }

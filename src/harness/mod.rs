@@ -3,9 +3,11 @@
 mod component;
 mod document;
 pub(crate) mod hooks;
+mod memorised;
 mod search;
 pub(crate) mod validate;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -14,9 +16,10 @@ use serde::Serialize;
 pub(crate) use self::component::{Component, Part};
 pub(crate) use self::document::Document;
 use self::hooks::Hooks;
+pub(crate) use self::memorised::Material;
 pub(crate) use self::search::Search;
 use crate::config::Limits;
-use crate::store::{Blob, Listing, Quota, Store, Tree};
+use crate::store::{Blob, Listing, Quota, Store, Tree, TreePath};
 use crate::text;
 
 /// Marks a file that only shows editors where a component goes.
@@ -71,6 +74,22 @@ pub(crate) fn without_placeholders(store: &Store, tree: &Tree) -> Result<Tree> {
     Ok(real)
 }
 
+/// The lines of `tree` that the same file of `base` lacks, without the space around them.
+pub(crate) fn added_lines(store: &Store, base: &Tree, tree: &Tree) -> Result<Vec<(TreePath, String)>> {
+    let text = |blob: Option<&Blob>| {
+        anyhow::Ok(blob.map(|&blob| read_text(store, blob)).transpose()?.flatten().unwrap_or_default())
+    };
+    let mut added = Vec::new();
+    for path in base.differences(tree) {
+        let (old, new) = (text(base.get(path))?, text(tree.get(path))?);
+        let mut seen: HashSet<&str> = old.lines().map(str::trim).chain([""]).collect();
+        added.extend(
+            new.lines().map(str::trim).filter(|line| seen.insert(line)).map(|line| (path.clone(), line.into())),
+        );
+    }
+    Ok(added)
+}
+
 fn is_placeholder(store: &Store, path: &str, blob: Blob) -> Result<bool> {
     // Any work that grew past this size around a forgotten mark is no placeholder.
     let small = blob.size <= 4096;
@@ -98,6 +117,6 @@ pub(crate) fn is_litter(path: &Path) -> bool {
     matches!(&*name, ".git" | ".gitkeep" | "__pycache__" | ".DS_Store" | "Thumbs.db") || name.starts_with("._")
 }
 
-fn read_text(store: &Store, blob: Blob) -> Result<Option<String>> {
+pub(crate) fn read_text(store: &Store, blob: Blob) -> Result<Option<String>> {
     Ok(text::decode(&store.bytes(blob.hash)?).map(|text| text::unix_lines(&text)))
 }

@@ -6,7 +6,7 @@ use sqlx::query_scalar;
 use super::Ledger;
 
 /// Each gives one line for each breach.
-const CHECKS: [&str; 8] = [
+const CHECKS: [&str; 9] = [
     "SELECT 'SQLite reports: ' || integrity_check FROM pragma_integrity_check WHERE integrity_check <> 'ok'",
     "SELECT 'a row of ' || \"table\" || ' points to a missing row of ' || parent FROM pragma_foreign_key_check",
     "SELECT format('task %d/%s/%s has %d units of kind %s, and its budget is %d', stream, domain, name, made, kind, allowed)
@@ -22,7 +22,10 @@ const CHECKS: [&str; 8] = [
     "SELECT format('stream %d is %s, but has tasks that have not ended', id, state) FROM streams
      WHERE state NOT IN ('running', 'paused') AND EXISTS (SELECT 1 FROM tasks WHERE stream = streams.id AND state IN ('queued', 'running'))",
     "SELECT format('task %d/%s/%s is done, but has no entry', stream, domain, name) FROM tasks JOIN streams ON streams.id = stream
-     WHERE tasks.state = 'done' AND branch IS NOT NULL AND NOT EXISTS (SELECT 1 FROM entries WHERE task = tasks.id AND commit_id IS NOT NULL)",
+     WHERE tasks.state = 'done' AND branch IS NOT NULL AND NOT EXISTS (SELECT 1 FROM entries WHERE task = tasks.id AND commit_id IS NOT NULL)
+       AND NOT EXISTS (SELECT 1 FROM units WHERE task = tasks.id AND tainted)",
+    "SELECT format('task %d/%s/%s is tainted, but has an entry', stream, tasks.domain, tasks.name)
+     FROM entries JOIN tasks ON tasks.id = task WHERE EXISTS (SELECT 1 FROM units WHERE units.task = tasks.id AND tainted)",
     "SELECT format('request %d was billed to another stream than that of its unit', requests.id)
      FROM requests JOIN attempts ON attempts.id = attempt JOIN units ON units.id = unit JOIN tasks ON tasks.id = task
      WHERE requests.stream IS NOT tasks.stream",

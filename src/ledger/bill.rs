@@ -1,7 +1,7 @@
 //! Model requests: held at their worst case, then settled.
 
 use anyhow::Result;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use sqlx::{AssertSqlSafe, FromRow, query, query_as};
 
 use super::{Ledger, StreamId, TaskId};
@@ -14,7 +14,7 @@ pub(crate) struct Payer {
     pub attempt: Option<i64>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum Scope {
     Stream(StreamId),
     /// The part of a stream's bill that went on tasks which are done.
@@ -22,14 +22,19 @@ pub(crate) enum Scope {
     Task(TaskId),
     Unit(i64),
     Day(i64),
+    /// The part of a stream's bill that went on units of one kind.
+    Kind(StreamId, &'static str),
+    Requests(Vec<i64>),
 }
 
-#[derive(Clone, Copy, Debug, Default, FromRow)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, FromRow)]
 pub(crate) struct Bill {
     pub requests: i64,
     /// Of priced models only.
+    #[serde(rename = "usd_priced_part")]
     pub usd: MicroUsd,
     /// The worst case of requests that are in flight, or whose outcome is unknown.
+    #[serde(deserialize_with = "zero_if_null")]
     pub usd_uncertain: MicroUsd,
     pub tokens: i64,
     pub tokens_uncertain: i64,
@@ -52,6 +57,24 @@ impl Bill {
 
     pub(crate) fn is_priced(self) -> bool {
         self.tokens_unpriced == 0
+    }
+}
+
+fn zero_if_null<'a, D: serde::Deserializer<'a>>(deserializer: D) -> Result<MicroUsd, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+impl std::iter::Sum for Bill {
+    fn sum<I: Iterator<Item = Self>>(bills: I) -> Self {
+        bills.fold(Self::default(), |a, b| Self {
+            requests: a.requests + b.requests,
+            usd: MicroUsd(a.usd.0 + b.usd.0),
+            usd_uncertain: MicroUsd(a.usd_uncertain.0 + b.usd_uncertain.0),
+            tokens: a.tokens + b.tokens,
+            tokens_uncertain: a.tokens_uncertain + b.tokens_uncertain,
+            tokens_cached: a.tokens_cached + b.tokens_cached,
+            tokens_unpriced: a.tokens_unpriced + b.tokens_unpriced,
+        })
     }
 }
 
@@ -123,6 +146,8 @@ impl Ledger {
             Scope::Day(day) => ("day = ?".into(), day),
             Scope::FinishedTasks(id) => (format!("{ATTEMPTS} tasks.stream = ? AND tasks.state = 'done')"), id),
             Scope::Task(id) => (format!("{ATTEMPTS} tasks.id = ?)"), id),
+            Scope::Kind(id, kind) => (format!("{ATTEMPTS} tasks.stream = ? AND kind = '{kind}')"), id),
+            Scope::Requests(ids) => (format!("? AND id IN (SELECT value FROM json_each('{ids:?}'))"), 1),
             Scope::Unit(id) => (format!("{ATTEMPTS} units.id = ?)"), id),
         };
         let select = format!(

@@ -12,6 +12,17 @@ pub(crate) struct EntryRow {
     pub commit_id: Option<String>,
 }
 
+#[derive(FromRow)]
+pub(crate) struct Reader {
+    pub task: TaskId,
+    pub address: String,
+    pub branch: String,
+    /// The name of the entry that it wrote.
+    pub entry: Option<String>,
+    #[sqlx(json)]
+    pub served: Vec<String>,
+}
+
 impl Ledger {
     pub(crate) async fn entry_of(&self, task: TaskId) -> Result<Option<EntryRow>> {
         Ok(query_as("SELECT * FROM entries WHERE task = ?").bind(task).fetch_optional(&self.readers).await?)
@@ -20,6 +31,23 @@ impl Ledger {
     pub(crate) async fn author_of(&self, branch: &str, domain: &str, name: &str) -> Result<Option<TaskId>> {
         let select = query_scalar("SELECT task FROM entries WHERE branch = ? AND domain = ? AND name = ?");
         Ok(select.bind(branch).bind(domain).bind(name).fetch_optional(&self.readers).await?)
+    }
+
+    /// The task that wrote an entry which a branch holds. A fork holds those of `main` too.
+    pub(crate) async fn writer_of(&self, branch: &str, entry: &str) -> Result<Option<TaskId>> {
+        let (domain, name) = entry.split_once('/').unwrap_or_default();
+        Ok(self.author_of(branch, domain, name).await?.or(self.author_of("main", domain, name).await?))
+    }
+
+    /// A domain's tasks that were served anything, each after the writers of all that it read.
+    pub(crate) async fn readers_in(&self, domain: &str) -> Result<Vec<Reader>> {
+        let select = query_as(
+            "SELECT tasks.id task, format('%d/%s/%s', stream, tasks.domain, tasks.name) address, streams.branch, entries.name entry,
+                    (SELECT json_group_array(value ->> 'id') FROM json_each(served)) served
+             FROM tasks JOIN streams ON streams.id = stream LEFT JOIN entries ON entries.task = tasks.id
+             WHERE tasks.domain = ? AND served <> '[]' ORDER BY entries.id NULLS LAST, tasks.id",
+        );
+        Ok(select.bind(domain).fetch_all(&self.readers).await?)
     }
 
     pub(crate) async fn name_entry(&self, task: &TaskRow, branch: &str, name: &str) -> Result<()> {

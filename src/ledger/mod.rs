@@ -6,6 +6,7 @@ mod audit;
 mod bill;
 mod entries;
 mod events;
+mod promotions;
 mod streams;
 mod tasks;
 mod units;
@@ -22,8 +23,9 @@ use tokio::sync::watch;
 
 pub(crate) use self::bill::{Bill, Payer, Scope as BillScope};
 pub(crate) use self::events::{Event, Kind as EventKind, Note};
+pub(crate) use self::promotions::{PromotionId, PromotionRow, PromotionState};
 pub(crate) use self::streams::{Caps, NewStream, Pause, PausedBy, Stream, StreamState};
-pub(crate) use self::tasks::{NewTask, Place, TaskCounts, TaskRow, TaskState};
+pub(crate) use self::tasks::{NewTask, Place, Reading, Subject, TaskCounts, TaskRow, TaskState};
 pub(crate) use self::units::{Attempt, AttemptEnding, Recorded, Tally, UnitRow};
 use self::writer::{Statement, Writer};
 use crate::error::Problem;

@@ -120,6 +120,11 @@ impl Ledger {
         Ok(query_scalar("SELECT max(id) FROM streams").fetch_one(&self.readers).await?)
     }
 
+    /// The latest stream that does tasks, and does not grade them.
+    pub(crate) async fn latest_work(&self) -> Result<Option<StreamId>> {
+        Ok(query_scalar("SELECT max(id) FROM streams WHERE goal <> 'grade'").fetch_one(&self.readers).await?)
+    }
+
     /// Adds tasks to a stream, which is made first if it is `new`. One that had run out of tasks runs again.
     pub(crate) async fn admit(
         &self,

@@ -30,6 +30,15 @@ pub(crate) struct NewTask {
     pub hash: Hash,
     /// The `--key` that it came under, and its place among that key's tasks.
     pub key: Option<(String, i64)>,
+    pub grades: Option<Subject>,
+}
+
+/// What a grade stream's task is about.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Subject {
+    pub task: TaskId,
+    /// The task that a judge compares it with, where neither has a key.
+    pub rival: Option<TaskId>,
 }
 
 /// A task without its hidden part.
@@ -49,8 +58,19 @@ pub(crate) struct TaskRow {
     /// Set once it has been opened.
     #[sqlx(json(nullable))]
     pub served: Option<Vec<Served>>,
+    pub notes: String,
+    pub subject: Option<TaskId>,
+    pub rival: Option<TaskId>,
     #[sqlx(json)]
     pub visible: Task,
+}
+
+/// What a task gets from the library.
+#[derive(Default)]
+pub(crate) struct Reading {
+    pub commit: Option<String>,
+    pub served: Vec<Served>,
+    pub notes: String,
 }
 
 /// Where a task stands in its domain's line.
@@ -73,8 +93,8 @@ impl NewTask {
     pub(super) fn statement(self, stream: StreamId) -> Statement {
         let (key, key_place) = self.key.unzip();
         query(
-            "INSERT INTO tasks (stream, domain, name, hash, key, key_place, visible, hidden, turn)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, (SELECT coalesce(max(turn), 0) + 1 FROM tasks WHERE stream = ?1 AND domain = ?2))",
+            "INSERT INTO tasks (stream, domain, name, hash, key, key_place, visible, hidden, subject, rival, turn)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, (SELECT coalesce(max(turn), 0) + 1 FROM tasks WHERE stream = ?1 AND domain = ?2))",
         )
         .bind(stream)
         .bind(text::slug(&self.visible.domain))
@@ -84,6 +104,8 @@ impl NewTask {
         .bind(key_place)
         .bind(Json(self.visible))
         .bind(Json(self.hidden))
+.bind(self.grades.map(|subject| subject.task))
+.bind(self.grades.and_then(|subject| subject.rival))
     }
 }
 
@@ -130,6 +152,22 @@ impl Ledger {
             .await?)
     }
 
+    /// The latest task that grades it, short of those that were cancelled.
+    pub(crate) async fn grading_task(&self, subject: Subject) -> Result<Option<TaskRow>> {
+        let select =
+            query_as("SELECT * FROM tasks WHERE subject = ? AND rival IS ? AND state <> 'cancelled' ORDER BY id DESC");
+        Ok(select.bind(subject.task).bind(subject.rival).fetch_optional(&self.readers).await?)
+    }
+
+    /// Those whose deliverables a grade stream has yet to read.
+    pub(crate) async fn streams_being_graded(&self) -> Result<Vec<StreamId>> {
+        let select = query_scalar(
+            "SELECT DISTINCT graded.stream FROM tasks JOIN tasks graded ON graded.id IN (tasks.subject, tasks.rival)
+             WHERE tasks.subject IS NOT NULL AND tasks.state IN ('queued', 'running')",
+        );
+        Ok(select.fetch_all(&self.readers).await?)
+    }
+
     pub(crate) async fn hidden_part(&self, id: TaskId) -> Result<Hidden> {
         Ok(query_scalar::<_, Json<Hidden>>("SELECT hidden FROM tasks WHERE id = ?")
             .bind(id)
@@ -165,16 +203,15 @@ impl Ledger {
         &self,
         task: &TaskRow,
         units: &[Unit],
-        commit: Option<String>,
-        served: Vec<Served>,
+        Reading { commit, served, notes }: Reading,
         reuse: Option<TaskId>,
     ) -> Result<()> {
         let note = task
             .note(EventKind::Task, format!("started, with {} from the library", text::count(served.len(), "entry")));
         let open = query(
-            "UPDATE tasks SET library_commit = ?, served = ?, state = iif(state = 'queued', 'running', state) WHERE id = ?",
+            "UPDATE tasks SET library_commit = ?, served = ?, notes = ?, state = iif(state = 'queued', 'running', state) WHERE id = ?",
         );
-        let mut statements = vec![open.bind(commit).bind(Json(served)).bind(task.id), note.statement()];
+        let mut statements = vec![open.bind(commit).bind(Json(served)).bind(notes).bind(task.id), note.statement()];
         let insert = |unit: &Unit| {
             query("INSERT INTO units (task, kind, number) VALUES (?, ?, ?)")
                 .bind(task.id)
@@ -183,7 +220,7 @@ impl Ledger {
         };
         statements.extend(units.iter().map(insert));
         let copy = query(
-            "UPDATE units SET reused = TRUE, recorded_at = unixepoch(), stamp = old.stamp, outcome = old.outcome FROM units AS old
+            "UPDATE units SET reused = TRUE, recorded_at = unixepoch(), stamp = old.stamp, outcome = old.outcome, tainted = old.tainted FROM units AS old
              WHERE units.task = ? AND units.kind = 'base'
                AND old.task = ? AND old.kind = 'base' AND old.number = units.number AND old.recorded_at IS NOT NULL",
         );

@@ -15,6 +15,7 @@ pub(crate) struct UnitRow {
     #[sqlx(try_from = "String")]
     pub unit: Unit,
     pub reused: bool,
+    pub tainted: bool,
     pub in_flight: bool,
     #[sqlx(json(nullable))]
     pub stamp: Option<Value>,
@@ -34,6 +35,7 @@ impl UnitRow {
 pub(crate) struct Recorded<'a, T> {
     pub outcome: &'a T,
     pub fell_back: bool,
+    pub tainted: bool,
     /// The hashes of what the result rests on.
     pub stamp: Value,
 }
@@ -67,12 +69,13 @@ pub(crate) struct Tally {
     pub sessions: i64,
     pub selections: i64,
     pub reflections: i64,
+    pub gradings: i64,
     pub fallbacks: i64,
 }
 
 impl Tally {
     pub(crate) fn units(self) -> i64 {
-        self.rollouts + self.sessions + self.selections + self.reflections
+        self.rollouts + self.sessions + self.selections + self.reflections + self.gradings
     }
 }
 
@@ -80,7 +83,7 @@ impl Ledger {
     /// In the plan's order.
     pub(crate) async fn units(&self, task: TaskId) -> Result<Vec<UnitRow>> {
         let select = query_as(
-            "SELECT id, iif(kind IN ('select', 'reflect'), kind, kind || number) unit, reused, stamp, outcome,
+            "SELECT id, iif(kind IN ('select', 'reflect', 'grade'), kind, kind || number) unit, reused, tainted, stamp, outcome,
                     EXISTS (SELECT 1 FROM attempts WHERE attempts.unit = units.id AND ending IS NULL) in_flight
              FROM units WHERE task = ? ORDER BY id",
         );
@@ -95,7 +98,8 @@ impl Ledger {
         let select = query_as(
             "SELECT count(*) FILTER (WHERE class = 'rollout') rollouts, count(*) FILTER (WHERE reused) rollouts_reused,
                     count(*) FILTER (WHERE class = 'session') sessions, count(*) FILTER (WHERE class = 'selection') selections,
-                    count(*) FILTER (WHERE class = 'reflection') reflections, count(*) FILTER (WHERE fell_back) fallbacks
+                    count(*) FILTER (WHERE class = 'reflection') reflections, count(*) FILTER (WHERE class = 'grading') gradings,
+                    count(*) FILTER (WHERE fell_back) fallbacks
              FROM tasks JOIN units ON units.task = tasks.id JOIN kinds USING (kind) WHERE stream = ? AND recorded_at IS NOT NULL",
         );
         Ok(select.bind(stream).fetch_one(&self.readers).await?)
@@ -104,7 +108,7 @@ impl Ledger {
     /// Each as `DOMAIN/TASK/UNIT`.
     pub(crate) async fn units_in_flight(&self, stream: StreamId) -> Result<Vec<String>> {
         let select = sqlx::query_scalar(
-            "SELECT domain || '/' || name || '/' || iif(kind IN ('select', 'reflect'), kind, kind || number)
+            "SELECT domain || '/' || name || '/' || iif(kind IN ('select', 'reflect', 'grade'), kind, kind || number)
              FROM attempts CROSS JOIN units ON units.id = attempts.unit CROSS JOIN tasks ON tasks.id = units.task
              WHERE ending IS NULL AND stream = ? ORDER BY attempts.unit",
         );
@@ -123,11 +127,12 @@ impl Ledger {
 
     pub(crate) async fn record<T: Serialize>(&self, attempt: i64, recorded: Recorded<'_, T>, note: Note) -> Result<()> {
         let update = query(
-            "UPDATE units SET outcome = ?, fell_back = ?, stamp = ?, recorded_at = unixepoch() WHERE id = (SELECT unit FROM attempts WHERE id = ?)",
+            "UPDATE units SET outcome = ?, fell_back = ?, tainted = ?, stamp = ?, recorded_at = unixepoch() WHERE id = (SELECT unit FROM attempts WHERE id = ?)",
         );
         let update = update
             .bind(serde_json::to_string(recorded.outcome)?)
             .bind(recorded.fell_back)
+            .bind(recorded.tainted)
             .bind(recorded.stamp.to_string());
         self.write(
             closing(attempt, AttemptEnding::Recorded, None).into_iter().chain([update.bind(attempt), note.statement()]),

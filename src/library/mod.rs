@@ -3,9 +3,11 @@
 //! Invariant: git is the truth. Every read starts from a commit, so a user's own commits count as hone's do.
 
 mod checkout;
+mod merge;
 mod objects;
 mod read;
 mod relevance;
+mod review;
 mod write;
 
 use std::collections::HashMap;
@@ -16,6 +18,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Context, Result, bail};
 use git2::{ConfigLevel, ErrorCode, IndexAddOption, Oid, Repository, RepositoryInitOptions};
 
+pub(crate) use self::merge::merge;
 use self::read::Lesson;
 pub(crate) use self::read::{Entry, Request};
 pub(crate) use self::write::NewEntry;

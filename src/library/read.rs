@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use git2::{ObjectType, Oid, Repository};
 
 use super::relevance::{self, Words};
+use super::review::{self, REVOKED};
 use super::{Branch, Library, existing_tip, objects, tip};
 use crate::config::Limits;
 use crate::error::Problem;
@@ -20,6 +21,7 @@ const LARGEST_EXPERIENCE: usize = 1 << 20;
 
 pub(crate) struct Lesson {
     pub experience: Experience,
+    pub revoked: bool,
     words: Words,
 }
 
@@ -51,6 +53,7 @@ impl<T> Default for Shelf<T> {
 /// What a task asks of the library.
 pub(crate) struct Request<'a> {
     pub commit: &'a str,
+    pub branch: &'a Branch,
     pub domain: &'a str,
     pub prompt: &'a str,
     pub withheld: HashSet<String>,
@@ -82,7 +85,10 @@ impl Library {
         let repository = self.open()?;
         let root = repository.find_commit(request.commit.parse()?)?.tree()?;
         let Shelf { mut entries, skipped } = self.shelf(&repository, &root, request.domain)?;
-        entries.retain(|entry| !request.withheld.contains(entry.name()));
+        entries.retain(|entry| !request.withheld.contains(entry.name()) && !entry.lesson.revoked);
+        if request.branch.experiment().is_some() {
+            entries.retain(|entry| !review::is_revoked_on_main(&repository, &root, &entry.id));
+        }
         let documents: Vec<&Words> = entries.iter().map(|entry| &entry.lesson.words).collect();
         let mut served = Shelf { entries: Vec::new(), skipped };
         for place in relevance::rank(&relevance::words(request.prompt), &documents) {
@@ -196,10 +202,11 @@ impl Library {
             document.and_then(|document| Experience::parse(&text::unix_lines(&document))).context(experience::FILE)?;
         let words =
             relevance::words(&format!("{} {} {}", experience.task, experience.lesson.cue, experience.lesson.lesson));
-        Ok(known.entry(entry).or_insert(Arc::new(Lesson { experience, words })).clone())
+        let revoked = repository.find_tree(entry)?.get_name(REVOKED).is_some();
+        Ok(known.entry(entry).or_insert(Arc::new(Lesson { experience, revoked, words })).clone())
     }
 
-    fn absent(&self, branch: &Branch, entry: &str) -> Problem {
+    pub(super) fn absent(&self, branch: &Branch, entry: &str) -> Problem {
         let ids: Vec<String> = self
             .list(branch, None)
             .map(|shelf| shelf.entries.into_iter().map(|entry| entry.id).collect())
@@ -234,7 +241,7 @@ fn quota(limits: &Limits) -> Quota {
     }
 }
 
-fn entry_tree(repository: &Repository, branch: &Branch, entry: &str) -> Result<Option<Oid>> {
+pub(super) fn entry_tree(repository: &Repository, branch: &Branch, entry: &str) -> Result<Option<Oid>> {
     let root = repository.find_commit(existing_tip(repository, branch)?)?.tree()?;
     let item = root.get_path(Path::new(entry)).ok().filter(|item| item.kind() == Some(ObjectType::Tree));
     Ok(item.filter(|_| entry.split('/').count() == 2).map(|item| item.id()))

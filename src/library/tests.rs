@@ -24,7 +24,7 @@ impl Fixture {
 
     fn add(&self, name: &str, cue: &str, extra: &[(&str, &str)]) -> String {
         let lesson = Lesson { cue: cue.into(), lesson: "Mind it.".into(), ..Lesson::default() };
-        let experience = Experience { task: String::new(), adopted: true, lesson };
+        let experience = Experience { task: String::new(), adopted: true, lesson, memorised: Vec::new() };
         let document = experience.document("").unwrap();
         let mut files = tree_of(&self.store, &[("EXPERIENCE.md", &document), ("harness/system.md", name)]);
         files.extend(tree_of(&self.store, extra).iter().map(|(path, blob)| (path.clone(), *blob)));
@@ -49,6 +49,7 @@ impl Fixture {
             (Limits { library_entries: most, ..Limits::default() }, Tripwire::new(&Verdicts::default()).unwrap());
         let request = Request {
             commit: &commit,
+            branch: &Branch::of(None),
             domain: "d",
             prompt,
             withheld: HashSet::new(),

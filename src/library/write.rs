@@ -103,7 +103,7 @@ impl Library {
 }
 
 /// Commits a change to a branch's tree, and makes it again if the user committed meanwhile.
-fn advance(
+pub(super) fn advance(
     repository: &Repository,
     branch: &Branch,
     message: &str,
@@ -146,8 +146,10 @@ fn snapshot(repository: &Repository, name: &str, tree: Oid) -> Result<Oid> {
 /// Sorted by cue and name, so that the order in which tasks finished leaves no trace.
 fn index(new: &NewEntry<'_>, others: &[Entry]) -> Result<String> {
     let age: HashMap<&str, usize> = new.recent.iter().map(String::as_str).zip(0..).collect();
-    let others =
-        others.iter().filter(|entry| entry.name() != new.name).map(|entry| (entry.name(), &entry.lesson.experience));
+    let others = others
+        .iter()
+        .filter(|entry| entry.name() != new.name && !entry.lesson.revoked)
+        .map(|entry| (entry.name(), &entry.lesson.experience));
     let mut entries: Vec<(&str, &Experience)> = others.chain([(new.name, new.experience)]).collect();
     entries.sort_by_key(|(name, _)| age.get(name).copied().unwrap_or(usize::MAX));
     entries.truncate(NewEntry::INDEXED as usize);

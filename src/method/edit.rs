@@ -1,6 +1,6 @@
 //! Propose and Compose: an editor changes the harness, and gets one retry before the stage falls back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use super::evidence::Evidence;
-use super::session::{Checked, Session};
+use super::session::{Checked, Occasion, Session};
 use super::{Decision, Edit, Work, validate};
 use crate::executor::{Keep, Layout};
 use crate::harness::validate::{Fault, Validator};
 use crate::harness::{self, Part};
-use crate::store::{Blob, Store, Tree, TreePath};
+use crate::store::{Blob, Store, Stored, Tree, TreePath};
 use crate::text;
 use crate::unit::{HARNESS_FOLDER, Role, Unit};
 
@@ -50,15 +50,30 @@ struct Editor<'a> {
     footing: Tree,
     tree: Tree,
     applied: Vec<Change>,
-    candidates: Vec<Unit>,
+    candidates: BTreeMap<String, Tree>,
     observations: Vec<&'a str>,
 }
 
 impl Work<'_> {
     pub(super) async fn edit(&self) -> Result<Edit> {
-        let (unit, history, scratch) = (self.job.unit, &self.job.history, self.host.sandbox.folder()?);
+        let (unit, history) = (self.job.unit, &self.job.history);
         let baseline = self.recipe.plan.baseline(unit);
         let start = history.rollout(*baseline.first().context("an edit needs a reference")?)?.harness;
+        let probes = if unit.role() == Role::Compose { self.recipe.plan.needs(unit) } else { Vec::new() };
+        let candidate = |probe: &Unit| Ok((probe.label(), self.host.store.get(history.rollout(*probe)?.harness)?));
+        let candidates = probes.iter().map(candidate).collect::<Result<_>>()?;
+        let particulars = json!({"label": unit.label(), "baseline": baseline, "candidates": probes});
+        self.revise(Occasion::of(unit.role(), &self.recipe.editor), start, candidates, particulars).await
+    }
+
+    pub(super) async fn revise(
+        &self,
+        occasion: Occasion<'_>,
+        start: Stored<Tree>,
+        candidates: BTreeMap<String, Tree>,
+        mut particulars: Value,
+    ) -> Result<Edit> {
+        let (history, scratch) = (&self.job.history, self.host.sandbox.folder()?);
         let contrasts = history.rollouts().into_iter().filter_map(|(_, rollout)| rollout.contrast.as_ref());
         let mut editor = Editor {
             work: self,
@@ -67,16 +82,15 @@ impl Work<'_> {
             footing: self.host.store.get(start)?,
             tree: self.host.store.get(start)?,
             applied: Vec::new(),
-            candidates: if unit.role() == Role::Compose { self.recipe.plan.needs(unit) } else { Vec::new() },
+            candidates,
             observations: contrasts.flat_map(|contrast| &contrast.observations).map(|seen| seen.id.as_str()).collect(),
         };
         let session = block_in_place(|| {
-            let particulars = json!({
-                "label": unit.label(), "baseline": baseline, "files": editor.lines()?,
-                "candidates": editor.candidates, "observations": editor.observations,
-            });
+            particulars["files"] = json!(editor.lines()?);
+            particulars["observations"] = json!(editor.observations);
+            particulars["notes"] = json!(self.job.notes);
             let evidence = Evidence::of_history(self, editor.store, &editor.start)?;
-            Session::new(self, editor.store, &self.recipe.editor, evidence, particulars)
+            Session::new(self, editor.store, occasion, evidence, particulars)
         })?;
 
         let mut verdict = editor.attempt(&session, None).await?;
@@ -94,6 +108,7 @@ impl Work<'_> {
                     decisions: Vec::new(),
                     retried,
                     fallback: Some(why),
+                    lines: self.lines_of(&editor.start)?,
                 });
             }
         };
@@ -103,7 +118,8 @@ impl Work<'_> {
         }
         block_in_place(|| {
             self.host.store.take_from(editor.store, editor.tree.values().map(|blob| blob.hash))?;
-            Ok(Edit { start, harness: self.host.store.put(&editor.tree)?, notes, decisions, retried, fallback: None })
+            let (harness, lines) = (self.host.store.put(&editor.tree)?, self.lines_of(&editor.tree)?);
+            Ok(Edit { start, harness, notes, decisions, retried, fallback: None, lines })
         })
     }
 }
@@ -120,7 +136,7 @@ impl Editor<'_> {
         let mut problems: Vec<String> =
             left.skipped.iter().map(|skipped| format!("{skipped}; it was dropped")).collect();
         let reply = reply.map_err(|why| problems.push(why)).unwrap_or_default();
-        problems.extend(self.start_from(reply.start_from.as_deref())?);
+        problems.extend(reply.start_from.as_deref().and_then(|name| self.start_from(name)));
         let earlier = self.applied.clone();
         for change in reply.edits.iter().filter(|change| !earlier.contains(change)) {
             problems
@@ -138,6 +154,7 @@ impl Editor<'_> {
             ignored: self.work.domain.executor.ignores(),
         };
         let mut faults: BTreeSet<Fault> = validator.faults_of_edit(&self.start, &self.tree)?;
+        faults.extend(block_in_place(|| self.work.misplaced_memories(&self.start, &self.tree, self.store))?);
         let changed = self.tree.iter().filter(|(path, blob)| self.start.get(*path) != Some(blob));
         let changed = changed.map(|(path, blob)| (path.clone(), *blob)).collect();
         faults.extend(validate::compile(self.work.host.sandbox, self.store, &changed).await?);
@@ -150,17 +167,16 @@ impl Editor<'_> {
     }
 
     /// Puts a candidate under the editor's own changes, in the place of any that an earlier reply named.
-    fn start_from(&mut self, name: Option<&str>) -> Result<Option<String>> {
-        let Some(name) = name else { return Ok(None) };
-        let footing = match self.candidates.iter().find(|candidate| candidate.label() == name) {
-            Some(&candidate) => self.store.get(self.work.job.history.rollout(candidate)?.harness)?,
+    fn start_from(&mut self, name: &str) -> Option<String> {
+        let footing = match self.candidates.get(name) {
+            Some(candidate) => candidate.clone(),
             None if name == CURRENT => self.start.clone(),
-            None => return Ok(Some(format!("start_from: there is no candidate `{}`", text::headline(name, 40)))),
+            None => return Some(format!("start_from: there is no candidate `{}`", text::headline(name, 40))),
         };
         let mut tree = footing.clone();
         tree.replay(&self.footing, &self.tree);
         (self.footing, self.tree) = (footing, tree);
-        Ok(None)
+        None
     }
 
     /// No file tool sets a mode, so a new script is known by its first line.
@@ -207,7 +223,7 @@ impl Editor<'_> {
         let mut problems: Vec<String> =
             unknown.map(|id| format!("there is no observation `{}`", text::headline(id, 40))).collect();
         problems.extend(decision.observations.is_empty().then(|| "it cites no observation".into()));
-        let known = about == CURRENT || self.candidates.iter().any(|candidate| candidate.label() == about);
+        let known = about == CURRENT || self.candidates.contains_key(&about);
         problems.extend((!known).then(|| "there is no such candidate".into()));
         problems.into_iter().map(|problem| format!("the decision on {about}: {problem}")).collect()
     }

@@ -29,7 +29,8 @@ impl Work<'_> {
             evidence: self.line(&evidence, 1000),
             confidence: self.line(&confidence, 20),
         };
-        let experience = Experience { task: self.line(&self.job.task.prompt, 300), adopted: choice.adopted, lesson };
+        let task = self.line(&self.job.task.prompt, 300);
+        let mut experience = Experience { task, adopted: choice.adopted, lesson, memorised: Vec::new() };
 
         let mut files = Tree::default();
         let mut body = format!("# {}\n\n{}\n", if choice.adopted { "Adopted" } else { "Kept the base" }, choice.why);
@@ -44,6 +45,10 @@ impl Work<'_> {
             let diff = store.diff(&store.get(self.domain.harness)?, &adopted)?;
             writeln!(body, "\n{}", text::fence(&text::printable(&text::clip(&diff, 4000))))?;
             files.graft("harness", &adopted);
+            experience.memorised = self.memorised(&adopted, store)?;
+        }
+        if !experience.memorised.is_empty() {
+            writeln!(body, "\nThe lines under `memorised` above are true of this task alone. Do not copy them.")?;
         }
         if !reply.edits.is_empty() {
             writeln!(body, "\n## What each edit did\n")?;

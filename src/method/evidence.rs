@@ -79,6 +79,9 @@ impl<'a> Evidence<'a> {
             "library/INDEX.md",
             if index.is_empty() { "No entries yet." } else { &index },
         )?;
+        if !work.job.notes.is_empty() {
+            evidence.files.insert("library/NOTES.md".parse()?, store.put_bytes(work.job.notes.as_bytes())?);
+        }
         for entry in &work.job.library {
             let folder = format!("library/{}", entry.id.rsplit('/').next().unwrap_or_default());
             let files = store.get(entry.files)?;
@@ -95,6 +98,11 @@ impl<'a> Evidence<'a> {
             evidence.rollout(unit, rollout)?;
         }
         Ok(evidence)
+    }
+
+    /// What a judge is given to go by.
+    pub(super) fn aids(&mut self, files: &Tree) -> Result<()> {
+        self.folder(Kind::Input, "", "hidden", files)
     }
 
     pub(super) fn deliverable(&mut self, folder: &str, label: &str, deliverable: Deliverable) -> Result<()> {

@@ -2,9 +2,12 @@
 //!
 //! Invariant: a job is a value. Performing one touches no SQL and no git, and sees no task's hidden part.
 
+mod distil;
 mod edit;
 mod entry;
 mod evidence;
+mod hearing;
+mod memory;
 mod outcome;
 mod plan;
 mod recipe;
@@ -19,7 +22,9 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::outcome::{Choice, Decision, Deliverable, Edit, Outcome, Reflection, Rollout};
+pub(crate) use self::outcome::{
+    Choice, Decision, Deliverable, Edit, Grading, Mark, Outcome, Question, Reflection, Rollout,
+};
 pub(crate) use self::plan::Plan;
 pub(crate) use self::recipe::{Domain, Recipe};
 pub(crate) use self::session::rehearse;
@@ -38,6 +43,8 @@ pub(crate) struct Job {
     pub unit: Unit,
     pub history: History,
     pub library: Vec<Served>,
+    /// What the project's owner has written to the domain's editors.
+    pub notes: String,
 }
 
 /// The outcomes of a task's finished units.
@@ -45,7 +52,7 @@ pub(crate) struct Job {
 pub(crate) struct History(pub BTreeMap<Unit, Outcome>);
 
 /// A job with everything that it names at hand.
-struct Work<'a> {
+pub(crate) struct Work<'a> {
     host: Host<'a>,
     job: &'a Job,
     recipe: &'a Recipe,
@@ -60,26 +67,31 @@ struct Work<'a> {
 impl Job {
     pub(crate) async fn perform(&self, host: Host<'_>) -> Result<Outcome> {
         let recipe = host.store.get(self.recipe)?;
-        let work = Work {
-            host,
-            job: self,
-            recipe: &recipe,
-            domain: recipe.domain(&self.task.domain),
-            templates: Templates::compile(&host.store.get(recipe.templates)?)?,
-            task_files: host.store.get(self.task.files)?,
-            tripwire: Tripwire::new(&recipe.verdicts)?.excusing(&self.task.own_markers),
-            strict_tripwire: Tripwire::new(&recipe.verdicts)?,
-        };
+        let work = Work::new(host, self, &recipe)?;
         Ok(match self.unit.role() {
             Role::Rollout => Outcome::Rollout(Box::new(work.roll_out().await?)),
             Role::Invariant | Role::Domain | Role::Compose => Outcome::Edit(work.edit().await?),
             Role::Select => Outcome::Choice(work.select().await?),
             Role::Reflect => Outcome::Reflection(work.reflect().await?),
+            Role::Judge => bail!("grading is no part of the loop"),
         })
     }
 }
 
-impl Work<'_> {
+impl<'a> Work<'a> {
+    pub(crate) fn new(host: Host<'a>, job: &'a Job, recipe: &'a Recipe) -> Result<Self> {
+        Ok(Self {
+            host,
+            job,
+            recipe,
+            domain: recipe.domain(&job.task.domain),
+            templates: Templates::compile(&host.store.get(recipe.templates)?)?,
+            task_files: host.store.get(job.task.files)?,
+            tripwire: Tripwire::new(&recipe.verdicts)?.excusing(&job.task.own_markers),
+            strict_tripwire: Tripwire::new(&recipe.verdicts)?,
+        })
+    }
+
     fn seed(&self) -> u32 {
         self.job.unit.seed(self.recipe.seed, &self.job.task.domain, &self.job.task.id)
     }
@@ -104,6 +116,16 @@ impl History {
     pub(crate) fn reflection(&self) -> Option<&Reflection> {
         let Outcome::Reflection(reflection) = self.0.get(&Unit::Reflect)? else { return None };
         Some(reflection)
+    }
+
+    pub(crate) fn grading(&self) -> Option<&Grading> {
+        let Outcome::Grading(grading) = self.0.get(&Unit::Grade)? else { return None };
+        Some(grading)
+    }
+
+    /// The references and the finals. A probe is never delivered.
+    pub(crate) fn contenders(&self) -> Vec<(Unit, &Rollout)> {
+        self.rollouts().into_iter().filter(|(unit, _)| !matches!(unit, Unit::Probe(..))).collect()
     }
 
     /// The rollout whose deliverable the user gets. A plan of one rollout has no selection.

@@ -10,7 +10,7 @@ use crate::contrast::Contrast;
 use crate::executor::Ending;
 use crate::experience::Experience;
 use crate::sandbox::Level;
-use crate::store::{Blob, Hash, Store, Stored, Tree};
+use crate::store::{Blob, Hash, Store, Stored, Tree, TreePath};
 use crate::unit::Unit;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -20,13 +20,14 @@ pub(crate) enum Outcome {
     Edit(Edit),
     Choice(Choice),
     Reflection(Reflection),
+    Grading(Grading),
 }
 
 impl Outcome {
     /// Why a session's own reply was not used.
     pub(crate) fn fallback(&self) -> Option<&str> {
         match self {
-            Self::Rollout(_) => None,
+            Self::Rollout(_) | Self::Grading(_) => None,
             Self::Edit(Edit { fallback, .. })
             | Self::Choice(Choice { fallback, .. })
             | Self::Reflection(Reflection { fallback, .. }) => fallback.as_deref(),
@@ -52,6 +53,13 @@ impl Outcome {
             Self::Choice(choice) => format!("chose {}", choice.winner),
             Self::Reflection(reflection) if reflection.experience.lesson.lesson.is_empty() => "drew no lesson".into(),
             Self::Reflection(_) => "wrote the lesson".into(),
+            Self::Grading(grading) => {
+                let score = |(name, mark): (String, &Mark)| match mark.score {
+                    Some(score) => format!("{name} {score:.2}"),
+                    None => format!("{name} ungraded"),
+                };
+                grading.all().map(score).collect::<Vec<_>>().join(", ")
+            }
         })
     }
 }
@@ -77,7 +85,20 @@ pub(crate) struct Rollout {
     pub contrast: Option<Contrast>,
 }
 
+pub(super) const IS_MISSING: &str = " is missing";
+pub(super) const NOTHING_DELIVERED: &str = "nothing was delivered";
+pub(super) const REMOVED: &str = "[Removed: ";
+
 impl Rollout {
+    /// Whether it used an edited part of its harness, if that is known.
+    pub(crate) fn used(&self, part: &str) -> Option<bool> {
+        self.contrast.as_ref()?.used.get(part).copied()
+    }
+
+    pub(crate) fn lacks_output(&self) -> bool {
+        self.shortfalls.iter().any(|shortfall| shortfall.ends_with(IS_MISSING) || shortfall == NOTHING_DELIVERED)
+    }
+
     /// The edited parts of its harness that it is known not to have used.
     pub(crate) fn unused(&self) -> &[String] {
         self.contrast.as_ref().map_or(&[], |contrast| &contrast.unused)
@@ -104,6 +125,25 @@ impl Deliverable {
     pub(crate) fn message(self, store: &Store) -> Result<String> {
         Ok(String::from_utf8(store.bytes(self.message.hash)?)?)
     }
+
+    /// The message without hone's note of the inputs that were removed.
+    pub(crate) fn own_words(self, store: &Store) -> Result<String> {
+        let message = self.message(store)?;
+        Ok(message.rsplit_once(REMOVED).map_or(&*message, |(words, _)| words).into())
+    }
+
+    /// The files, and the message under a name that none of them has.
+    pub(crate) fn as_folder(self, store: &Store) -> Result<Tree> {
+        let mut files = store.get(self.files)?;
+        let names = ["answer.md".to_owned(), "final-message.md".into()]
+            .into_iter()
+            .chain((2..).map(|n| format!("final-message-{n}.md")));
+        let free = names
+            .flat_map(|name| name.parse::<TreePath>())
+            .find(|name| !files.contains_key(name) && files.obstacle(name).is_none());
+        files.extend(free.map(|name| (name, self.message)));
+        Ok(files)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -115,6 +155,16 @@ pub(crate) struct Edit {
     /// Why the first reply was refused.
     pub retried: Option<String>,
     pub fallback: Option<String>,
+    #[serde(default)]
+    pub lines: Lines,
+}
+
+/// Those that an edit's harness has and the base lacks.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Lines {
+    pub added: usize,
+    /// Those that stand word for word in an entry that the task was served.
+    pub from_library: usize,
 }
 
 /// What a composer did with one candidate, and on what evidence.
@@ -153,4 +203,36 @@ pub(crate) struct Reflection {
     /// The files of the library entry.
     pub entry: Stored<Tree>,
     pub fallback: Option<String>,
+}
+
+/// Only a grade stream makes one, and no session is ever shown it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Grading {
+    pub marks: BTreeMap<Unit, Mark>,
+    /// For what the task delivered, against what its rival did.
+    pub preference: Option<Mark>,
+}
+
+impl Grading {
+    pub(crate) fn all(&self) -> impl Iterator<Item = (String, &Mark)> {
+        let marks = self.marks.iter().map(|(unit, mark)| (unit.to_string(), mark));
+        marks.chain(self.preference.iter().map(|mark| ("preference".into(), mark)))
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    /// From 0 to 1. `None` where the grading itself failed.
+    pub score: Option<f64>,
+    pub detail: String,
+}
+
+impl Mark {
+    pub(crate) fn of(score: f64, detail: impl Into<String>) -> Self {
+        Self { score: Some(score), detail: detail.into() }
+    }
+
+    pub(crate) fn ungraded(why: impl Into<String>) -> Self {
+        Self { score: None, detail: why.into() }
+    }
 }

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::unit::Mode::{Parallel, Sequential};
-use crate::unit::Unit::{Compose, Final, Probe, Propose, Reference, Reflect, Select};
+use crate::unit::Unit::{Compose, Final, Grade, Probe, Propose, Reference, Reflect, Select};
 use crate::unit::{Goal, Mode, Scope, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,9 @@ pub(crate) struct Plan {
 impl Plan {
     /// The whole budget of one task: 4k rollouts, 3k editing sessions, a selection and a reflection.
     pub(crate) fn units(self) -> Vec<Unit> {
+        if self.goal == Goal::Grade {
+            return vec![Grade];
+        }
         let mut units = self.references();
         if self.goal == Goal::Solve {
             units.extend((self.k > 1).then_some(Select));
@@ -39,7 +42,7 @@ impl Plan {
 
     pub(crate) fn needs(self, unit: Unit) -> Vec<Unit> {
         match (self.mode, unit) {
-            (_, Reference(_)) => Vec::new(),
+            (_, Reference(_) | Grade) => Vec::new(),
             (_, Propose(..)) => self.baseline(unit),
             (_, Probe(scope, i)) => vec![Propose(scope, i)],
             (Parallel, Compose(_)) => (1..=self.k).flat_map(probes).collect(),

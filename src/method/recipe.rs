@@ -29,6 +29,8 @@ pub(crate) struct Recipe {
     pub editor: Executor,
     pub selector: Executor,
     pub reflector: Executor,
+    /// Only a grade stream that asks for a model's opinion has one.
+    pub judge: Option<Executor>,
     pub pinned: Globs,
     pub verdicts: Verdicts,
     pub limits: Limits,
@@ -65,6 +67,7 @@ impl Recipe {
             editor: executor(&settings.editor)?,
             selector: executor(settings.selector.as_ref().unwrap_or(&settings.editor))?,
             reflector: executor(settings.reflector.as_ref().unwrap_or(&settings.editor))?,
+            judge: None,
             pinned: settings.pinned.clone(),
             verdicts: settings.verdicts.clone(),
             limits: settings.limits,
@@ -79,19 +82,26 @@ impl Recipe {
         self.domains.get(name).unwrap_or(&self.default)
     }
 
-    pub(crate) fn executor_of(&self, unit: Unit, domain: &str) -> &Executor {
-        match unit.role() {
+    pub(crate) fn searches(&self, domain: &str) -> bool {
+        self.domain(domain).executor.corpus().is_some()
+    }
+
+    pub(crate) fn executor_of(&self, unit: Unit, domain: &str) -> Option<&Executor> {
+        Some(match unit.role() {
             Role::Rollout => &self.domain(domain).executor,
             Role::Invariant | Role::Domain | Role::Compose => &self.editor,
             Role::Select => &self.selector,
             Role::Reflect => &self.reflector,
-        }
+            Role::Judge => self.judge.as_ref()?,
+        })
     }
 
     /// Those that tasks of these domains can call on.
     pub(crate) fn executors(&self, domains: &BTreeSet<String>) -> Vec<&Executor> {
         let (mut all, units) = (Vec::new(), self.plan.units());
-        for executor in domains.iter().flat_map(|domain| units.iter().map(|&unit| self.executor_of(unit, domain))) {
+        for executor in
+            domains.iter().flat_map(|domain| units.iter().filter_map(|&unit| self.executor_of(unit, domain)))
+        {
             all.extend((!all.contains(&executor)).then_some(executor));
         }
         all

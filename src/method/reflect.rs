@@ -6,10 +6,10 @@ use serde_json::json;
 use tokio::task::block_in_place;
 
 use super::evidence::Evidence;
-use super::session::Session;
+use super::session::{Occasion, Session};
 use super::{Reflection, Work};
 use crate::experience::Lesson;
-use crate::unit::HARNESS_FOLDER;
+use crate::unit::{HARNESS_FOLDER, Role};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -48,9 +48,9 @@ impl Work<'_> {
             Session::new(
                 self,
                 &store,
-                &self.recipe.reflector,
+                Occasion::of(Role::Reflect, &self.recipe.reflector),
                 evidence,
-                json!({"outcome": outcome, "candidates": candidates}),
+                json!({"outcome": outcome, "candidates": candidates, "notes": self.job.notes}),
             )
         })?;
         let clean = |reply: Reply| match serde_json::to_string(&reply) {

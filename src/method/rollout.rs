@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::task::block_in_place;
 
+use super::outcome::{IS_MISSING, NOTHING_DELIVERED, REMOVED};
 use super::{Deliverable, Rollout, Work};
 use crate::config::Timeout;
 use crate::contrast::{Contrast, Side};
@@ -49,6 +50,7 @@ impl Work<'_> {
             ..Layout::default()
         };
         let (mut run, left) = self.domain.executor.run(self.host, &assignment, layout).await?;
+        self.host.show_witness(&run, &[&self.task_files])?;
         let (check_failed, mut check_output) = self.check(&left.files).await?;
         block_in_place(|| {
             let (message, files) = self.deliverable(&run.message, &left.files);
@@ -56,8 +58,8 @@ impl Work<'_> {
                 .outputs
                 .iter()
                 .filter(|path| !left.files.contains_key(*path) && left.files.subtree(path).is_empty());
-            let mut shortfalls: Vec<String> = missing.map(|path| format!("{path} is missing")).collect();
-            shortfalls.extend((message.is_empty() && files.is_empty()).then(|| "nothing was delivered".into()));
+            let mut shortfalls: Vec<String> = missing.map(|path| format!("{path}{IS_MISSING}")).collect();
+            shortfalls.extend((message.is_empty() && files.is_empty()).then(|| NOTHING_DELIVERED.into()));
             shortfalls.extend(check_failed.then(|| "the check failed".into()));
 
             let deliverable = Deliverable { message: store.put_bytes(message.as_bytes())?, files: store.put(&files)? };
@@ -104,7 +106,7 @@ impl Work<'_> {
         let note = if removed.is_empty() {
             String::new()
         } else {
-            format!("\n\n[Removed: {}]", text::clip(&removed.join(", "), 2000))
+            format!("\n\n{REMOVED}{}]", text::clip(&removed.join(", "), 2000))
         };
         (format!("{message}{note}").trim().into(), changed.map(|(path, blob)| (path.clone(), *blob)).collect())
     }

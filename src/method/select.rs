@@ -5,25 +5,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
-use serde_json::json;
-use tokio::task::block_in_place;
 
-use super::evidence::Evidence;
+use super::hearing::letter;
 use super::outcome::Question;
-use super::session::Session;
 use super::{Choice, Deliverable, Rollout, Work};
 use crate::config::Selection;
 use crate::store::Hash;
-use crate::text::{self, count};
+use crate::text::count;
 use crate::unit::{Goal, Unit};
-
-#[derive(Deserialize)]
-struct Reply {
-    #[serde(default)]
-    reason: String,
-    choice: String,
-}
 
 /// Identical deliverables, which count as one.
 struct Entrant {
@@ -110,31 +99,12 @@ impl Work<'_> {
     }
 
     async fn ask_selector(&self, order: &[&Entrant]) -> Result<(Question, Option<String>)> {
-        let scratch = self.host.sandbox.folder()?;
-        let store = self.host.store.draft(scratch.work());
-        let names: Vec<String> = (0..order.len()).map(letter).collect();
-        let session = block_in_place(|| {
-            let mut evidence = Evidence::of_task(self, &store)?;
-            for (name, entrant) in names.iter().zip(order) {
-                evidence.deliverable("deliverables", name, entrant.shown)?;
-            }
-            Session::new(self, &store, &self.recipe.selector, evidence, json!({"letters": names}))
-        })?;
-        let on_offer = |reply: Reply| {
-            if names.contains(&reply.choice) {
-                Ok(reply)
-            } else {
-                Err(format!("choice: it must be one of {}", names.join(", ")))
-            }
-        };
-        let reply = session.ask(Vec::new(), on_offer).await?;
+        let reply =
+            self.choose(&self.recipe.selector, &Vec::from_iter(order.iter().map(|entrant| entrant.shown))).await?;
         let letters: BTreeMap<String, Vec<Unit>> =
-            names.iter().cloned().zip(order.iter().map(|entrant| entrant.makers.clone())).collect();
+            (0..).map(letter).zip(order.iter().map(|entrant| entrant.makers.clone())).collect();
         Ok(match reply {
-            Ok(Reply { mut reason, choice }) => {
-                self.strict_tripwire.mask(&mut reason);
-                (Question { letters, choice: Some(choice), reason: text::clip(reason.trim(), 4000).into() }, None)
-            }
+            Ok((place, reason)) => (Question { letters, choice: Some(letter(place)), reason }, None),
             Err(why) => (Question { letters, choice: None, reason: String::new() }, Some(why)),
         })
     }
@@ -153,10 +123,4 @@ fn entrants(pool: &[(Unit, &Rollout)], seed: u32, message_counts: bool) -> Resul
         entrant.shown = std::cmp::min_by_key(entrant.shown, rollout.shown, |shown| shown.message.hash.to_string());
     }
     Ok(entrants.into_values().collect())
-}
-
-/// A to Z, then AA.
-fn letter(place: usize) -> String {
-    let last = char::from(b'A' + (place % 26) as u8);
-    if place < 26 { last.into() } else { format!("{}{last}", letter(place / 26 - 1)) }
 }

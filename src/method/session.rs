@@ -14,25 +14,42 @@ use crate::text;
 use crate::unit::Role;
 
 /// A reply, or why it was refused.
-pub(super) type Checked<T> = Result<T, String>;
+pub(crate) type Checked<T> = Result<T, String>;
 
 pub(super) struct Session<'a> {
     work: &'a Work<'a>,
     store: &'a Store,
-    executor: &'a Executor,
+    occasion: Occasion<'a>,
     evidence: Tree,
     /// What the templates can name.
     view: Value,
     schema: Value,
 }
 
-fn stem(role: Role) -> &'static str {
-    match role {
-        Role::Rollout => "rollout",
-        Role::Invariant | Role::Domain => "propose",
-        Role::Compose => "compose",
-        Role::Select => "select",
-        Role::Reflect => "reflect",
+/// Who is asked, and what.
+#[derive(Clone, Copy)]
+pub(super) struct Occasion<'a> {
+    pub executor: &'a Executor,
+    pub role: Role,
+    /// The name of its prompt and of its schema, without their endings.
+    pub template: &'static str,
+}
+
+impl<'a> Occasion<'a> {
+    pub(super) fn of(role: Role, executor: &'a Executor) -> Self {
+        let template = match role {
+            Role::Rollout => "rollout",
+            Role::Invariant | Role::Domain => "propose",
+            Role::Compose => "compose",
+            Role::Select => "select",
+            Role::Reflect => "reflect",
+            Role::Judge => "judge",
+        };
+        Self { executor, role, template }
+    }
+
+    pub(super) fn to_distil(executor: &'a Executor) -> Self {
+        Self { executor, role: Role::Compose, template: "distil" }
     }
 }
 
@@ -42,7 +59,7 @@ fn view(recipe: &Recipe, role: Role, particulars: Value) -> Value {
         "role": role, "k": recipe.plan.k, "mode": recipe.plan.mode,
         "pinned": recipe.pinned.patterns(), "always_on_cap": recipe.limits.always_on_chars,
         "searches": false, "label": "", "baseline": [], "files": [], "candidates": [], "observations": [], "letters": [], "outcome": "",
-        "error": null,
+        "notes": "", "criteria": [], "answer": null, "error": null,
     });
     merge(&mut view, particulars);
     view
@@ -54,8 +71,8 @@ fn merge(view: &mut Value, more: Value) {
     }
 }
 
-fn schema(templates: &Templates, role: Role, view: &mut Value) -> Result<Value> {
-    let name = format!("{}.schema.json", stem(role));
+fn schema(templates: &Templates, template: &str, view: &mut Value) -> Result<Value> {
+    let name = format!("{template}.schema.json");
     let schema = templates.render_json(&name, view)?;
     jsonschema::validator_for(&schema)
         .map_err(|error| anyhow!("template {name} does not give a JSON Schema: {error}"))?;
@@ -67,11 +84,11 @@ impl<'a> Session<'a> {
     pub(super) fn new(
         work: &'a Work<'a>,
         store: &'a Store,
-        executor: &'a Executor,
+        occasion: Occasion<'a>,
         mut evidence: Evidence,
         particulars: Value,
     ) -> Result<Self> {
-        let (task, role) = (&work.job.task, work.job.unit.role());
+        let (task, Occasion { executor, role, template }) = (&work.job.task, occasion);
         let (exhibits, omitted) = evidence.exhibits(executor, work.recipe.limits.evidence_chars)?;
         let mut view = view(work.recipe, role, particulars);
         let guidance = &work.domain.guidance;
@@ -79,8 +96,8 @@ impl<'a> Session<'a> {
             &mut view,
             json!({"task": task, "searches": work.domain.executor.corpus().is_some(), "guidance": guidance, "has_tools": executor.has_tools(), "exhibits": exhibits, "omitted": omitted}),
         );
-        let schema = schema(&work.templates, role, &mut view)?;
-        Ok(Self { work, store, executor, evidence: evidence.files, view, schema })
+        let schema = schema(&work.templates, template, &mut view)?;
+        Ok(Self { work, store, occasion, evidence: evidence.files, view, schema })
     }
 
     /// Runs the session once. `error` is why its last reply was refused.
@@ -90,12 +107,12 @@ impl<'a> Session<'a> {
         error: Option<&str>,
     ) -> Result<(Checked<T>, Left)> {
         let Work { job, recipe, templates, .. } = self.work;
-        let mut view = self.view.clone();
+        let (Occasion { executor, role, template }, mut view) = (self.occasion, self.view.clone());
         view["error"] = json!(error);
         let assignment = Assignment {
-            role: job.unit.role(),
-            label: job.unit.label(),
-            prompt: templates.render(&format!("{}.md", stem(job.unit.role())), &view)?,
+            role,
+            label: if template == "distil" { template.into() } else { job.unit.label() },
+            prompt: templates.render(&format!("{template}.md"), &view)?,
             schema: Some(&self.schema),
             error,
             seed: self.work.seed(),
@@ -105,7 +122,10 @@ impl<'a> Session<'a> {
             limits: &recipe.limits,
         };
         layout.read_only.push((evidence::FOLDER, self.evidence.clone()));
-        let (run, left) = self.executor.run(Host { store: self.store, ..self.work.host }, &assignment, layout).await?;
+        let host = Host { store: self.store, ..self.work.host };
+        let given = Vec::from_iter(layout.read_only.iter().map(|(_, tree)| tree).chain([&layout.files]).cloned());
+        let (run, left) = executor.run(host, &assignment, layout).await?;
+        host.show_witness(&run, &Vec::from_iter(&given))?;
         let mut reply = match run.ending {
             Ending::Finished => self.check(&run.message)?,
             ending => Err(format!("the session gave no reply: {ending}")),
@@ -115,10 +135,10 @@ impl<'a> Session<'a> {
     }
 
     /// For a session that changes no file: one try, and one more with the reason for a refusal.
-    pub(super) async fn ask<T: DeserializeOwned>(
+    pub(super) async fn ask<R: DeserializeOwned, T>(
         &self,
         read_only: Vec<(&'static str, Tree)>,
-        accept: impl Fn(T) -> Checked<T>,
+        accept: impl Fn(R) -> Checked<T>,
     ) -> Result<Checked<T>> {
         let layout = || Layout { read_only: read_only.clone(), keep: Keep::Nothing, ..Layout::default() };
         let error = match self.run(layout(), None).await?.0.and_then(&accept) {
@@ -175,15 +195,17 @@ pub(crate) fn rehearse(recipe: &Recipe, store: &Store) -> Result<()> {
             templates.render(name, &agent)?;
         }
         templates.render_json("tools.json", &agent)?.as_array().context("template tools.json does not give a list")?;
-        for role in [Role::Invariant, Role::Domain, Role::Compose, Role::Select, Role::Reflect] {
+        let roles = [Role::Invariant, Role::Domain, Role::Compose, Role::Select, Role::Reflect, Role::Judge];
+        let occasions = roles.into_iter().map(|role| Occasion::of(role, &recipe.editor));
+        for Occasion { role, template, .. } in occasions.chain([Occasion::to_distil(&recipe.editor)]) {
             let samples = json!({
                 "task": task, "guidance": "g", "searches": varied, "has_tools": varied, "exhibits": exhibits, "omitted": 1, "error": varied.then_some("e"),
                 "label": "inv1", "baseline": ["base1"], "files": [{"path": "system.md", "lines": ["l"]}, {"path": "scripts/s", "lines": ["l"]}], "candidates": ["inv1"],
-                "observations": ["inv1.1"], "letters": ["A", "B"], "outcome": "o",
+                "observations": ["inv1.1"], "letters": ["A", "B"], "outcome": "o", "notes": "n", "criteria": ["c"], "answer": "a",
             });
             let mut view = view(recipe, role, samples);
-            schema(&templates, role, &mut view)?;
-            templates.render(&format!("{}.md", stem(role)), &view)?;
+            schema(&templates, template, &mut view)?;
+            templates.render(&format!("{template}.md"), &view)?;
         }
     }
     Ok(())

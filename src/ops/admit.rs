@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
+use super::preflight::unreadable_keys;
 use super::prepare::Prepared;
-use super::{Owner, Records};
+use super::{Arm, Owner, Records};
 use crate::config::Settings;
 use crate::engine::{Live, Order};
 use crate::error::Problem;
@@ -44,6 +45,7 @@ pub(crate) struct Submission {
     pub harness: Option<String>,
     /// Tasks of the domain `search` search this corpus, whatever the settings say.
     pub corpus: Option<String>,
+    pub trial: Option<Arm>,
 }
 
 /// A piece of a JSONL stream.
@@ -98,7 +100,15 @@ impl Owner {
         let (intake, source) = block_in_place(|| submission.intake(&site.project.root, &live.settings))?;
         let _turn = self.admitting.lock().await;
         site.machine.check_room(&live)?;
-        let mut earlier = submission.to;
+        let mut submission = submission.clone();
+        if let Some(arm) = submission.trial {
+            let key = self.trial_key(arm, &submission, &live.settings)?;
+            if let Some(stream) = site.ledger.stream_keyed(&key).await? {
+                return Ok(Admission { stream, added: 0, repeated: intake.drafts.len(), notices: Vec::new() });
+            }
+            submission.key = Some(key);
+        }
+        let (submission, mut earlier) = (&submission, submission.to);
         if let (None, Some(key)) = (earlier, &submission.key) {
             earlier = site.ledger.stream_keyed(key).await?;
         }
@@ -127,9 +137,13 @@ impl Owner {
             super::init::search_harness(&self.records.project)?;
         }
         let prepared = self.records.prepare(submission, &intake, source, &live.settings, &draft, folder.path()).await?;
-        let Prepared { stream, recipe, sandbox, sources, out, branch, same_base, warnings } = prepared;
+        let Prepared { stream, recipe, sandbox, sources, out, branch, same_base, mut warnings } = prepared;
         self.check_models(&recipe, &domains_of(&intake), submission.caps(), true).await?;
-        let tasks = block_in_place(|| stored(intake.drafts, submission.key.as_deref(), &recipe, store))?;
+        let mut tasks = block_in_place(|| stored(intake.drafts, submission.key.as_deref(), &recipe, store))?;
+        if let Some(arm) = submission.trial {
+            warnings.extend(self.records.hold_out(arm, &recipe, &mut tasks).await?.filter(|_| !arm.with_change));
+        }
+        warnings.extend(unreadable_keys(&tasks, &recipe));
         if let Some(twin) = &same_base {
             self.records.reusable_references(twin, &tasks, &recipe).await?;
         }
@@ -168,6 +182,7 @@ impl Owner {
     ) -> Result<Admission> {
         let Records { ledger, store, .. } = &self.records;
         let (id, recipe) = (stream.id, self.records.recipe(&stream)?);
+        check_not_grading(id, &recipe)?;
         self.check_models(&recipe, &domains_of(&intake), stream.caps, false).await?;
         let unnamed: Vec<bool> = intake.drafts.iter().map(|draft| draft.unnamed).collect();
         let offered = block_in_place(|| stored(intake.drafts, submission.key.as_deref(), &recipe, store))?;
@@ -193,7 +208,12 @@ impl Owner {
             }
             tasks.push(task);
         }
-        let mut admission = Admission { stream: id, added: tasks.len(), repeated, notices: intake.notices };
+        let mut admission = Admission {
+            stream: id,
+            added: tasks.len(),
+            repeated,
+            notices: [intake.notices, unreadable_keys(&tasks, &recipe)].concat(),
+        };
         let Submission { k, mode, seed, max_usd, .. } = *submission;
         let agrees = k.is_none_or(|k| k == recipe.plan.k)
             && mode.is_none_or(|mode| mode == recipe.plan.mode)
@@ -244,6 +264,16 @@ impl Owner {
     }
 }
 
+pub(super) fn check_not_grading(stream: StreamId, recipe: &Recipe) -> Result<(), Problem> {
+    if recipe.plan.goal == Goal::Grade {
+        return Err(Problem::bad_input(
+            format!("stream {stream} only grades other streams"),
+            "`hone status` lists the streams",
+        ));
+    }
+    Ok(())
+}
+
 pub(super) fn domains_of(intake: &Intake) -> BTreeSet<String> {
     intake.drafts.iter().map(|draft| draft.domain.clone()).collect()
 }
@@ -255,7 +285,7 @@ pub(super) fn stored(drafts: Vec<Draft>, key: Option<&str>, recipe: &Recipe, sto
         let (visible, hidden) = draft
             .store(store, &tripwire)
             .with_context(|| format!("the files of the task {name} cannot be taken in"))?;
-        Ok(NewTask { hash: visible.hash()?, visible, hidden, key })
+        Ok(NewTask { hash: visible.hash()?, visible, hidden, key, grades: None })
     };
     drafts.into_iter().map(one).collect()
 }

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::Records;
+use super::proposal::Proposal;
 use crate::engine::load_history;
 use crate::ledger::{Stream, StreamId};
 use crate::method::{Deliverable, Edit, History, Outcome, Recipe, Reflection, Rollout};
@@ -39,6 +40,10 @@ impl Records {
                 contents.history(&load_history(&self.ledger.units(task).await?)?, whole);
             }
         }
+        for row in self.ledger.promotions::<Proposal>().await? {
+            let Proposal { change, before, after, .. } = row.proposal;
+            [change.base, change.tree, before, after].into_iter().for_each(|tree| contents.tree(tree));
+        }
         Ok(contents)
     }
 }
@@ -46,11 +51,11 @@ impl Records {
 impl Contents<'_> {
     fn recipe(&mut self, stream: &Stream) {
         let Some(recipe) = self.value::<Recipe>(stream.recipe.into()) else { return };
-        let Recipe { default, domains, editor, selector, reflector, templates, .. } = &recipe;
+        let Recipe { default, domains, editor, selector, reflector, judge, templates, .. } = &recipe;
         self.hashes.insert(templates.hash);
         let domains = || domains.values().chain([default]);
         domains().for_each(|domain| self.tree(domain.harness));
-        for executor in domains().map(|domain| &domain.executor).chain([editor, selector, reflector]) {
+        for executor in domains().map(|domain| &domain.executor).chain([editor, selector, reflector]).chain(judge) {
             executor.files().into_iter().for_each(|files| self.files(files));
         }
     }
@@ -61,11 +66,11 @@ impl Contents<'_> {
                 Outcome::Rollout(rollout) => {
                     self.rollout(rollout, whole, unit == history.winner(), unit == Unit::Reference(1))
                 }
-                Outcome::Edit(Edit { start, harness, notes: _, decisions: _, retried: _, fallback: _ }) => {
+                Outcome::Edit(Edit { start, harness, notes: _, decisions: _, retried: _, fallback: _, lines: _ }) => {
                     [start, harness].into_iter().for_each(|tree| self.tree(*tree))
                 }
                 Outcome::Reflection(Reflection { entry, experience: _, fallback: _ }) => self.tree(*entry),
-                Outcome::Choice(_) => {}
+                Outcome::Choice(_) | Outcome::Grading(_) => {}
             }
         }
     }

@@ -26,6 +26,7 @@ const LANDLOCK_LEAVES_OPEN: &str = "landlock. It leaves open: the names, sizes a
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Examination {
     pub tasks: Option<PathBuf>,
+    pub selector: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -119,6 +120,14 @@ impl Owner {
                     ),
                     None => {}
                 }
+            }
+        }
+        if examination.selector {
+            let hint = "its choices are noise: set a stronger `selector` in hone.yaml, or give tasks a `check`";
+            match checkup.passed("selector", Box::pin(self.try_selector()).await) {
+                Some((true, record)) => checkup.add("selector", Verdict::Ok, record, None),
+                Some((false, record)) => checkup.add("selector", Verdict::Warning, record, Some(hint)),
+                None => {}
             }
         }
         let _no_gc = self.admitting.lock().await;

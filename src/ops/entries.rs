@@ -23,6 +23,7 @@ pub(crate) struct Listing {
 #[derive(Serialize)]
 pub(crate) struct Listed {
     pub id: String,
+    pub revoked: bool,
     #[serde(flatten)]
     pub experience: Experience,
 }
@@ -51,7 +52,11 @@ impl Records {
         let entries = shelf
             .entries
             .into_iter()
-            .map(|entry| Listed { experience: entry.lesson.experience.clone(), id: entry.id })
+            .map(|entry| Listed {
+                experience: entry.lesson.experience.clone(),
+                revoked: entry.lesson.revoked,
+                id: entry.id,
+            })
             .collect();
         Ok(Listing { branch: branch.0, entries, skipped: shelf.skipped, experiments })
     }
@@ -68,13 +73,12 @@ impl Records {
         let (tree, adoption) = (files.subtree("harness"), self.library.adoption(&branch, &id, &draft, &self.limits())?);
         // With its branch gone, there is no base to compare with, and the whole tree shows as new.
         let diff = draft.diff(adoption.as_ref().map_or(&Tree::default(), |adoption| &adoption.base), &tree)?;
-        let (domain, name) = id.split_once('/').unwrap_or_default();
-        let written_by = match self.ledger.author_of(&branch.0, domain, name).await? {
+        let written_by = match self.ledger.writer_of(&branch.0, &id).await? {
             Some(task) => Some(self.ledger.task(task).await?.address()),
             None => None,
         };
         Ok(EntryView {
-            listed: Listed { id, experience },
+            listed: Listed { revoked: self.library.is_revoked(&branch, &id)?, id, experience },
             branch: branch.0,
             adopted_branch: adoption.map(|adoption| adoption.branch),
             written_by,
@@ -89,7 +93,7 @@ impl Records {
         if tree.is_empty() {
             return Err(Problem::bad_input(
                 format!("the entry {id} kept the base, so it has no harness of its own"),
-                "leave out --harness",
+                format!("`hone show {id}` says what was tried"),
             )
             .into());
         }
@@ -97,7 +101,7 @@ impl Records {
     }
 
     /// Takes `DOMAIN/TASK`, or the name of its adopted branch.
-    fn locate(&self, id: &str, experiment: Option<&str>) -> Result<(Branch, String)> {
+    pub(super) fn locate(&self, id: &str, experiment: Option<&str>) -> Result<(Branch, String)> {
         let (experiment, domain, task) = match id.trim_end_matches('/').split('/').collect::<Vec<_>>()[..] {
             [domain, task] | ["adopted", domain, task] => (experiment, domain, task),
             ["exp", name, "adopted", domain, task] => (Some(name), domain, task),
@@ -112,7 +116,7 @@ impl Records {
         Ok((self.branch(experiment)?, format!("{}/{}", text::slug(domain), text::slug(task))))
     }
 
-    fn branch(&self, experiment: Option<&str>) -> Result<Branch> {
+    pub(super) fn branch(&self, experiment: Option<&str>) -> Result<Branch> {
         let branch = Branch::of(experiment);
         if experiment.is_some() && self.library.tip(&branch)?.is_none() {
             return Err(Problem::bad_input(

@@ -1,116 +1,278 @@
-//! Grades a stream's search episodes by their tasks' relevance judgments.
+//! Whether it helped: within one stream, or between two.
+//!
+//! Invariant: the task is the unit. Its seeds are averaged first, so repeating a run adds no false certainty.
 
-use anyhow::{Context, Result};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use anyhow::{Result, ensure};
 use serde::Serialize;
-use serde_json::Value;
 
 use super::Records;
-use crate::engine::load_history;
+use super::grades::{Grades, NO_KEY, Pool, Sides, TaskGrades, by_task};
 use crate::error::Problem;
-use crate::eval::{Judgments, Score};
-use crate::executor::Ending;
-use crate::ledger::{StreamId, TaskId, TaskState};
-use crate::trajectory::Trajectory;
-use crate::unit::Unit;
+use crate::eval::{Gain, Score, mean};
+use crate::ledger::{Bill, BillScope};
+use crate::method::Plan;
+use crate::text::count;
+use crate::unit::{Goal, Unit};
 
 #[derive(Serialize)]
-pub(crate) struct Episode {
-    /// `STREAM/DOMAIN/TASK/UNIT`.
-    pub id: String,
-    #[serde(skip)]
-    unit: Unit,
-    pub query: String,
-    pub delivered: bool,
+pub(crate) struct Findings<Figures> {
+    pub a: Side,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub b: Option<Side>,
     #[serde(flatten)]
-    pub score: Score,
-    /// ATIF.
-    pub trajectory: Value,
+    pub overall: Figures,
+    pub domains: BTreeMap<String, Figures>,
+    /// What the grades cost.
+    pub grading: Bill,
+    pub warnings: Vec<String>,
+    pub tasks: Vec<TaskGrades>,
 }
 
-/// Each score is a mean over the graded tasks.
 #[derive(Serialize)]
-pub(crate) struct Evaluation {
-    pub stream: StreamId,
+pub(crate) struct Side {
+    pub streams: Pool,
+    #[serde(flatten)]
+    pub plan: Plan,
+}
+
+/// Scores are means over tasks, from 0 to 1.
+#[derive(Serialize)]
+pub(crate) struct Gains {
     pub graded: usize,
-    /// Tasks that are not done, are no search, or have no `relevant`.
     pub ungraded: usize,
-    pub references: Score,
+    pub references: Option<f64>,
+    pub finals: Option<f64>,
+    pub delivered: Option<f64>,
+    /// What was delivered, against the references. Selection alone lifts it.
+    pub delivery_gain: Option<Gain>,
+    /// The finals against the references, before any selection.
+    pub harness_gain: Option<Gain>,
+    pub search: Option<Searches>,
+    pub cost: Bill,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Searches {
+    pub references: Option<Score>,
     pub finals: Option<Score>,
-    pub delivered: Score,
+    pub delivered: Option<Score>,
+}
+
+/// Of what B delivered, against what A did.
+#[derive(Serialize)]
+pub(crate) struct Difference {
+    pub score_a: Option<f64>,
+    pub score_b: Option<f64>,
+    /// Over the tasks that have a key.
+    pub difference: Option<Gain>,
+    /// Over the others. It is a judge's liking, and no grade.
+    pub preference: Option<Gain>,
+    pub cost_a: Bill,
+    pub cost_b: Bill,
+}
+
+/// One task, as each stream of a pool ran it.
+type Runs<'a> = Vec<&'a TaskGrades>;
+
+fn is_reference(unit: Unit) -> bool {
+    matches!(unit, Unit::Reference(_))
+}
+
+fn is_final(unit: Unit) -> bool {
+    matches!(unit, Unit::Final(_))
+}
+
+impl Gains {
+    fn of(tasks: &[&Runs<'_>], plan: Plan) -> Self {
+        type Figure<'a> = &'a dyn Fn(&TaskGrades) -> Option<f64>;
+        let each = |figure: Figure<'_>| {
+            Vec::from_iter(tasks.iter().map(|runs| mean(runs.iter().filter_map(|run| figure(run)))))
+        };
+        let overall = |figure: Figure<'_>| mean(each(figure).into_iter().flatten());
+        let gain = |figure: Figure<'_>| Gain::of(each(&|run| Some(figure(run)? - run.score(is_reference)?)));
+        let runs = || tasks.iter().copied().flatten();
+        let searched = |counts: &dyn Fn(&TaskGrades, Unit) -> bool| {
+            let of_run = |run: &&TaskGrades| {
+                Score::mean(run.facts.searches.iter().filter(|(unit, _)| counts(run, *unit)).map(|(_, score)| *score))
+            };
+            Score::mean(runs().filter_map(of_run))
+        };
+        let graded = each(&TaskGrades::delivered_score).into_iter().flatten().count();
+        Self {
+            graded,
+            ungraded: tasks.len() - graded,
+            references: overall(&|run| run.score(is_reference)),
+            finals: overall(&|run| run.score(is_final)),
+            delivered: overall(&TaskGrades::delivered_score),
+            delivery_gain: (plan.units().len() > 1).then(|| gain(&TaskGrades::delivered_score)),
+            harness_gain: (plan.goal == Goal::Refine).then(|| gain(&|run| run.score(is_final))),
+            search: searched(&|_, unit| is_reference(unit)).map(|references| Searches {
+                references: Some(references),
+                finals: searched(&|_, unit| is_final(unit)),
+                delivered: searched(&|run, unit| run.delivered == Some(unit)),
+            }),
+            cost: runs().map(|run| run.facts.bill).sum(),
+        }
+    }
+}
+
+impl Difference {
+    fn of(pairs: &[&(Runs<'_>, Runs<'_>)]) -> Self {
+        let (liked, keyed): (Vec<_>, Vec<_>) =
+            pairs.iter().copied().partition(|(_, b)| b.iter().any(|run| !run.preferences.is_empty()));
+        let score = |runs: &Runs<'_>| mean(runs.iter().filter_map(|run| run.delivered_score()));
+        let scores = Vec::from_iter(keyed.iter().map(|(a, b)| score(a).zip(score(b))));
+        let liking =
+            |runs: &Runs<'_>| mean(runs.iter().flat_map(|run| run.preferences.values()).filter_map(|mark| mark.score));
+        Self {
+            score_a: mean(scores.iter().flatten().map(|(a, _)| *a)),
+            score_b: mean(scores.iter().flatten().map(|(_, b)| *b)),
+            difference: (!keyed.is_empty()).then(|| Gain::of(scores.iter().map(|pair| pair.map(|(a, b)| b - a)))),
+            preference: (!liked.is_empty()).then(|| Gain::of(liked.iter().map(|(_, b)| Some(2.0 * liking(b)? - 1.0)))),
+            cost_a: pairs.iter().flat_map(|(a, _)| a).map(|run| run.facts.bill).sum(),
+            cost_b: pairs.iter().flat_map(|(_, b)| b).map(|run| run.facts.bill).sum(),
+        }
+    }
+
+    /// The grades where there are any, and only otherwise the preference.
+    pub(super) fn deciding(&self) -> Option<Gain> {
+        self.difference.filter(|gain| gain.mean.is_some()).or(self.preference)
+    }
+}
+
+fn with_domains<T, Figures>(
+    tasks: &[(String, T)],
+    figures: impl Fn(&[&T]) -> Figures,
+) -> (Figures, BTreeMap<String, Figures>) {
+    let of_domain =
+        |domain: &[(String, T)]| (domain[0].0.clone(), figures(&Vec::from_iter(domain.iter().map(|task| &task.1))));
+    (
+        figures(&Vec::from_iter(tasks.iter().map(|task| &task.1))),
+        tasks.chunk_by(|a, b| a.0 == b.0).map(of_domain).collect(),
+    )
 }
 
 impl Records {
-    pub(crate) async fn evaluate(&self, stream: StreamId) -> Result<Evaluation> {
-        let (mut references, mut finals, mut delivered) = (Vec::new(), Vec::new(), Vec::new());
-        let mut tasks = 0;
-        self.each_tasks_episodes(stream, |episodes| {
-            let mean = |counts: fn(&Episode) -> bool| {
-                let scores: Vec<Score> =
-                    episodes.iter().filter(|episode| counts(episode)).map(|episode| episode.score).collect();
-                (!scores.is_empty()).then(|| Score::mean(&scores))
-            };
-            references.extend(mean(|episode| matches!(episode.unit, Unit::Reference(_))));
-            finals.extend(mean(|episode| matches!(episode.unit, Unit::Final(_))));
-            delivered.extend(mean(|episode| episode.delivered));
-            tasks += 1;
-            Ok(())
-        })
-        .await?;
-        Ok(Evaluation {
-            stream,
-            graded: delivered.len(),
-            ungraded: tasks - delivered.len(),
-            references: Score::mean(&references),
-            finals: (!finals.is_empty()).then(|| Score::mean(&finals)),
-            delivered: Score::mean(&delivered),
-        })
+    pub(crate) async fn evaluate(&self, pool: &Pool) -> Result<Findings<Gains>> {
+        let sides = Sides { a: pool.clone(), ..Sides::default() };
+        let (grades, plan) = (self.grades(&sides).await?, self.side(pool).await?.plan);
+        let hint = "give its tasks one, or have a judge compare it with another stream: hone eval A B";
+        let keyless = Problem::bad_input(format!("stream {pool} has no task that can be graded"), hint);
+        ensure!(
+            grades.a.iter().any(|task| task.ungraded.as_deref() != Some(NO_KEY)),
+            keyless.because(NO_KEY.replace("it has no", "none has"))
+        );
+        let tasks = Vec::from_iter(by_task(&grades.a).into_iter().map(|(identity, runs)| (identity.0.clone(), runs)));
+        let figures = with_domains(&tasks, |tasks| Gains::of(tasks, plan));
+        let found = figures.0.search.iter().flat_map(|search| [search.references, search.delivered]).flatten();
+        let wrong_ids = (found.map(|score| score.trajectory_recall).reduce(f64::max) == Some(0.0)).then(|| {
+            "no judged document was ever found; check that `relevant` uses the ids that `hone rank` prints".into()
+        });
+        self.findings(&sides, grades, figures, Vec::from_iter(wrong_ids)).await
     }
 
-    /// One task at a time, so that memory does not follow the stream. It fails if none can be graded.
-    pub(crate) async fn each_tasks_episodes(
+    pub(crate) async fn compare(&self, sides: &Sides) -> Result<Findings<Difference>> {
+        let grades = self.grades(sides).await?;
+        let (a, mut b) = (by_task(&grades.a), by_task(&grades.b));
+        let all = a.len() + b.len();
+        let paired =
+            a.into_iter().filter_map(|(identity, runs)| Some((identity.0.clone(), (runs, b.remove(identity)?))));
+        let pairs = Vec::from_iter(paired);
+        let hint = "tasks pair up by domain, id, prompt and files: run both streams on the same ones";
+        ensure!(
+            !pairs.is_empty(),
+            Problem::bad_input(format!("streams {} and {} have no task in common", sides.a, sides.b), hint)
+        );
+        let keys = |(a, b): &(Runs<'_>, Runs<'_>)| HashSet::<_>::from_iter(a.iter().chain(b).map(|run| run.facts.key));
+        let counts = [
+            (all - 2 * pairs.len(), "on one side only, or changed between them, and left out"),
+            (
+                pairs.iter().filter(|(_, pair)| keys(pair).len() > 1).count(),
+                "with a different hidden part on each side",
+            ),
+        ];
+        let warnings =
+            counts.iter().filter(|(many, _)| *many > 0).map(|(many, what)| format!("{} {what}", count(many, "task")));
+        let figures = with_domains(&pairs, Difference::of);
+        self.findings(sides, grades, figures, warnings.collect()).await
+    }
+
+    async fn findings<Figures>(
         &self,
-        stream: StreamId,
-        mut each: impl FnMut(&[Episode]) -> Result<()>,
-    ) -> Result<()> {
-        super::gc::check_whole(&self.ledger.stream(stream).await?)?;
-        let mut any = false;
-        for task in self.ledger.task_ids(stream).await? {
-            let episodes = self.episodes(task).await?;
-            any |= !episodes.is_empty();
-            each(&episodes)?;
+        sides: &Sides,
+        Grades { a, b, work }: Grades,
+        (overall, domains): (Figures, BTreeMap<String, Figures>),
+        mut warnings: Vec<String>,
+    ) -> Result<Findings<Figures>> {
+        let (mut bills, mut graders) = (Vec::new(), BTreeSet::new());
+        for task in work.iter().filter_map(|(_, task)| task.as_ref()) {
+            bills.push(self.ledger.bill(BillScope::Task(task.id)).await?);
+            graders.insert(task.stream);
         }
-        let hint = "hone grades finished search tasks that have `relevant`; see docs/search.md";
-        anyhow::ensure!(any, Problem::bad_input(format!("stream {stream} has no task that can be graded"), hint));
-        Ok(())
+        warnings.extend(self.caveats(sides, &graders).await?);
+        Ok(Findings {
+            a: self.side(&sides.a).await?,
+            b: if sides.b.0.is_empty() { None } else { Some(self.side(&sides.b).await?) },
+            overall,
+            domains,
+            grading: bills.into_iter().sum(),
+            warnings,
+            tasks: a.into_iter().chain(b).collect(),
+        })
     }
 
-    async fn episodes(&self, task: TaskId) -> Result<Vec<Episode>> {
-        let (task, hidden) = (self.ledger.task(task).await?, self.ledger.hidden_part(task).await?);
-        if task.state != TaskState::Done {
-            return Ok(Vec::new());
-        }
-        let judgments = Judgments::parse(hidden.field("relevant"), hidden.field("gold"))
-            .with_context(|| format!("task {} cannot be graded", task.address()))?;
-        if judgments.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (history, mut episodes) = (load_history(&self.ledger.units(task.id).await?)?, Vec::new());
-        for (unit, rollout) in history.rollouts() {
-            let Some(trajectory) = rollout.trajectory.map(|stored| self.store.get(stored)).transpose()? else {
-                continue;
+    async fn side(&self, pool: &Pool) -> Result<Side> {
+        let first = self.ledger.stream(pool.0.first().copied().unwrap_or_default()).await?;
+        Ok(Side { streams: pool.clone(), plan: self.recipe(&first)?.plan })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::eval::Verdict;
+    use crate::method::Mark;
+    use crate::unit::Mode;
+
+    const TRIALS: u64 = 2000;
+
+    /// How often a delivery gain and a harness gain are found. References are right half the time, and the selector is perfect.
+    fn found(tasks: usize, k: u32, finals_right: f64) -> [f64; 2] {
+        let mut found = [0, 0];
+        for seed in 0..TRIALS {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut task = || {
+                let chances = (1..=k).flat_map(|i| [(Unit::Reference(i), 0.5), (Unit::Final(i), finals_right)]);
+                let marks = BTreeMap::from_iter(
+                    chances.map(|(unit, chance)| (unit, Mark::of((random.f64() < chance).into(), ""))),
+                );
+                let right = marks.iter().find(|(_, mark)| mark.score == Some(1.0)).map(|(unit, _)| *unit);
+                TaskGrades { delivered: right.or(Some(Unit::Reference(1))), marks, ..TaskGrades::default() }
             };
-            let Some(search) = Trajectory::from_atif(&trajectory).and_then(|trajectory| trajectory.search) else {
-                continue;
-            };
-            episodes.push(Episode {
-                id: format!("{}/{unit}", task.address()),
-                unit,
-                query: task.visible.prompt.clone(),
-                delivered: unit == history.winner(),
-                score: judgments.score(&search, rollout.ending == Ending::Unparsable),
-                trajectory,
-            });
+            let stream = Vec::from_iter((0..tasks).map(|_| task()));
+            let runs = Vec::from_iter(stream.iter().map(|task| vec![task]));
+            let gains = Gains::of(&Vec::from_iter(&runs), Plan { goal: Goal::Refine, k, mode: Mode::Parallel });
+            for (count, gain) in found.iter_mut().zip([gains.delivery_gain, gains.harness_gain]) {
+                *count += u32::from(gain.unwrap().verdict == Verdict::Better);
+            }
         }
-        Ok(episodes)
+        let shares = found.map(|count| f64::from(count) / TRIALS as f64);
+        println!("{tasks} tasks, k={k}, finals right at {finals_right}: {shares:?}");
+        shares
+    }
+
+    #[test]
+    fn edits_that_do_nothing_are_rarely_taken_for_a_gain() {
+        for (tasks, k) in [(2, 1), (5, 1), (10, 1), (20, 1), (20, 3), (150, 1)] {
+            let [delivery, harness] = found(tasks, k, 0.5);
+            assert!(harness <= 0.05 && (tasks < 150 || delivery > 0.99));
+        }
+    }
+
+    #[test]
+    fn a_gain_from_50_to_70_percent_on_150_tasks_is_found() {
+        assert!(found(150, 1, 0.7)[1] >= 0.8);
     }
 }

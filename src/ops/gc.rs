@@ -47,8 +47,10 @@ impl Owner {
             stream.ended_at.is_some_and(|ended| now.saturating_sub(ended.unsigned_abs()) >= older_than_seconds)
         };
         // A stream that can still start a task may need its twin's references.
+        let being_graded = self.records.ledger.streams_being_graded().await?;
         let is_lending = |stream: &Stream| {
-            all.iter().any(|other| other.same_base == Some(stream.id) && !other.collected && !is_old(other))
+            being_graded.contains(&stream.id)
+                || all.iter().any(|other| other.same_base == Some(stream.id) && !other.collected && !is_old(other))
         };
         let streams: Vec<StreamId> = all
             .iter()

@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::{Owner, init};
 use crate::engine::unpriced;
 use crate::error::Problem;
+use crate::eval::Key;
 use crate::harness::validate::Validator;
-use crate::ledger::Caps;
+use crate::ledger::{Caps, NewTask};
 use crate::method::{self, Recipe};
 use crate::sandbox::Sandbox;
 use crate::store::{Store, Tree};
@@ -44,6 +45,21 @@ impl Owner {
     }
 }
 
+pub(super) fn check_templates(recipe: &Recipe, store: &Store) -> Result<(), Problem> {
+    let hint = "mend or remove the file in templates/; docs/prompts.md lists the variables";
+    method::rehearse(recipe, store)
+        .map_err(|error| Problem::bad_input("a template cannot be used", hint).because(error))
+}
+
+/// A key that cannot be read stops no work, but is best mended before the work is paid for.
+pub(super) fn unreadable_keys(tasks: &[NewTask], recipe: &Recipe) -> Vec<String> {
+    let fault = |NewTask { visible, hidden, .. }: &NewTask| {
+        let error = Key::of(hidden, recipe.searches(&visible.domain)).err()?;
+        Some(format!("`hone eval` will not be able to grade {}: {error:#}", visible.slug()))
+    };
+    tasks.iter().filter_map(fault).take(5).collect()
+}
+
 /// Returns the faults of the base harnesses, which are only warnings: the user brought them.
 pub(super) async fn check_recipe(
     recipe: &Recipe,
@@ -51,9 +67,7 @@ pub(super) async fn check_recipe(
     sandbox: &Sandbox,
     store: &Store,
 ) -> Result<Vec<String>> {
-    let hint = "mend or remove the file in templates/; docs/prompts.md lists the variables";
-    method::rehearse(recipe, store)
-        .map_err(|error| Problem::bad_input("a template cannot be used", hint).because(error))?;
+    check_templates(recipe, store)?;
     for executor in recipe.executors(domains) {
         executor.check_program(sandbox, store).await?;
     }

@@ -46,7 +46,10 @@ impl Records {
             Some(twin) => Some(self.ledger.stream(twin).await?),
             None => None,
         };
-        let recipe = self.freeze(submission, same_base.as_ref(), settings, draft)?;
+        let mut recipe = self.freeze(submission, same_base.as_ref(), settings, draft)?;
+        if let Some(arm) = submission.trial {
+            self.mount(arm, &mut recipe).await?;
+        }
         let mut models = recipe.executors(&domains).into_iter().flat_map(|executor| executor.models());
         let is_capped = submission.max_usd.or(settings.max_usd_per_day).is_some();
         if let Some(model) =
@@ -79,6 +82,7 @@ impl Records {
         draft: &Store,
     ) -> Result<Recipe> {
         let goal = submission.goal.unwrap_or(Goal::Refine);
+        anyhow::ensure!(goal != Goal::Grade, Problem::bad_input("a grade stream is not enqueued", "hone eval STREAM"));
         let k = submission.k.unwrap_or(if goal == Goal::Solve { 1 } else { settings.k });
         let flag = if goal == Goal::Solve { "--best-of" } else { "--k" };
         settings.check_k(k).map_err(|error| Problem::bad_input(error.to_string(), format!("try {flag} 1")))?;

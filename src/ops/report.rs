@@ -6,19 +6,19 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Records;
+use super::{Records, Workings};
 use crate::engine::{load_history, today};
 use crate::error::{Exit, Problem};
 use crate::experience::Lesson;
 use crate::ledger::{
-    Bill, BillScope, Caps, PausedBy, Stream, StreamId, StreamState, Tally, TaskCounts, TaskRow, TaskState,
+    Bill, BillScope, Caps, PausedBy, Stream, StreamId, StreamState, Tally, TaskCounts, TaskRow, TaskState, UnitRow,
 };
 use crate::library::Branch;
 use crate::method::{History, Plan, Recipe};
 use crate::money::MicroUsd;
 use crate::sandbox::Level;
 use crate::text;
-use crate::unit::Unit;
+use crate::unit::{Goal, Unit};
 
 #[derive(Serialize)]
 pub(crate) struct Summary {
@@ -66,6 +66,8 @@ pub(crate) struct Status {
 pub(crate) struct Report {
     #[serde(flatten)]
     pub summary: Summary,
+    #[serde(flatten)]
+    pub workings: Workings,
     pub tasks: Vec<TaskSummary>,
 }
 
@@ -80,6 +82,8 @@ pub(crate) struct TaskSummary {
     pub fallbacks: BTreeMap<Unit, String>,
     /// Rollouts that showed a grader's verdict, which was masked.
     pub flagged: Vec<Unit>,
+    /// Units that a tool showed words of the hidden part. With any, the task has no entry.
+    pub tainted: Vec<Unit>,
     pub delivered: Option<Delivered>,
     pub learned: Option<Learned>,
 }
@@ -104,6 +108,8 @@ pub(crate) struct Learned {
     pub changed: Vec<String>,
     /// Those among them that the winning rollout never used.
     pub unused: Vec<String>,
+    /// How many of its lines are true of this task alone.
+    pub memorised: usize,
     pub entry: Option<String>,
     pub branch: Option<String>,
     pub adopted_branch: Option<String>,
@@ -213,12 +219,15 @@ impl Records {
 
     pub(crate) async fn report(&self, id: StreamId) -> Result<Report> {
         let (summary, stream) = (self.summary(id).await?, self.ledger.stream(id).await?);
-        let (recipe, mut tasks) = (self.recipe(&stream)?, Vec::new());
+        let (recipe, mut tasks, mut workings) = (self.recipe(&stream)?, Vec::new(), Workings::default());
         for task in self.ledger.task_ids(id).await? {
-            let (task, history) = (self.ledger.task(task).await?, load_history(&self.ledger.units(task).await?)?);
-            tasks.push(self.task_summary(&stream, &recipe, &task, &history).await?);
+            let (task, units) = (self.ledger.task(task).await?, self.ledger.units(task).await?);
+            let history = load_history(&units)?;
+            workings.count(&task, &history, &recipe, &self.store)?;
+            tasks.push(self.task_summary(&stream, &recipe, &task, &units, &history).await?);
         }
-        Ok(Report { summary, tasks })
+        self.bill_roles(id, recipe.plan, &mut workings).await?;
+        Ok(Report { summary, workings, tasks })
     }
 
     pub(super) async fn task_summary(
@@ -226,9 +235,11 @@ impl Records {
         stream: &Stream,
         recipe: &Recipe,
         task: &TaskRow,
+        units: &[UnitRow],
         history: &History,
     ) -> Result<TaskSummary> {
-        let done = task.state == TaskState::Done;
+        let done = task.state == TaskState::Done && recipe.plan.goal != Goal::Grade;
+        let tainted = Vec::from_iter(units.iter().filter(|row| row.tainted).map(|row| row.unit));
         Ok(TaskSummary {
             id: task.address(),
             state: task.state,
@@ -246,7 +257,8 @@ impl Records {
                 .filter(|&unit| history.rollout(unit).is_ok_and(|rollout| rollout.flagged))
                 .collect(),
             delivered: done.then(|| self.delivered(stream, task, history)).transpose()?,
-            learned: if done { self.learned(stream, recipe, task, history).await? } else { None },
+            learned: if done && tainted.is_empty() { self.learned(stream, recipe, task, history).await? } else { None },
+            tainted,
         })
     }
 
@@ -283,6 +295,7 @@ impl Records {
             why: choice.why.clone(),
             changed: base.differences(&tree).into_iter().map(ToString::to_string).collect(),
             unused: if choice.adopted { history.rollout(choice.winner)?.unused().into() } else { Vec::new() },
+            memorised: reflection.experience.memorised.len(),
             adopted_branch: branch.zip(entry.as_ref()).map(|(branch, entry)| branch.adopted(entry)),
             branch: stream.branch.clone(),
             entry,

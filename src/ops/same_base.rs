@@ -22,6 +22,7 @@ impl Records {
         draft: &Store,
     ) -> Result<()> {
         let theirs = self.recipe(twin)?;
+        super::admit::check_not_grading(twin.id, &theirs)?;
         for domain in domains {
             let terms = recipe.reference_terms(domain, level, draft)?.into_iter().zip(theirs.reference_terms(
                 domain,

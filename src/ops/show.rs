@@ -96,7 +96,7 @@ impl Records {
             units.push(self.unit_summary(recipe.plan, unit, &rows).await?);
         }
         Ok(TaskView {
-            summary: self.task_summary(&stream, &recipe, task, &load_history(&rows)?).await?,
+            summary: self.task_summary(&stream, &recipe, task, &rows, &load_history(&rows)?).await?,
             prompt: task.visible.prompt.clone(),
             library_commit: task.library_commit.clone(),
             bill: self.ledger.bill(BillScope::Task(task.id)).await?,

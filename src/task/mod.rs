@@ -37,6 +37,20 @@ pub(crate) struct Task {
 }
 
 impl Task {
+    /// For a session that hone itself calls for.
+    pub(crate) fn of_prompt(domain: &str, id: &str, prompt: &str, store: &Store) -> Result<Self> {
+        Ok(Self {
+            domain: domain.into(),
+            id: id.into(),
+            prompt: prompt.into(),
+            files: store.put(&Tree::default())?,
+            outputs: Vec::new(),
+            check: None,
+            timeout: None,
+            own_markers: Markers::default(),
+        })
+    }
+
     /// `DOMAIN/TASK`, safe as a path and as a ref.
     pub(crate) fn slug(&self) -> String {
         format!("{}/{}", text::slug(&self.domain), text::slug(&self.id))
@@ -49,7 +63,7 @@ impl Task {
 }
 
 /// What is kept for grading. No rollout or session is given any of it.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct Hidden {
     fields: Map<String, Value>,
     pub files: Tree,
@@ -58,6 +72,16 @@ pub(crate) struct Hidden {
 impl Hidden {
     pub(crate) fn field(&self, name: &str) -> &Value {
         self.fields.get(name).unwrap_or(&Value::Null)
+    }
+
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.fields.iter()
+    }
+
+    /// As text, for a grader or a judge to go by.
+    pub(crate) fn answer(&self) -> Option<String> {
+        let answer = Some(self.field("answer")).filter(|answer| !answer.is_null())?;
+        Some(answer.as_str().map_or_else(|| answer.to_string(), String::from))
     }
 }
 

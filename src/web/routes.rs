@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use crate::error::{Exit, Problem};
 use crate::ledger::{Caps, StreamId};
 use crate::money::MicroUsd;
-use crate::ops::{Command, Owner, Target};
+use crate::ops::{Command, Owner, Sides, Target};
 
 const LARGEST_BODY: usize = 128 << 20;
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
@@ -46,27 +46,37 @@ struct Fork {
     experiment: Option<String>,
 }
 
+/// A POST whose body is the one argument of the owner's method.
+macro_rules! operation {
+    ($method:ident) => {
+        post(|State(owner): Shared, body| answer(async move { owner.$method(&parse(body)?).await }))
+    };
+}
+
 pub(super) fn all(owner: Arc<Owner>, closed: watch::Receiver<()>) -> Router {
     let list = |State(owner): Shared| answer(async move { owner.records.status().await });
-    let admit = |State(owner): Shared, body| answer(async move { owner.admit(&parse(body)?).await });
     let report = |State(owner): Shared, Path(id)| answer(async move { owner.records.report(id).await });
     let show = |State(owner): Shared, Path(id): Path<String>, Query(fork): Query<Fork>| {
         answer(async move { owner.records.show(&id, fork.experiment.as_deref()).await })
     };
     Router::new()
         .route("/v1/owner", get(|State(owner): Shared| async move { Json(owner.identity.clone()) }))
-        .route("/v1/streams", get(list).post(admit))
+        .route("/v1/streams", get(list).merge(operation!(admit)))
         .route("/v1/streams/{id}", get(report))
         .route("/v1/streams/{id}/{command}", post(steer))
         .route("/v1/events", get(|owner, page| events(owner, page, closed)))
         .route("/v1/show/{*id}", get(show))
-        .route("/v1/gc", post(|State(owner): Shared, body| answer(async move { owner.collect(&parse(body)?).await })))
-        .route(
-            "/v1/doctor",
-            post(|State(owner): Shared, body| answer(async move { owner.examine(&parse(body)?).await })),
-        )
-        .route("/v1/embed", post(|State(owner): Shared, body| answer(async move { owner.embed(&parse(body)?).await })))
-        .route("/v1/rank", post(|State(owner): Shared, body| answer(async move { owner.rank(&parse(body)?).await })))
+        .route("/v1/gc", operation!(collect))
+        .route("/v1/doctor", operation!(examine))
+        .route("/v1/embed", operation!(embed))
+        .route("/v1/rank", operation!(rank))
+        .route("/v1/grade", operation!(grade))
+        .route("/v1/eval", post(evaluate))
+        .route("/v1/promotions", operation!(propose))
+        .route("/v1/promotions/apply", operation!(apply))
+        .route("/v1/promotions/undo", operation!(undo))
+        .route("/v1/library/note", operation!(note))
+        .route("/v1/library/revoke", operation!(revoke))
         .fallback(|| async { no_route() })
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(owner)
@@ -89,6 +99,14 @@ async fn steer(State(owner): Shared, Path((stream, command)): Path<(StreamId, St
         owner.records.summary(stream).await
     })
     .await
+}
+
+async fn evaluate(State(owner): Shared, body: Bytes) -> Response {
+    match parse::<Sides>(body) {
+        Ok(sides) if sides.b.0.is_empty() => answer(async move { owner.records.evaluate(&sides.a).await }).await,
+        Ok(sides) => answer(async move { owner.records.compare(&sides).await }).await,
+        Err(problem) => refusal(problem),
+    }
 }
 
 async fn events(State(owner): Shared, Query(page): Query<Page>, mut closed: watch::Receiver<()>) -> Response {

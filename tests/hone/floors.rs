@@ -3,14 +3,15 @@ use std::fs;
 use regex::Regex;
 
 /// From the bottom. A module may use only those on lower floors.
-const FLOORS: [&[&str]; 13] = [
-    &["crash", "error", "money", "text", "unit"],
+const FLOORS: [&[&str]; 14] = [
+    &["crash", "error", "money", "numbers", "shingles", "text", "unit"],
     &["config", "template"],
     &["project", "store", "model", "sandbox", "document"],
     &["experience", "tripwire"],
     &["task", "harness", "trajectory", "corpus"],
     &["executor", "contrast"],
-    &["method", "ledger", "library", "eval"],
+    &["method", "ledger", "library"],
+    &["eval"],
     &["engine"],
     &["ops"],
     &["web"],

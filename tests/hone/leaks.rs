@@ -80,3 +80,60 @@ fn what_a_model_says_cannot_drive_the_terminal() {
     let printed = project.ok("solve tasks.jsonl") + &project.ok("show 1/d/t1/base1");
     assert!(printed.contains("gone") && !printed.contains('\x1b'));
 }
+
+const RUBRIC: &str = "The memo must name the lien on the northern warehouse.";
+
+/// What comes of a task with these hidden fields, whose agent runs each command in turn. `$LEAK` is a file that holds the rubric.
+fn after(
+    commands: &'static [&'static str],
+    mut task: serde_json::Value,
+    editor_looks: bool,
+) -> (Project, serde_json::Value) {
+    let model = FakeModel::new(move |request| match (request.part().as_str(), commands.get(request.turn())) {
+        (part, Some(command)) if part == if editor_looks { "propose" } else { "rollout" } => {
+            calls("shell", json!({"command": command}))
+        }
+        _ => sensible(request),
+    });
+    let outside = tempfile::tempdir().unwrap();
+    std::fs::write(outside.path().join("leak"), RUBRIC.to_uppercase().replace(" ON", ",\n  on")).unwrap();
+    let project = Project::with(
+        &model,
+        "",
+        &format!("sandbox: {{read: ['{0}'], env: {{LEAK: '{0}/leak'}}}}", outside.path().display()),
+    );
+    project.replace("hone.yaml", "max_steps: 1", if editor_looks { "max_steps: 5" } else { "max_steps: 1" });
+    project.write("brief.txt", RUBRIC);
+    (task["prompt"], task["domain"], task["id"]) = ("Write the memo.".into(), "d".into(), "t".into());
+    project.write("tasks.jsonl", &task.to_string());
+    let report = project.json("run tasks.jsonl");
+    (project, report["tasks"][0].clone())
+}
+
+#[test]
+fn a_rubric_that_gets_in_another_way_taints_its_task_and_nothing_is_stored() {
+    let (project, task) = after(&["cat $LEAK"], json!({"rubric": [{"criterion": RUBRIC}]}), false);
+    assert_eq!(json!([task["state"], task["tainted"][0], task["learned"]]), json!(["done", "base1", null]));
+    assert_eq!(Vec::from_iter(project.trees().into_keys()), ["main"]);
+    assert!(!project.root.join("library/d").exists() && project.root.join("out/1/d/t/answer.md").exists());
+    assert!(!project.hone("report").exits(0).says("tainted").stdout.to_lowercase().contains("warehouse"));
+    project.hone("eval 1").exits(0).says("it is tainted");
+    project.audit();
+    assert_eq!(
+        after(&["cat $LEAK"], json!({"rubric": RUBRIC}), true).1["tainted"],
+        json!(["propose-inv1", "propose-dom1"])
+    );
+}
+
+#[test]
+fn a_right_answer_a_visible_passage_or_the_agents_own_words_never_taint() {
+    let own_words = &["echo 'The memo must name the lien on the northern warehouse.' > memo", "cat memo"];
+    for (commands, task) in [
+        (&["cat $LEAK"][..], json!({"answer": RUBRIC, "rubric": RUBRIC})),
+        (&["cat brief.txt"], json!({"rubric": RUBRIC, "files": "brief.txt"})),
+        (own_words, json!({"rubric": RUBRIC})),
+    ] {
+        let task = after(commands, task, false).1;
+        assert_eq!(json!([task["tainted"], task["learned"]["entry"]]), json!([[], "d/t"]), "{commands:?}");
+    }
+}

@@ -99,3 +99,85 @@ fn names_that_would_collide_or_escape_get_folders_and_refs_of_their_own() {
     assert_eq!(project.files("out/1").len(), 4);
     assert_eq!(project.trees().keys().filter(|branch| branch.starts_with("adopted/")).count(), 4);
 }
+
+#[test]
+fn a_revoked_entry_is_served_by_no_branch_and_those_that_read_it_are_listed() {
+    let model = FakeModel::new(sensible);
+    let project = Project::with(&model, "", "limits: {library_entries: 1}");
+    let row = |id, prompt| json!({"domain": "d", "id": id, "prompt": prompt}).to_string() + "\n";
+    project.write("tasks.jsonl", &[row("a", "apples"), row("b", "apples pears"), row("c", "pears")].concat());
+    project.ok("run tasks.jsonl");
+    project.write("tasks.jsonl", &row("x", "apples"));
+    project.ok("run tasks.jsonl --experiment fork");
+    let readers = project.json("library revoke d/a --reason 'It misleads.'")["readers"].clone();
+    let readers =
+        readers.as_array().unwrap().iter().map(|reader| json!([reader["task"], reader["entry"], reader["through"]]));
+    assert_eq!(
+        Value::from_iter(readers),
+        json!([["1/d/b", "d/b", null], ["1/d/c", "d/c", "d/b"], ["2/d/x", "d/x", null]])
+    );
+
+    project.replace("hone.yaml", "entries: 1", "entries: 9");
+    for command in ["run tasks.jsonl", "run tasks.jsonl --experiment fork"] {
+        let served = served(&project.json(command)).to_string();
+        assert!(served.contains("d/b") && !served.contains("d/a"), "{served}");
+    }
+    assert!(!project.read("library/d/INDEX.md").contains("[a]"));
+    project.hone("library list").exits(0).says("revoked");
+    project.hone("promote d/a").exits(2).says("is revoked");
+    project.hone("library revoke d/z").exits(2).says("no entry d/z");
+    project.audit();
+}
+
+#[test]
+fn later_editors_see_the_latest_notes_and_no_agent_or_selector_does() {
+    let model = FakeModel::new(sensible);
+    let project = Project::with(&model, "", "");
+    project.hone("library note d OLDEST").exits(0).says("no entry of a domain d yet");
+    project.ok("run tasks.jsonl");
+    for _ in 0..3 {
+        project.ok(&format!("library note d {}", "x".repeat(1990)));
+    }
+    project.ok("library note d/t1 'Too {{ curt }}.\nSay more.'");
+    project.hone("library note d/t9 text").exits(2).says("no entry d/t9");
+    project.hone(r#"library note d '{"pass_rate": 0.5}'"#).exits(2).says("verdict");
+    let earlier = model.requests().len();
+    project.ok("run tasks.jsonl");
+    for request in &model.requests()[earlier..] {
+        let edits = !["rollout", "choose"].contains(&&*request.part());
+        assert_eq!(request.text().contains("- On d/t1: Too {{ curt }}.\n  Say more."), edits);
+        assert!(!request.text().contains("OLDEST"));
+    }
+    assert!(project.library().statuses(None).unwrap().is_empty());
+}
+
+#[test]
+#[ignore = "runs 1,000 tasks"]
+fn neither_the_harness_nor_an_editors_prompt_grows_over_a_thousand_tasks() {
+    let number = |text: &str| text.split("Question ").nth(1).unwrap()[..4].parse::<usize>().unwrap();
+    // An editor that would add a line for each task so far, and cuts back only when it is refused.
+    let model = FakeModel::new(move |request| match request.part().as_str() {
+        "propose" => {
+            let lines = if request.text().contains("the cap is 400") { 39 } else { number(&request.text()) };
+            crate::support::says(
+                json!({"edits": [{"path": "system.md", "old": "", "new": "Be exact.\n".repeat(lines)}], "notes": "n"}),
+            )
+        }
+        _ => sensible(request),
+    });
+    let project = Project::with(&model, "", "window: 4\nsandbox: {kind: none}\nlimits: {always_on_chars: 400}");
+    let row =
+        |n| json!({"domain": "d", "id": format!("t{n:04}"), "prompt": format!("Question {n:04}")}).to_string() + "\n";
+    project.write("tasks.jsonl", &(1..=1000).map(row).collect::<String>());
+    assert_eq!(project.json("run tasks.jsonl")["components"]["system"]["adopted"], 1000);
+    let mut longest = [0, 0];
+    for request in model.requests() {
+        let text = request.text();
+        assert!(request.part() != "rollout" || text.matches("Be exact.").count() <= 40);
+        if request.part() == "compose" {
+            let late = usize::from(number(&text) > 50);
+            longest[late] = longest[late].max(text.len());
+        }
+    }
+    assert!(0 < longest[1] && longest[1] <= longest[0], "{longest:?}");
+}

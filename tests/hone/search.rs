@@ -117,7 +117,7 @@ fn search_tasks_go_through_the_loop_and_are_graded_only_afterwards() {
         "an editor saw a judgment"
     );
 
-    let scores = project.json("eval 1");
+    let scores = project.json("eval 1")["search"].clone();
     assert_eq!(
         json!([
             scores["references"]["recall"],

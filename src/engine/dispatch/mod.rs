@@ -68,7 +68,7 @@ impl Dispatcher {
     /// Tasks that it has already are passed over.
     pub(super) fn add(&mut self, stream: StreamId, plan: Plan, window: u32, places: Vec<Place>) {
         // The window orders what tasks learn from each other, and a solve learns nothing.
-        let window = if plan.goal == Goal::Solve { u32::MAX } else { window };
+        let window = if plan.goal == Goal::Refine { window } else { u32::MAX };
         let new = || Lane {
             plan,
             window,

@@ -34,7 +34,7 @@ impl Request {
         self.messages().iter().filter(|message| message["role"] == "assistant").count()
     }
 
-    /// `rollout`, `propose`, `compose`, `choose` or `record`.
+    /// `rollout`, `propose`, `compose`, `choose`, `record`, `judge` or `distil`.
     pub(crate) fn part(&self) -> String {
         self.text().rsplit_once("# Your part: ").map_or("rollout", |(_, rest)| rest.split(' ').next().unwrap()).into()
     }

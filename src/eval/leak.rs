@@ -1,0 +1,103 @@
+//! Finds hidden words that reached an agent by a road which hone does not know of.
+//!
+//! Invariant: it tells only whether, never which words.
+
+use std::collections::HashSet;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::executor::Sighting;
+use crate::shingles::{self, Shingle};
+use crate::store::Store;
+use crate::task::{Hidden, Task};
+use crate::trajectory::{Source, Trajectory};
+
+/// An agent that does its work well finds these, so they prove nothing.
+const RESULTS: [&str; 3] = ["answer", "relevant", "gold"];
+
+/// Watches the runs of one unit.
+pub(crate) struct LeakScreen<'a> {
+    task: &'a Task,
+    hidden: &'a Hidden,
+    /// Made on first need, since most tasks hide no passage or most units call no tool.
+    secret: OnceLock<HashSet<Shingle>>,
+    tainted: AtomicBool,
+}
+
+impl<'a> LeakScreen<'a> {
+    pub(crate) fn new(task: &'a Task, hidden: &'a Hidden) -> Self {
+        Self { task, hidden, secret: OnceLock::new(), tainted: AtomicBool::new(false) }
+    }
+
+    pub(crate) fn is_tainted(&self) -> bool {
+        self.tainted.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn look(&self, Sighting { trajectory, given, store }: Sighting<'_>) -> Result<()> {
+        if self.secret.get().is_none() {
+            let _ = self.secret.set(self.secret(store)?);
+        }
+        let Some(secret) = self.secret.get().filter(|secret| !secret.is_empty()) else { return Ok(()) };
+        let mut seen = HashSet::new();
+        follow(trajectory, secret, &mut HashSet::new(), &mut seen);
+        for &blob in given.iter().flat_map(|tree| tree.values()) {
+            if !seen.is_empty() {
+                store.scan(blob, |piece| forget(&mut seen, &String::from_utf8_lossy(piece)))?;
+                forget(&mut seen, &store.text(blob)?);
+            }
+        }
+        self.tainted.fetch_or(!seen.is_empty(), Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// A file's are taken line by line, or the rows of an expected table would make a passage, and a right result a leak.
+    fn secret(&self, store: &Store) -> Result<HashSet<Shingle>> {
+        let mut secret = HashSet::new();
+        for (_, value) in self.hidden.fields().filter(|(name, _)| !RESULTS.contains(&name.as_str())) {
+            secret.extend(strings(value).into_iter().flat_map(shingles::of));
+        }
+        for &blob in self.hidden.files.values() {
+            secret.extend(store.text(blob)?.lines().flat_map(shingles::of));
+        }
+        let visible = [self.task.prompt.as_str(), self.task.check.as_deref().unwrap_or_default()];
+        visible.into_iter().chain(strings(self.hidden.field("answer"))).for_each(|text| forget(&mut secret, text));
+        Ok(secret)
+    }
+}
+
+/// Adds to `seen` the secret runs that a tool showed before the agent itself had `said` them.
+fn follow(
+    trajectory: &Trajectory,
+    secret: &HashSet<Shingle>,
+    said: &mut HashSet<Shingle>,
+    seen: &mut HashSet<Shingle>,
+) {
+    let secrets_in = |text: &str| Vec::from_iter(shingles::of(text).filter(|run| secret.contains(run)));
+    for step in &trajectory.steps {
+        if step.source == Source::Agent {
+            let arguments = step.calls.iter().flat_map(|call| strings(&call.arguments));
+            said.extend(arguments.chain(step.reasoning.as_deref()).chain([step.message.as_str()]).flat_map(secrets_in));
+        }
+        for inner in step.calls.iter().filter_map(|call| trajectory.subagents.get(call.subagent?)) {
+            follow(inner, secret, said, seen);
+        }
+        let results = step.calls.iter().map(|call| &call.result).chain(&step.observed);
+        seen.extend(results.flat_map(|result| secrets_in(result)).filter(|run| !said.contains(run)));
+    }
+}
+
+fn forget(runs: &mut HashSet<Shingle>, text: &str) {
+    shingles::of(text).for_each(|run| _ = runs.remove(&run));
+}
+
+fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}

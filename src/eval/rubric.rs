@@ -1,0 +1,99 @@
+//! Grades by criteria, each of which a judge finds met or not.
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::method::{Deliverable, Mark, Work};
+use crate::task::Hidden;
+use crate::text;
+
+const MOST_CRITERIA: usize = 1000;
+/// So that the reply fits a model's output.
+const AT_ONCE: usize = 20;
+
+pub(crate) struct Rubric(Vec<Criterion>);
+
+#[derive(Deserialize)]
+struct Criterion {
+    #[serde(alias = "text", alias = "description")]
+    criterion: String,
+    /// Below zero for a fault.
+    #[serde(alias = "points")]
+    weight: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    criteria: Vec<Finding>,
+}
+
+#[derive(Deserialize)]
+struct Finding {
+    number: usize,
+    #[serde(default)]
+    reason: String,
+    met: bool,
+}
+
+impl Rubric {
+    pub(super) fn parse(rubric: &Value) -> Result<Self> {
+        let plain = |text: &str| Criterion { criterion: text.trim().into(), weight: None };
+        let one = |item: &Value| match item {
+            Value::String(text) => Ok(plain(text)),
+            _ => Criterion::deserialize(item).context("a criterion must be a text, or {criterion, weight}"),
+        };
+        let criteria: Vec<Criterion> = match rubric {
+            Value::String(text) if text.trim().starts_with("- ") => text.trim()[2..].split("\n- ").map(plain).collect(),
+            Value::Array(items) => items.iter().map(one).collect::<Result<_>>()?,
+            single => vec![one(single)?],
+        };
+        ensure!(criteria.len() <= MOST_CRITERIA, "it has more than {MOST_CRITERIA} criteria");
+        ensure!(criteria.iter().all(|item| !item.criterion.trim().is_empty()), "a criterion is empty");
+        ensure!(criteria.iter().any(|item| item.weight() > 0.0), "no criterion has a weight above zero");
+        Ok(Self(criteria))
+    }
+
+    /// The judge is not told the weights, and gives no total.
+    pub(super) async fn judge(&self, work: &Work<'_>, hidden: &Hidden, deliverable: Deliverable) -> Result<Mark> {
+        let (mut found, mut detail) = (Vec::new(), String::new());
+        for batch in self.0.chunks(AT_ONCE) {
+            let criteria = Vec::from_iter(batch.iter().map(|item| &item.criterion));
+            let each_once = |Reply { mut criteria }| {
+                criteria.sort_by_key(|finding| finding.number);
+                let whole = criteria.iter().map(|finding| finding.number).eq(1..=batch.len());
+                whole
+                    .then_some(criteria)
+                    .ok_or_else(|| format!("criteria: give each number from 1 to {} once", batch.len()))
+            };
+            let particulars = json!({"criteria": criteria, "answer": hidden.answer()});
+            let findings = match work.judge(deliverable, &hidden.files, particulars, each_once).await? {
+                Ok(findings) => findings,
+                Err(why) => return Ok(Mark::ungraded(format!("the judge's reply was refused: {why}"))),
+            };
+            for (Finding { met, reason, .. }, criterion) in findings.into_iter().zip(batch) {
+                found.push((met.into(), criterion.weight()));
+                detail += &format!(
+                    "{}. {}: {}\n",
+                    found.len(),
+                    if met { "met" } else { "not met" },
+                    text::headline(&reason, 200)
+                );
+            }
+        }
+        Ok(Mark { score: weighted(&found), detail })
+    }
+}
+
+impl Criterion {
+    fn weight(&self) -> f64 {
+        self.weight.unwrap_or(1.0)
+    }
+}
+
+/// The share of the weight to be had that was earned. Each pair is how far a criterion is met, and its weight.
+pub(super) fn weighted(criteria: &[(f64, f64)]) -> Option<f64> {
+    let possible: f64 = criteria.iter().map(|(_, weight)| weight.max(0.0)).sum();
+    let share = criteria.iter().map(|(met, weight)| met * weight).sum::<f64>() / possible;
+    share.is_finite().then(|| share.max(0.0))
+}

@@ -1,0 +1,70 @@
+//! What a harness has taken from this task, and what from the library.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::Work;
+use super::outcome::Lines;
+use crate::experience::{self, Experience, Memorised};
+use crate::harness::validate::Fault;
+use crate::harness::{self, Material};
+use crate::store::{Store, Tree};
+use crate::text;
+
+/// The one file that may hold what is true of a single task.
+const MEMORY: &str = "memory.md";
+
+impl Work<'_> {
+    pub(super) fn memorised(&self, tree: &Tree, store: &Store) -> Result<Vec<Memorised>> {
+        let mut material = Material {
+            given: vec![self.job.task.prompt.clone()],
+            inputs: self.task_files.clone(),
+            ..Material::default()
+        };
+        for (_, rollout) in self.job.history.rollouts() {
+            material.messages.push(rollout.deliverable.own_words(store)?);
+            material.outputs.push(store.get(rollout.deliverable.files)?);
+        }
+        // Or a line would lose its mark by being copied.
+        for entry in &self.job.library {
+            if let Some(&document) = store.get(entry.files)?.get(experience::FILE) {
+                let experience = Experience::parse(&text::unix_lines(&store.text(document)?))?;
+                material.given.extend(experience.memorised.into_iter().map(|marked| marked.line));
+            }
+        }
+        material.found_in(tree, &store.get(self.domain.harness)?, store)
+    }
+
+    /// An editor answers only for the lines that were not in the tree which it started from.
+    pub(super) fn misplaced_memories(&self, start: &Tree, tree: &Tree, store: &Store) -> Result<Vec<Fault>> {
+        let written = harness::added_lines(store, start, tree)?.into_iter().filter(|(path, _)| **path != *MEMORY);
+        let written: HashSet<_> = written.map(|(path, line)| (path.to_string(), Memorised::quote(&line))).collect();
+        if written.is_empty() {
+            return Ok(Vec::new());
+        }
+        let marked = self.memorised(tree, store)?.into_iter();
+        let fault = |Memorised { path, line, holds }| {
+            let line = text::headline(&line, 80);
+            Fault::new(
+                &path,
+                format!("`{line}` holds {holds}, which belongs to one task; make it general, or move it to {MEMORY}"),
+            )
+        };
+        Ok(marked.filter(|marked| written.contains(&(marked.path.clone(), marked.line.clone()))).map(fault).collect())
+    }
+
+    pub(super) fn lines_of(&self, tree: &Tree) -> Result<Lines> {
+        let (store, mut served) = (self.host.store, HashSet::new());
+        let base = store.get(self.domain.harness)?;
+        let added = harness::added_lines(store, &base, tree)?;
+        for entry in self.job.library.iter().filter(|_| !added.is_empty()) {
+            let theirs = harness::added_lines(store, &base, &store.get(entry.files)?.subtree("harness"))?;
+            served.extend(theirs.into_iter().map(|(_, line)| line));
+        }
+        // Any two scripts share a bracket.
+        let telling =
+            Vec::from_iter(added.iter().map(|(_, line)| line).filter(|line| line.contains(char::is_alphanumeric)));
+        Ok(Lines { added: telling.len(), from_library: telling.iter().filter(|line| served.contains(**line)).count() })
+    }
+}

@@ -1,0 +1,89 @@
+//! Reasons to doubt an evaluation that its figures cannot show.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use anyhow::Result;
+
+use super::Records;
+use super::grades::Sides;
+use crate::config::Network;
+use crate::engine::load_history;
+use crate::ledger::{Stream, StreamId};
+use crate::method::Recipe;
+use crate::sandbox::Level;
+use crate::store::Hash;
+
+impl Records {
+    /// `graders` are the grade streams that the grades came from.
+    pub(super) async fn caveats(&self, sides: &Sides, graders: &BTreeSet<StreamId>) -> Result<Vec<String>> {
+        let (mut streams, mut caveats) = (BTreeMap::new(), Vec::new());
+        for id in sides.streams().chain(graders.iter().copied()) {
+            let stream = self.ledger.stream(id).await?;
+            let recipe = self.recipe(&stream)?;
+            if stream.sandbox == Level::None {
+                caveats.push(format!(
+                    "stream {id} ran without a sandbox, so it could reach the network and the hidden parts"
+                ));
+            } else if recipe.sandbox.network != Network::None {
+                caveats.push(format!("stream {id} ran with network, so its agent could look the answers up"));
+            }
+            caveats.extend(stream.ended_at.is_none().then(|| format!("stream {id} has not ended")));
+            streams.insert(id, (stream, recipe));
+        }
+        for pool in [&sides.a, &sides.b] {
+            let recipes = || pool.0.iter().map(|id| &streams[id].1);
+            if BTreeSet::from_iter(recipes().map(|recipe| recipe.seed)).len() < pool.0.len() {
+                caveats.push(format!("streams {pool} are pooled, but share a seed"));
+            }
+            let unseeded =
+                recipes().map(|recipe| Hash::of_value(&Recipe { seed: 0, prices: BTreeMap::new(), ..recipe.clone() }));
+            if unseeded.collect::<Result<HashSet<_>>>()?.len() > 1 {
+                caveats.push(format!("streams {pool} are pooled, but differ in more than their seed"));
+            }
+        }
+        let judges = Vec::from_iter(graders.iter().filter_map(|id| streams[id].1.judge.as_ref()));
+        for id in sides.streams() {
+            let (stream, recipe) = &streams[&id];
+            let same =
+                |judge: &&crate::executor::Executor| match (judge.models().first(), recipe.selector.models().first()) {
+                    (Some(judge), Some(selector)) => judge.name == selector.name,
+                    _ => **judge == recipe.selector,
+                };
+            if recipe.plan.units().len() > 1 && judges.iter().any(same) {
+                caveats.push(format!("the judge was also the selector of stream {id}, and may favour its own choices; set `judge` in hone.yaml"));
+            }
+            for other in sides.streams().filter(|&other| other != id) {
+                caveats.extend(self.borrowing(stream, recipe, other).await?);
+            }
+        }
+        Ok(caveats)
+    }
+
+    async fn borrowing(&self, stream: &Stream, recipe: &Recipe, lender: StreamId) -> Result<Option<String>> {
+        let (id, lenders) = (stream.id, BTreeSet::from_iter(self.ledger.task_ids(lender).await?));
+        for task in self.ledger.task_ids(id).await? {
+            for entry in self.ledger.task(task).await?.served.iter().flatten() {
+                let writer = self.ledger.writer_of(stream.branch.as_deref().unwrap_or_default(), &entry.id).await?;
+                if writer.is_some_and(|writer| lenders.contains(&writer)) {
+                    let hint = "--same-base or --experiment keeps streams apart";
+                    return Ok(Some(format!(
+                        "stream {id} read entries of stream {lender}, such as {}; {hint}",
+                        entry.id
+                    )));
+                }
+            }
+        }
+        for task in lenders {
+            let history = load_history(&self.ledger.units(task).await?)?;
+            let Some(choice) = history.choice().filter(|choice| choice.adopted) else { continue };
+            let task = self.ledger.task(task).await?;
+            if history.rollout(choice.winner)?.harness == recipe.domain(&task.visible.domain).harness {
+                return Ok(Some(format!(
+                    "stream {id} ran the harness that {} adopted, so on that task it shows no transfer",
+                    task.address()
+                )));
+            }
+        }
+        Ok(None)
+    }
+}

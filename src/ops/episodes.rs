@@ -1,0 +1,77 @@
+//! A stream's search episodes, with their rewards.
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Records;
+use crate::engine::load_history;
+use crate::error::Problem;
+use crate::eval::{Judgments, Score};
+use crate::executor::Ending;
+use crate::ledger::{StreamId, TaskId, TaskState};
+use crate::method::Rollout;
+use crate::trajectory::Trajectory;
+
+#[derive(Serialize)]
+pub(crate) struct Episode {
+    /// `STREAM/DOMAIN/TASK/UNIT`.
+    pub id: String,
+    pub query: String,
+    pub delivered: bool,
+    #[serde(flatten)]
+    pub score: Score,
+    /// ATIF.
+    pub trajectory: Value,
+}
+
+impl Records {
+    /// One task at a time, so that memory does not follow the stream. It fails if none can be graded.
+    pub(crate) async fn each_tasks_episodes(
+        &self,
+        stream: StreamId,
+        mut each: impl FnMut(&[Episode]) -> Result<()>,
+    ) -> Result<()> {
+        super::gc::check_whole(&self.ledger.stream(stream).await?)?;
+        let mut any = false;
+        for task in self.ledger.task_ids(stream).await? {
+            let episodes = self.episodes(task).await?;
+            any |= !episodes.is_empty();
+            each(&episodes)?;
+        }
+        let hint = "hone grades finished search tasks that have `relevant`; see docs/search.md";
+        anyhow::ensure!(any, Problem::bad_input(format!("stream {stream} has no task that can be graded"), hint));
+        Ok(())
+    }
+
+    async fn episodes(&self, task: TaskId) -> Result<Vec<Episode>> {
+        let (task, hidden) = (self.ledger.task(task).await?, self.ledger.hidden_part(task).await?);
+        if task.state != TaskState::Done {
+            return Ok(Vec::new());
+        }
+        let judgments = Judgments::parse(hidden.field("relevant"), hidden.field("gold"))
+            .with_context(|| format!("task {} cannot be graded", task.address()))?;
+        if judgments.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (history, mut episodes) = (load_history(&self.ledger.units(task.id).await?)?, Vec::new());
+        for (unit, rollout) in history.rollouts() {
+            let Some((score, trajectory)) = self.search_score(&judgments, rollout)? else { continue };
+            episodes.push(Episode {
+                id: format!("{}/{unit}", task.address()),
+                query: task.visible.prompt.clone(),
+                delivered: unit == history.winner(),
+                score,
+                trajectory,
+            });
+        }
+        Ok(episodes)
+    }
+
+    /// With its trajectory. `None` if it left no record of a search.
+    pub(super) fn search_score(&self, judgments: &Judgments, rollout: &Rollout) -> Result<Option<(Score, Value)>> {
+        let Some(atif) = rollout.trajectory.map(|stored| self.store.get(stored)).transpose()? else { return Ok(None) };
+        let search = Trajectory::from_atif(&atif).and_then(|trajectory| trajectory.search);
+        Ok(search.map(|search| (judgments.score(&search, rollout.ending == Ending::Unparsable), atif)))
+    }
+}

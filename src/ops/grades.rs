@@ -1,0 +1,241 @@
+//! Gathers the grades of streams' tasks: worked out here where they are free, and otherwise as a grade stream recorded them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::Records;
+use crate::engine::load_history;
+use crate::error::Problem;
+use crate::eval::{Key, Score, mean};
+use crate::ledger::{Bill, BillScope, StreamId, Subject, TaskId, TaskRow, TaskState};
+use crate::method::{Deliverable, Grading, History, Mark, Recipe};
+use crate::store::Hash;
+use crate::unit::Unit;
+
+/// Streams that repeat one experiment under different seeds.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Pool(pub Vec<StreamId>);
+
+impl FromStr for Pool {
+    type Err = &'static str;
+
+    fn from_str(list: &str) -> Result<Self, Self::Err> {
+        let streams = list.split(',').map(|stream| stream.trim().parse()).collect::<Result<_, _>>();
+        streams.map(Self).map_err(|_| "it must be a stream's number, or several joined by commas")
+    }
+}
+
+impl std::fmt::Display for Pool {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
+    }
+}
+
+/// What is evaluated: `a` alone, or `b` against `a`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sides {
+    pub a: Pool,
+    #[serde(default)]
+    pub b: Pool,
+}
+
+impl Sides {
+    pub(super) fn streams(&self) -> impl Iterator<Item = StreamId> {
+        self.a.0.iter().chain(&self.b.0).copied()
+    }
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct TaskGrades {
+    /// `STREAM/DOMAIN/TASK`.
+    pub id: String,
+    pub marks: BTreeMap<Unit, Mark>,
+    /// The rollout that was delivered.
+    pub delivered: Option<Unit>,
+    /// Why it has no marks.
+    pub ungraded: Option<String>,
+    /// Against each task of the other side that it was compared with.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub preferences: BTreeMap<String, Mark>,
+    /// Whether a judge's preference stands in for its grade.
+    pub compared: bool,
+    #[serde(skip)]
+    pub(super) facts: Facts,
+}
+
+#[derive(Default)]
+pub(super) struct Facts {
+    task: TaskId,
+    pub identity: Identity,
+    /// Of its hidden part.
+    pub key: Option<Hash>,
+    /// What it delivered, if it is done and has nothing to be graded by.
+    keyless: Option<Deliverable>,
+    pub searches: Vec<(Unit, Score)>,
+    pub bill: Bill,
+}
+
+/// Its domain, its name and the hash of what it asks: the same in each stream that ran it.
+pub(super) type Identity = (String, String, String);
+
+#[derive(Default)]
+pub(super) struct Grades {
+    pub a: Vec<TaskGrades>,
+    pub b: Vec<TaskGrades>,
+    /// All that takes a grade stream, each with the task that has taken it on, if any has.
+    pub work: Vec<(Subject, Option<TaskRow>)>,
+}
+
+impl TaskGrades {
+    pub(super) fn score(&self, counts: impl Fn(Unit) -> bool) -> Option<f64> {
+        mean(self.marks.iter().filter(|(unit, _)| counts(**unit)).filter_map(|(_, mark)| mark.score))
+    }
+
+    pub(super) fn delivered_score(&self) -> Option<f64> {
+        self.score(|unit| Some(unit) == self.delivered)
+    }
+}
+
+pub(super) fn by_task(tasks: &[TaskGrades]) -> BTreeMap<&Identity, Vec<&TaskGrades>> {
+    let mut runs = BTreeMap::<_, Vec<_>>::new();
+    tasks.iter().for_each(|task| runs.entry(&task.facts.identity).or_default().push(task));
+    runs
+}
+
+impl Records {
+    pub(super) async fn grades(&self, sides: &Sides) -> Result<Grades> {
+        let distinct = BTreeSet::from_iter(sides.streams()).len() == sides.streams().count();
+        ensure!(
+            distinct && !sides.a.0.is_empty(),
+            Problem::bad_input("each stream must be named once", "hone eval A [B]")
+        );
+        let mut grades = Grades::default();
+        for id in sides.streams() {
+            let stream = self.ledger.stream(id).await?;
+            super::gc::check_whole(&stream)?;
+            let recipe = self.recipe(&stream)?;
+            super::admit::check_not_grading(id, &recipe)?;
+            for task in self.ledger.task_ids(id).await? {
+                let graded = self.task_grades(&self.ledger.task(task).await?, &recipe, &mut grades.work).await?;
+                if sides.a.0.contains(&id) { &mut grades.a } else { &mut grades.b }.push(graded);
+            }
+        }
+        if !sides.b.0.is_empty() {
+            let (rivals, mut met) = (by_task(&grades.a), BTreeMap::<Identity, usize>::new());
+            // A task that only one side has is not worth paying for.
+            let shared: BTreeSet<TaskId> = by_task(&grades.b)
+                .iter()
+                .filter_map(|(identity, runs)| Some(runs.iter().chain(rivals.get(identity)?)))
+                .flat_map(|runs| runs.map(|run| run.facts.task))
+                .collect();
+            grades.work.retain(|(subject, _)| shared.contains(&subject.task));
+            for task in &mut grades.b {
+                let (Some(own), Some(runs)) = (task.facts.keyless, rivals.get(&task.facts.identity)) else { continue };
+                let turn = met.entry(task.facts.identity.clone()).and_modify(|turn| *turn += 1).or_default();
+                let Some(rival) = runs.iter().filter(|run| run.facts.keyless.is_some()).cycle().nth(*turn) else {
+                    continue;
+                };
+                let mark = if rival.facts.keyless == Some(own) {
+                    Mark::of(0.5, "the two deliverables are the same")
+                } else {
+                    let subject = Subject { task: task.facts.task, rival: Some(rival.facts.task) };
+                    let grading = self.recorded(subject, &mut grades.work).await?;
+                    grading
+                        .and_then(|grading| grading.preference.ok_or_else(String::new))
+                        .unwrap_or_else(Mark::ungraded)
+                };
+                task.preferences.insert(rival.id.clone(), mark);
+            }
+            let compared = grades.b.iter().filter(|task| !task.preferences.is_empty());
+            let compared = BTreeSet::from_iter(compared.map(|task| task.facts.identity.clone()));
+            for task in grades.a.iter_mut().chain(&mut grades.b) {
+                task.compared = task.facts.keyless.is_some() && compared.contains(&task.facts.identity);
+            }
+        }
+        Ok(grades)
+    }
+
+    async fn task_grades(
+        &self,
+        task: &TaskRow,
+        recipe: &Recipe,
+        work: &mut Vec<(Subject, Option<TaskRow>)>,
+    ) -> Result<TaskGrades> {
+        let (units, hidden) = (self.ledger.units(task.id).await?, self.ledger.hidden_part(task.id).await?);
+        let history = load_history(&units)?;
+        let mut facts = Facts {
+            task: task.id,
+            identity: (task.domain.clone(), task.name.clone(), task.hash.to_string()),
+            key: Some(Hash::of_value(&hidden)?),
+            keyless: None,
+            searches: Vec::new(),
+            bill: self.ledger.bill(BillScope::Task(task.id)).await?,
+        };
+        let marks = match Key::of(&hidden, recipe.searches(&task.visible.domain)) {
+            _ if task.state != TaskState::Done => Err(format!("it is {}", task.state)),
+            _ if units.iter().any(|row| row.tainted) => {
+                Err("it is tainted: a tool showed words of its hidden part".into())
+            }
+            Err(error) => Err(format!("{error:#}")),
+            Ok(None) => {
+                facts.keyless = Some(history.rollout(history.winner())?.deliverable);
+                Err(NO_KEY.into())
+            }
+            Ok(Some(key)) if key.is_work() => {
+                self.recorded(Subject { task: task.id, rival: None }, work).await?.map(|grading| grading.marks)
+            }
+            Ok(Some(key)) => Ok(self.free_marks(&key, task, &history, &mut facts.searches)?),
+        };
+        Ok(TaskGrades {
+            id: task.address(),
+            delivered: (task.state == TaskState::Done).then(|| history.winner()),
+            ungraded: marks.as_ref().err().cloned(),
+            marks: marks.unwrap_or_default(),
+            preferences: BTreeMap::new(),
+            compared: false,
+            facts,
+        })
+    }
+
+    fn free_marks(
+        &self,
+        key: &Key,
+        task: &TaskRow,
+        history: &History,
+        searches: &mut Vec<(Unit, Score)>,
+    ) -> Result<BTreeMap<Unit, Mark>> {
+        let mut marks = BTreeMap::new();
+        for (unit, rollout) in history.contenders() {
+            let mark = match key {
+                Key::Answer(answer) => answer.mark(&task.visible, rollout.deliverable, &self.store)?,
+                Key::Relevant(judgments) => {
+                    let score = self.search_score(judgments, rollout)?.map(|(score, _)| score).unwrap_or_default();
+                    searches.push((unit, score));
+                    Mark::of(score.recall, "its recall")
+                }
+                Key::Grader(_) | Key::Rubric(_) => continue,
+            };
+            marks.insert(unit, mark);
+        }
+        Ok(marks)
+    }
+
+    /// Or why there is none.
+    async fn recorded(
+        &self,
+        subject: Subject,
+        work: &mut Vec<(Subject, Option<TaskRow>)>,
+    ) -> Result<Result<Grading, String>> {
+        let task = self.ledger.grading_task(subject).await?;
+        work.push((subject, task.clone()));
+        let Some(task) = task else { return Ok(Err("it has not been graded yet".into())) };
+        let grading = load_history(&self.ledger.units(task.id).await?)?.grading().cloned();
+        Ok(grading.ok_or_else(|| format!("its grading, {}, is {}", task.address(), task.state)))
+    }
+}
+
+pub(super) const NO_KEY: &str = "it has no `answer`, `grader`, `rubric` or `relevant`";

@@ -1,0 +1,103 @@
+//! Makes the grade stream that an evaluation still needs, so that grading is capped, kept and resumed like all other work.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::grades::Sides;
+use super::preflight::check_templates;
+use super::{Command, Owner, Records, Target};
+use crate::engine::Order;
+use crate::eval::Key;
+use crate::executor::Executor;
+use crate::ledger::{Caps, NewStream, NewTask, StreamId, Subject, TaskRow, TaskState};
+use crate::method::{Plan, Recipe};
+use crate::money::MicroUsd;
+use crate::sandbox::Sandbox;
+use crate::unit::{Goal, Mode};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct GradingOrder {
+    pub sides: Sides,
+    /// Also what has been graded before.
+    pub regrade: bool,
+    pub max_usd: Option<MicroUsd>,
+    pub max_tokens: Option<u64>,
+}
+
+fn is_unended(task: &TaskRow) -> bool {
+    matches!(task.state, TaskState::Queued | TaskState::Running)
+}
+
+impl Records {
+    /// How many tasks a grader or a judge has yet to see.
+    pub(crate) async fn left_to_grade(&self, order: &GradingOrder) -> Result<usize> {
+        let work = self.grades(&order.sides).await?.work;
+        Ok(work.iter().filter(|(_, task)| order.regrade || task.as_ref().is_none_or(is_unended)).count())
+    }
+}
+
+impl Owner {
+    /// The stream to wait for before asking again. One that was left unfinished is carried on first.
+    pub(crate) async fn grade(&self, order: &GradingOrder) -> Result<Option<StreamId>> {
+        let (turn, caps) = (self.admitting.lock().await, Caps::new(order.max_usd, order.max_tokens));
+        let work = self.records.grades(&order.sides).await?.work;
+        if let Some(task) = work.iter().filter_map(|(_, task)| task.as_ref()).find(|task| is_unended(task)) {
+            drop(turn);
+            self.steer(&Target { stream: task.stream, task: None }, Command::Resume(caps)).await?;
+            return Ok(Some(task.stream));
+        }
+        let wanted = work.into_iter().filter(|(_, task)| order.regrade || task.is_none());
+        let subjects: Vec<Subject> = wanted.map(|(subject, _)| subject).collect();
+        if subjects.is_empty() {
+            return Ok(None);
+        }
+        self.begin_grading(&order.sides, &subjects, caps).await.map(Some)
+    }
+
+    async fn begin_grading(&self, sides: &Sides, subjects: &[Subject], caps: Caps) -> Result<StreamId> {
+        let (Records { project, ledger, store, .. }, machine) = (&self.records, &self.engine.site.machine);
+        let (mut tasks, mut needs_judge) = (Vec::new(), false);
+        for &subject in subjects {
+            let TaskRow { mut visible, hash, stream, .. } = ledger.task(subject.task).await?;
+            let hidden = ledger.hidden_part(subject.task).await?;
+            needs_judge |= !matches!(Key::of(&hidden, false)?, Some(Key::Grader(_)));
+            visible.id = format!("{stream}-{}", visible.id);
+            tasks.push(NewTask { visible, hidden, hash, key: None, grades: Some(subject) });
+        }
+        let settings = &machine.reload()?.settings;
+        let mut recipe =
+            Recipe::freeze(settings, project, Plan { goal: Goal::Grade, k: 1, mode: Mode::Parallel }, 0, store)?;
+        let judge = settings.judge.as_ref().or(settings.selector.as_ref()).unwrap_or(&settings.editor);
+        recipe.judge = needs_judge.then(|| Executor::freeze(judge, settings, project, store)).transpose()?;
+        // The editors were told it too, so a judge who heard it would favour their work.
+        recipe.domains.values_mut().for_each(|domain| domain.guidance.clear());
+        check_templates(&recipe, store)?;
+        self.check_models(&recipe, &BTreeSet::from([String::new()]), caps, true).await?;
+
+        let mut sources = BTreeSet::new();
+        for stream in sides.streams() {
+            sources.extend(ledger.stream(stream).await?.sources);
+        }
+        let private = Vec::from_iter(sources.iter().chain([&project.root]).cloned());
+        let sandbox = Sandbox::choose(&recipe.sandbox, &machine.scratch, &private).await?;
+        if let Some(judge) = &recipe.judge {
+            judge.check_program(&sandbox, store).await?;
+        }
+        let new = NewStream {
+            goal: Goal::Grade,
+            k: 1,
+            recipe: store.put(&recipe)?.hash,
+            sandbox: sandbox.level(),
+            out: String::new(),
+            branch: None,
+            library_start: None,
+            same_base: None,
+            caps,
+        };
+        let stream = ledger.latest_stream().await?.unwrap_or(0) + 1;
+        self.engine.order(Order::Admit { stream, new: Some(new), sources, tasks }).await.map(|()| stream)
+    }
+}

@@ -1,0 +1,178 @@
+//! Applies a proposal to the user's harness, and takes one back.
+//!
+//! Invariant: the ledger has a change before the files do, so even half of one can be undone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::grades::Sides;
+use super::proposal::{Change, Passed, Proposal};
+use super::{Owner, Records};
+use crate::error::Problem;
+use crate::eval::Verdict;
+use crate::ledger::{PromotionId, PromotionRow, PromotionState};
+use crate::library::{self, Branch};
+use crate::store::{Store, Tree, TreePath};
+use crate::{crash, harness};
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Approval {
+    pub proposal: PromotionId,
+    /// Given these, it is applied only if `b` was better than `a`.
+    pub trial: Option<Sides>,
+}
+
+/// With no entry, the latest promotion.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Retraction {
+    pub entry: Option<String>,
+    pub dry_run: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Undone {
+    pub proposal: PromotionId,
+    pub folder: String,
+    pub entries: Vec<String>,
+    pub diff: String,
+}
+
+impl Records {
+    pub(super) async fn promotion(&self, id: PromotionId) -> Result<PromotionRow<Proposal>> {
+        let absent = || Problem::bad_input(format!("there is no proposal {id}"), "`hone promote --dry-run` makes one");
+        Ok(self.ledger.promotions().await?.into_iter().find(|row| row.id == id).ok_or_else(absent)?)
+    }
+
+    /// The oldest first.
+    pub(super) async fn promotions_in_force(&self) -> Result<Vec<PromotionRow<Proposal>>> {
+        Ok(self.ledger.promotions().await?.into_iter().filter(|row| row.state == PromotionState::Applied).collect())
+    }
+
+    pub(super) fn users_harness(&self, folder: &str, store: &Store) -> Result<Tree> {
+        let unusable = Problem::bad_input(format!("the harness in {folder} cannot be used"), "see docs/harness.md");
+        Ok(harness::read(&self.project.root.join(folder), store, &self.limits())
+            .map_err(|error| unusable.because(error))?)
+    }
+
+    pub(super) fn check_not_revoked(&self, change: &Change) -> Result<()> {
+        for entry in &change.entries {
+            let revoked = Problem::bad_input(
+                format!("the entry {entry} is revoked"),
+                "to restore it, revert that commit in library/",
+            );
+            ensure!(!self.library.is_revoked(&Branch(change.branch.clone()), entry)?, revoked);
+        }
+        Ok(())
+    }
+}
+
+impl Owner {
+    pub(crate) async fn apply(&self, Approval { proposal: id, trial }: &Approval) -> Result<()> {
+        let (_turn, records) = (self.admitting.lock().await, &self.records);
+        let PromotionRow { state, mut proposal, .. } = records.promotion(*id).await?;
+        let (store, again) = (&records.store, format!("hone promote --proposal {id}"));
+        records.check_not_revoked(&proposal.change)?;
+        if let Some(sides) = trial {
+            let gain = records.compare(sides).await?.overall.deciding();
+            let verdict = gain.map_or(Verdict::NoEvidence, |gain| gain.verdict);
+            let hint = "try it on more tasks; or promote it without --trial, on your own judgment";
+            let not_better = Problem::new("the trial does not show that it is better, so nothing was changed", hint);
+            ensure!(verdict == Verdict::Better, not_better.because(format!("the verdict is: {verdict}")));
+            let gain = gain.map(|gain| gain.to_string()).unwrap_or_default();
+            proposal.trial =
+                sides.a.0.first().zip(sides.b.0.first()).map(|(&without, &with)| Passed { without, with, gain });
+        }
+        let (before, after) = (store.get(proposal.before)?, store.get(proposal.after)?);
+        if state != PromotionState::Proposed || records.users_harness(&proposal.change.folder, store)? != before {
+            bail!(Problem::new(
+                format!("{} has changed since the diff was made, so it was left alone", proposal.change.folder),
+                again
+            ));
+        }
+        let folder = records.project.root.join(&proposal.change.folder);
+        let mode =
+            |path: &Path| Some((path.to_str()?.to_owned(), folder.join(path).metadata().ok()?.permissions().mode()));
+        proposal.modes = with_folders(before.differences(&after)).into_iter().filter_map(mode).collect();
+        records.ledger.mark_applied(*id, &proposal).await?;
+        rewrite(&folder, &before, &after, &BTreeMap::new(), store).map_err(|error| {
+            Problem::new(format!("{} was changed only in part", proposal.change.folder), "hone promote --undo")
+                .because(error)
+                .into()
+        })
+    }
+
+    /// The user's own later edits stay.
+    pub(crate) async fn undo(&self, Retraction { entry, dry_run }: &Retraction) -> Result<Undone> {
+        let (_turn, records) = (self.admitting.lock().await, &self.records);
+        let entry = entry.as_ref().map(|entry| records.locate(entry, None)).transpose()?.map(|(_, id)| id);
+        let is_meant = |row: &PromotionRow<Proposal>| {
+            entry.as_ref().is_none_or(|entry| row.proposal.change.entries.contains(entry))
+        };
+        let Some(PromotionRow { id, proposal, .. }) = records.promotions_in_force().await?.into_iter().rfind(is_meant)
+        else {
+            let what = format!(
+                "there is no promotion{} to undo",
+                entry.map(|entry| format!(" of {entry}")).unwrap_or_default()
+            );
+            bail!(Problem::bad_input(what, "`hone library blame FILE` shows where a file's lines came from"));
+        };
+        let (store, Change { folder, entries, .. }) = (&records.store, proposal.change);
+        let now = records.users_harness(&folder, store)?;
+        let restored = library::merge(store, &store.get(proposal.after)?, &now, &store.get(proposal.before)?)?
+            .map_err(|paths| {
+                conflict(&folder, &paths, "undo the later changes to those lines first, or remove them by hand".into())
+            })?;
+        if !dry_run {
+            rewrite(&records.project.root.join(&folder), &now, &restored, &proposal.modes, store)?;
+            records.ledger.mark_undone(id).await?;
+        }
+        Ok(Undone { proposal: id, folder, entries, diff: store.diff(&now, &restored)? })
+    }
+}
+
+pub(super) fn conflict(folder: &str, paths: &[TreePath], hint: String) -> Problem {
+    let paths = Vec::from_iter(paths.iter().map(|path| &**path)).join(", ");
+    Problem::new(format!("the change conflicts with what {folder} holds now, so nothing was changed"), hint)
+        .because(format!("both changed {paths}"))
+}
+
+/// The paths and every folder above them, each after those above it.
+fn with_folders<'a>(paths: impl IntoIterator<Item = &'a TreePath>) -> BTreeSet<&'a Path> {
+    paths.into_iter().flat_map(|path| Path::new(&**path).ancestors()).filter(|path| *path != Path::new("")).collect()
+}
+
+/// Each file changes by a rename. Folders that end up empty go, unless `modes` has them.
+fn rewrite(folder: &Path, from: &Tree, to: &Tree, modes: &BTreeMap<String, u32>, store: &Store) -> Result<()> {
+    let changed = from.differences(to);
+    let removed = Vec::from_iter(changed.iter().copied().filter(|path| !to.contains_key(*path)));
+    removed.iter().try_for_each(|path| fs::remove_file(folder.join(&***path)))?;
+    for above in with_folders(removed).into_iter().rev().filter(|above| !modes.contains_key(&*above.to_string_lossy()))
+    {
+        let _ = fs::remove_dir(folder.join(above));
+    }
+    for (path, blob) in changed.iter().filter_map(|path| to.get_key_value(*path)) {
+        crash::boundary("promoted file");
+        let file = folder.join(&**path);
+        let parent = file.parent().unwrap_or(folder);
+        fs::create_dir_all(parent)?;
+        let plain = file.metadata().map_or(0o644, |old| old.permissions().mode()) & 0o666;
+        let mode = if blob.executable { plain | (plain & 0o444) >> 2 } else { plain };
+        // A name that is never read as part of a harness, should it be left behind.
+        let mut draft = tempfile::Builder::new().prefix("._").tempfile_in(parent)?;
+        store.copy(blob.hash, &mut draft)?;
+        draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+        draft.as_file().sync_all()?;
+        draft.persist(&file).with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    let kept = modes.iter().filter(|(path, _)| folder.join(path).exists());
+    Ok(kept
+        .into_iter()
+        .try_for_each(|(path, &mode)| fs::set_permissions(folder.join(path), Permissions::from_mode(mode)))?)
+}

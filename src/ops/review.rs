@@ -1,0 +1,119 @@
+//! A person's word on the library: a note, or the revoking of an entry.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
+
+use super::Owner;
+use crate::error::Problem;
+use crate::library::Library;
+use crate::text;
+use crate::tripwire::Tripwire;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Remark {
+    /// An entry's id or, for a note, also a domain.
+    pub about: String,
+    #[serde(default)]
+    pub text: String,
+    pub experiment: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Noted {
+    pub domain: String,
+    pub commit: String,
+    /// Whether the library has any entry of that domain.
+    pub known: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Revocation {
+    pub entry: String,
+    pub readers: Vec<Reader>,
+    /// Whether any of it is in the user's harness.
+    pub promoted: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reader {
+    /// `STREAM/DOMAIN/TASK`.
+    pub task: String,
+    /// The entry that it went on to write, and the branch of that.
+    pub entry: Option<String>,
+    pub branch: String,
+    /// The reader that it read in turn, if it never read the revoked entry itself.
+    pub through: Option<String>,
+}
+
+impl Owner {
+    pub(crate) async fn note(&self, remark: &Remark) -> Result<Noted> {
+        let (records, experiment) = (&self.records, remark.experiment.as_deref());
+        ensure!(
+            !remark.text.trim().is_empty(),
+            Problem::bad_input("the note is empty", "say what editors should know")
+        );
+        self.check_remark(&remark.text)?;
+        let (branch, about) = match remark.about.trim_end_matches('/') {
+            entry if entry.contains('/') => records.locate(entry, experiment)?,
+            domain => (records.branch(experiment)?, text::slug(domain)),
+        };
+        let domain = about.split('/').next().unwrap_or_default().to_owned();
+        let commit = block_in_place(|| {
+            records.library.create().and_then(|()| records.library.note(&branch, &about, &remark.text))
+        })?;
+        Ok(Noted { known: !records.entries(experiment, Some(&domain))?.entries.is_empty(), domain, commit })
+    }
+
+    pub(crate) async fn revoke(&self, remark: &Remark) -> Result<Revocation> {
+        let (records, ledger) = (&self.records, &self.records.ledger);
+        self.check_remark(&remark.text)?;
+        let (branch, entry) = records.locate(&remark.about, remark.experiment.as_deref())?;
+        block_in_place(|| records.library.revoke(&branch, &entry, &remark.text))?;
+
+        let (domain, source) =
+            (entry.split('/').next().unwrap_or_default(), ledger.writer_of(&branch.0, &entry).await?);
+        let (mut reached, mut suspects, mut readers) = (BTreeSet::new(), BTreeSet::from([entry.clone()]), Vec::new());
+        for reader in ledger.readers_in(domain).await? {
+            let (mut direct, mut through) = (false, None);
+            // Two forks can each have an entry of one name, so it is known by its writer.
+            for read in reader.served.iter().filter(|read| suspects.contains(*read)) {
+                let writer = ledger.writer_of(&reader.branch, read).await?;
+                direct |= *read == entry && writer == source;
+                through = through.or(writer.filter(|writer| reached.contains(writer)).map(|_| read.clone()));
+            }
+            if direct || through.is_some() {
+                let written = reader.entry.map(|name| format!("{domain}/{name}"));
+                reached.insert(reader.task);
+                suspects.extend(written.clone());
+                readers.push(Reader {
+                    task: reader.address,
+                    entry: written,
+                    branch: reader.branch,
+                    through: through.filter(|_| !direct),
+                });
+            }
+        }
+        let promoted =
+            records.promotions_in_force().await?.iter().any(|row| row.proposal.change.entries.contains(&entry));
+        Ok(Revocation { entry, readers, promoted })
+    }
+
+    fn check_remark(&self, text: &str) -> Result<()> {
+        let most = Library::LONGEST_NOTE;
+        let long = Problem::bad_input(
+            format!("the text has more than {most} characters"),
+            "put long advice in the domain's `guidance`",
+        );
+        ensure!(text.chars().count() <= most, long);
+        let verdict = Problem::bad_input(
+            "the text looks like a grader's verdict, which the library refuses",
+            "say it in words, with no scores",
+        );
+        ensure!(!Tripwire::new(&self.engine.site.machine.reload()?.settings.verdicts)?.finds_in_text(text), verdict);
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! One arm of a promotion's trial: a solve of other tasks, with the change or without it.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
+
+use super::admit::stored;
+use super::{Owner, Records, Submission};
+use crate::config::Settings;
+use crate::error::Problem;
+use crate::ledger::{NewTask, PromotionId};
+use crate::method::{Plan, Recipe};
+use crate::store::Hash;
+use crate::text::count;
+use crate::unit::{Goal, Mode};
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Arm {
+    pub proposal: PromotionId,
+    pub with_change: bool,
+}
+
+impl Owner {
+    /// The same tasks and settings find the same streams, so a trial is neither bought twice nor rolled until it passes.
+    pub(super) fn trial_key(&self, arm: Arm, submission: &Submission, settings: &Settings) -> Result<String> {
+        let (project, folder) = (&self.records.project, tempfile::tempdir_in(&self.engine.site.machine.scratch)?);
+        let draft = self.records.store.draft(folder.path().into());
+        let recipe =
+            Recipe::freeze(settings, project, Plan { goal: Goal::Solve, k: 1, mode: Mode::Parallel }, 0, &draft)?;
+        let (intake, _) = submission.intake(&project.root, settings)?;
+        let tasks = block_in_place(|| stored(intake.drafts, None, &recipe, &draft))?;
+        let terms = Hash::of_value(&(recipe, Vec::from_iter(tasks.iter().map(|task| (&task.visible, &task.hidden)))))?;
+        Ok(format!("trial-{}-{}-{terms}", arm.proposal, if arm.with_change { "with" } else { "without" }))
+    }
+}
+
+impl Records {
+    pub(super) async fn mount(&self, arm: Arm, recipe: &mut Recipe) -> Result<()> {
+        let proposal = self.promotion(arm.proposal).await?.proposal;
+        let domains = recipe.domains.values_mut().chain([&mut recipe.default]);
+        for domain in domains.filter(|domain| domain.folder == proposal.change.folder) {
+            domain.harness = if arm.with_change { proposal.after } else { proposal.before };
+        }
+        Ok(())
+    }
+
+    /// Keeps the tasks that can show transfer, and says how many could not.
+    pub(super) async fn hold_out(&self, arm: Arm, recipe: &Recipe, tasks: &mut Vec<NewTask>) -> Result<Option<String>> {
+        let (change, mut sources) = (self.promotion(arm.proposal).await?.proposal.change, HashSet::new());
+        for entry in &change.entries {
+            if let Some(task) = self.ledger.writer_of(&change.branch, entry).await? {
+                let task = self.ledger.task(task).await?.visible;
+                sources.insert((task.prompt, task.files.hash));
+            }
+        }
+        let offered = tasks.len();
+        // A task that is there twice would count twice.
+        tasks.retain(|NewTask { visible, .. }| {
+            recipe.domain(&visible.domain).folder == change.folder
+                && sources.insert((visible.prompt.clone(), visible.files.hash))
+        });
+        let why = format!("the change was learned on them, they repeat another, or they do not use {}", change.folder);
+        let none = Problem::bad_input("no task is left for the trial", "give --trial other tasks of the same kind");
+        ensure!(!tasks.is_empty(), none.because(why));
+        Ok((tasks.len() < offered)
+            .then(|| format!("the trial leaves out {}: {why}", count(offered - tasks.len(), "task"))))
+    }
+}
