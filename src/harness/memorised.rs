@@ -76,11 +76,14 @@ impl Material {
         let columns: HashSet<&str> =
             inputs.iter().chain(&outputs).flat_map(|(path, text)| columns(path, text)).collect();
         let lines: Vec<_> =
-            added.iter().map(|(path, line)| (path, line, particulars(&without(line, &columns)))).collect();
+            added.iter().map(|(path, line)| (path, line, particulars_of_line(line, &columns))).collect();
         let mut suspects: HashSet<&Particular> =
             lines.iter().flat_map(|(.., found)| found).map(|(one, _)| one).collect();
         for (_, text) in texts(store, [base])? {
-            particulars(&text).iter().for_each(|(known, _)| _ = suspects.remove(known));
+            figures(&text)
+                .chain(names(&text))
+                .chain(passages(&text))
+                .for_each(|(known, _)| _ = suspects.remove(&known));
         }
 
         let given = Vec::from_iter(self.given.iter().chain(inputs.iter().map(|(_, text)| text)));
@@ -104,9 +107,14 @@ impl Material {
 }
 
 /// With the words for each.
-fn particulars(text: &str) -> Vec<(Particular, String)> {
-    let name = |word: regex::Match<'_>| (Particular::Name(word.as_str().into()), format!("the name {}", word.as_str()));
-    figures(text).chain(NAME.find_iter(text).map(name)).chain(passages(text)).collect()
+fn particulars_of_line(line: &str, columns: &HashSet<&str>) -> Vec<(Particular, String)> {
+    let (rest, columns_named) = without(line, columns);
+    // A column can be called by a word of any sentence, but a list of columns is no passage.
+    figures(&rest).chain(names(&rest)).chain(passages(if columns_named < 4 { line } else { &rest })).collect()
+}
+
+fn names(text: &str) -> impl Iterator<Item = (Particular, String)> {
+    NAME.find_iter(text).map(|word| (Particular::Name(word.as_str().into()), format!("the name {}", word.as_str())))
 }
 
 fn figures(text: &str) -> impl Iterator<Item = (Particular, String)> {
@@ -198,8 +206,8 @@ fn columns<'a>(path: &str, text: &'a str) -> Vec<&'a str> {
     }
 }
 
-/// The line with gaps where it names a column, a file or a standard.
-fn without(line: &str, columns: &HashSet<&str>) -> String {
+/// The line with gaps where it names a column, a file or a standard, and how many columns it names.
+fn without(line: &str, columns: &HashSet<&str>) -> (String, usize) {
     let mut rest = COMMON_PROPERTY
         .replace_all(line, |found: &regex::Captures<'_>| {
             found.get(1).map_or(" ", |address| address.as_str()).to_owned()
@@ -207,14 +215,16 @@ fn without(line: &str, columns: &HashSet<&str>) -> String {
         .into_owned();
     let mut named = Vec::from_iter(columns.iter().filter(|name| line.contains(**name)));
     named.sort_by_key(|name| (std::cmp::Reverse(name.len()), **name));
+    let mut count = 0;
     for name in named {
         let is_word = |at: usize| {
             !rest[..at].ends_with(char::is_alphanumeric) && !rest[at + name.len()..].starts_with(char::is_alphanumeric)
         };
         let places = Vec::from_iter(rest.match_indices(name).map(|(at, _)| at).filter(|&at| is_word(at)));
+        count += usize::from(!places.is_empty());
         places.into_iter().for_each(|at| rest.replace_range(at..at + name.len(), &" ".repeat(name.len())));
     }
-    rest
+    (rest, count)
 }
 
 #[cfg(test)]
