@@ -6,11 +6,19 @@ use regex::Regex;
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let digits = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?-u:\b)|[0-9]+)(?:\.[0-9]+)?|(?-u:\B)\.[0-9]+";
-    Regex::new(&format!(r"((?-u:\B)[-−][$€£]?)?({digits})([eE][-+]?[0-9]+|/[0-9]+(?-u:\b))?")).expect("a valid pattern")
+    Regex::new(&format!(r"((?-u:\B)[-−–][$€£]?)?({digits})([eE][-+]?[0-9]+|/[0-9]+(?-u:\b))?"))
+        .expect("a valid pattern")
+});
+static LATEX: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"\\[dt]?frac\{([0-9]+)\}\{([0-9]+)\}|\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}|\{(,)\}|\\[$%!,]|</answer>",
+    )
+    .expect("a valid pattern")
 });
 /// What announces a result. The last one in a message counts.
-static ANSWER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i-u)\banswer[*_ ]*(?:is\b[*_ ]*:?|:|=)|#### |\\boxed\{").expect("a valid pattern"));
+static ANSWER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i-u)\banswer[*_" ]*(?:is\b[*_ ]*:?|[:=>\n])|\\boxed\{"#).expect("a valid pattern")
+});
 
 #[derive(Clone, Debug)]
 pub(crate) struct Number {
@@ -35,14 +43,29 @@ pub(crate) fn all(text: &str) -> impl Iterator<Item = Number> {
     })
 }
 
-/// What follows the last words that announce an answer.
-pub(crate) fn announced(message: &str) -> Option<&str> {
-    let rest = message[ANSWER.find_iter(message).last()?.end()..].trim_start_matches([' ', '*', '_', '\r', '\n']);
-    rest.lines().next()
+/// The rest of the line that announces an answer, without its LaTeX.
+pub(crate) fn announced(message: &str) -> Option<String> {
+    let message = LATEX.replace_all(message.trim(), |found: &regex::Captures<'_>| {
+        match (found.get(1), found.get(3).or(found.get(4))) {
+            (Some(_), _) => format!("{}/{}", &found[1], &found[2]),
+            (_, text) => text.map_or("", |text| text.as_str()).into(),
+        }
+    });
+    // Anywhere but on the last line, these marks are a heading.
+    let closing = message.lines().last()?.strip_prefix("#### ");
+    let rest = closing.or_else(|| Some(&message[ANSWER.find_iter(&message).last()?.end()..]))?;
+    Some(rest.trim_start_matches([' ', '*', '_', '\r', '\n']).lines().next()?.into())
 }
 
 /// The number that a message gives as its result: the one that it announces, or else its last.
 pub(crate) fn stated(message: &str) -> Option<Number> {
-    let after_working = announced(message).and_then(|line| all(line.rsplit('=').next()?).next());
-    after_working.or_else(|| all(message).last())
+    let line = announced(message).unwrap_or_default();
+    let result = line.split(['(', ';']).find(|part| !part.trim().is_empty()).unwrap_or_default();
+    let result = result.split(". ").next()?.rsplit('=').next()?;
+    let (number, text) =
+        all(result).next().map(|number| (number, result)).or_else(|| Some((all(message).last()?, message)))?;
+    let is_part = text[number.span.end..].starts_with(['^', '√'])
+        || text[number.span.end..].starts_with("\\sqrt")
+        || text[..number.span.start].ends_with('^');
+    (!is_part).then_some(number)
 }

@@ -1,5 +1,7 @@
 //! `hone eval`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::Args;
 
@@ -10,9 +12,10 @@ use super::print::{self, Format};
 use super::{project, report};
 use crate::eval::{Gain, Score};
 use crate::ledger::{Bill, StreamId, StreamState};
-use crate::ops::{Difference, Findings, Gains, GradingOrder, Pool, Records, Searches, Side, Sides};
+use crate::ops::{Difference, Findings, Gains, GradingOrder, NewKeys, Pool, Records, Searches, Side, Sides};
 use crate::text::{self, count};
 
+const FRAGILE: &str = "no evidence: the missing grades could overturn it";
 const UNGRADED_LISTED: usize = 5;
 
 #[derive(Args)]
@@ -21,6 +24,9 @@ pub(super) struct Eval {
     a: Pool,
     /// Say how this did against A, task by task
     b: Option<Pool>,
+    /// First replace the tasks' hidden parts with those in these tasks, as after mending a grader
+    #[arg(long, value_name = "TASKS", conflicts_with = "dry_run")]
+    keys: Option<PathBuf>,
     /// Run the graders and the judge again, in place of their recorded grades
     #[arg(long)]
     regrade: bool,
@@ -38,6 +44,11 @@ impl Eval {
         let (project, sides) = (project()?, Sides { a: self.a, b: self.b.unwrap_or_default() });
         let Caps { max_usd, max_tokens } = self.caps;
         let order = GradingOrder { sides: sides.clone(), regrade: self.regrade, max_usd, max_tokens };
+        if let Some(tasks) = self.keys {
+            let keys = NewKeys { sides: sides.clone(), tasks: std::path::absolute(tasks)? };
+            let replaced: usize = Link::with(&project, async |link| link.post("keys", &keys).await).await?;
+            print::tell(format!("{} got a new hidden part", count(replaced, "task")));
+        }
         let left = Records::read(&project).await?.left_to_grade(&order).await?;
         if self.dry_run {
             let text = format!("Dry run: {} would go to a grader or a judge.", count(left, "task"));
@@ -129,7 +140,15 @@ fn gain_table<Figures>(title: &str, findings: &Findings<Figures>, of: fn(&Figure
         let gain = of(figures)?;
         let [wins, ties, losses, ungraded] =
             [gain.wins, gain.ties, gain.losses, gain.ungraded].map(|many| many.to_string());
-        Some([name, gain.to_string(), wins, ties, losses, ungraded, gain.verdict.to_string()])
+        Some([
+            name,
+            gain.to_string(),
+            wins,
+            ties,
+            losses,
+            ungraded,
+            if gain.fragile { FRAGILE.into() } else { gain.verdict.to_string() },
+        ])
     });
     let heading = [title, "mean [95% interval]", "wins", "ties", "losses", "ungraded", "verdict"].map(String::from);
     Some(print::table([heading].into_iter().chain(rows)))
@@ -143,8 +162,10 @@ fn footnotes<Figures>(findings: &Findings<Figures>) -> String {
         faults.extend(marks.filter(|(_, mark)| mark.score.is_none()).map(|(id, mark)| (id, &mark.detail)));
         faults.extend(task.ungraded.iter().filter(|_| !task.compared).map(|why| (task.id.clone(), why)));
     }
-    let listed =
-        faults.iter().take(UNGRADED_LISTED).map(|(id, why)| format!("ungraded: {id}: {}\n", text::headline(why, 300)));
+    let listed = faults
+        .iter()
+        .take(UNGRADED_LISTED)
+        .map(|(id, why)| format!("ungraded: {id}: {}\n", text::headline(&text::clip(why, 300), 400)));
     let more = faults
         .len()
         .checked_sub(UNGRADED_LISTED)

@@ -13,7 +13,7 @@ use super::link::Link;
 use super::options::{Caps, Fork};
 use super::print::{self, Format};
 use super::{eval, project};
-use crate::error::Problem;
+use crate::error::{Exit, Problem};
 use crate::ledger::{PromotionId, StreamState};
 use crate::money::MicroUsd;
 use crate::ops::{
@@ -51,7 +51,7 @@ pub(super) struct Promote {
     /// Take back the latest promotion, or that of ENTRY
     #[arg(long, conflicts_with_all = ["domain", "proposal", "trial", "with_memorised", "experiment"])]
     undo: bool,
-    /// Show the diff, and change nothing
+    /// Show the diff, and leave the harness alone. With --domain, the distilling is still paid for
     #[arg(long)]
     dry_run: bool,
     /// Do not ask on a terminal
@@ -87,21 +87,30 @@ impl Promote {
         let mut outcome = Outcome { proposed: link.post("promotions", &motion).await?, trial: None, merged: false };
         let Proposed { proposal, folder, diff, .. } = &outcome.proposed;
         self.present(&outcome.proposed);
-        let again =
-            format!("hone promote --proposal {proposal}{}", if self.with_memorised { " --with-memorised" } else { "" });
+        let memorised = if self.with_memorised { " --with-memorised" } else { "" };
+        let trial = self.trial.as_ref().map(|tasks| format!(" --trial {}", print::path(tasks))).unwrap_or_default();
+        let again = format!("hone promote --proposal {proposal}{memorised}{trial}");
         let mut result = Ok(());
         if diff.is_empty() {
             print::tell(format!("There is nothing to add to {folder}."));
         } else if self.dry_run || !self.is_approved(folder)? {
-            print::tell(format!("Nothing was changed. `{again}` merges this."));
+            print::tell(format!("Nothing was changed. To go ahead: {again}"));
         } else {
             let mut trial = None;
             if let Some(tasks) = &self.trial {
-                let carry_on = |problem: Problem| Problem {
-                    hint: format!("{again} --trial {} carries on, and can raise a cap", print::path(tasks)),
-                    ..problem
+                let carry_on = |error: anyhow::Error| match Problem::from(error) {
+                    Problem { exit: Exit::NoDaemon, .. } => {
+                        Problem::new("the trial was stopped", format!("{again} carries on")).exiting(Exit::Unfinished)
+                    }
+                    capped @ Problem { exit: Exit::Capped, .. } => {
+                        Problem { hint: format!("{again} carries on, with a higher cap"), ..capped }
+                    }
+                    resting @ Problem { exit: Exit::Unfinished, .. } => {
+                        Problem { hint: format!("{}; then: {again}", resting.hint), ..resting }
+                    }
+                    other => other,
                 };
-                let sides = self.run_trial(link, *proposal, tasks, carry_on).await?;
+                let sides = self.run_trial(link, *proposal, tasks).await.map_err(carry_on)?;
                 let findings = Records::read(&link.project).await?.compare(&sides).await?;
                 if !self.format.json {
                     print::say(format!(
@@ -140,7 +149,7 @@ impl Promote {
     }
 
     fn is_approved(&self, folder: &str) -> Result<bool> {
-        if self.yes || self.format.json || !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+        if self.yes || !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
             return Ok(true);
         }
         let question = if self.trial.is_some() {
@@ -154,13 +163,7 @@ impl Promote {
     }
 
     /// Each arm has a key, so asking again buys nothing twice.
-    async fn run_trial(
-        &self,
-        link: &mut Link,
-        proposal: PromotionId,
-        tasks: &Path,
-        carry_on: impl Fn(Problem) -> Problem,
-    ) -> Result<Sides> {
+    async fn run_trial(&self, link: &mut Link, proposal: PromotionId, tasks: &Path) -> Result<Sides> {
         let (records, tasks) = (Records::read(&link.project).await?, std::path::absolute(tasks)?);
         let (mut caps, mut streams) = (Caps { max_usd: self.max_usd, max_tokens: self.max_tokens }, Vec::new());
         for with_change in [false, true] {
@@ -186,11 +189,7 @@ impl Promote {
             ));
             follow(link, &records, stream, after, Detail::Stream).await?;
             let summary = records.summary(stream).await?;
-            match summary.problem() {
-                Some(problem) if summary.state == StreamState::Paused => return Err(carry_on(problem).into()),
-                Some(problem) => return Err(problem.into()),
-                None => {}
-            }
+            summary.problem().map_or(Ok(()), Err)?;
             caps = caps.less(&summary.bill);
             streams.push(Pool(vec![stream]));
         }

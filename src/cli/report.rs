@@ -79,8 +79,8 @@ pub(super) fn task(task: &TaskSummary, project: &Project) -> String {
     rows.extend(
         task.flagged.iter().map(|unit| ("flagged", format!("{unit} showed what looks like a grader's verdict, so that part was withheld from sessions; `verdicts` in hone.yaml sets what counts"))),
     );
-    rows.extend(task.tainted.iter().map(|unit| {
-        ("tainted", format!("a tool showed {unit} words of the task's hidden part, so the library gets nothing of this task; check `sandbox.read` and the harness"))
+    rows.extend(task.tainted.first().map(|unit| {
+        ("tainted", format!("words of its hidden part turned up in a tool result of {unit}, so the library gets nothing of it; see `hone show {}/{unit}`", task.id))
     }));
     format!("{}: {}\n{}", task.id, task.state, fields(rows))
 }

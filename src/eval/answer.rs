@@ -44,7 +44,7 @@ impl Answer {
             Some(Expected::Number(..)) => {
                 numbers::stated(&said).map_or("no number".into(), |number| number.value.to_string())
             }
-            _ => format!("`{}`", text::headline(numbers::announced(&said).unwrap_or(last_line(&said)), 80)),
+            _ => format!("`{}`", text::headline(&conclusion(&said), 80)),
         };
         Ok(Mark::of(self.0.iter().any(|expected| expected.is_in(&said)).into(), format!("it gave {read}")))
     }
@@ -81,15 +81,20 @@ impl Expected {
                 (stated.value - expected.value).abs() <= tolerance + 1e-12 * expected.value.abs() && !other_digits
             }),
             Self::Text(expected) => {
-                let places = [said, numbers::announced(said).unwrap_or(last_line(said))];
-                places.iter().any(|place| plain(place) == *expected)
+                let conclusion = conclusion(said);
+                // An option's letter is often followed by its text.
+                let letter =
+                    conclusion.split_once([')', '.', ':']).map(|(letter, _)| letter).filter(|_| expected.len() == 1);
+                [said, &conclusion].into_iter().chain(letter).any(|place| plain(place) == *expected)
             }
         }
     }
 }
 
-fn last_line(text: &str) -> &str {
-    text.lines().rfind(|line| !line.trim().is_empty() && !line.starts_with("```")).unwrap_or_default()
+fn conclusion(text: &str) -> String {
+    let last_line =
+        || text.lines().rfind(|line| !line.trim().is_empty() && !line.starts_with("```")).unwrap_or_default().into();
+    numbers::announced(text).unwrap_or_else(last_line)
 }
 
 /// Without its case, its spacing, and the marks around it.
@@ -127,6 +132,19 @@ mod tests {
             (json!("12345678901234567891"), "12345678901234567890", false),
             (json!({"value": 2.5, "tolerance": 0.1}), "2.6", true),
             (json!({"value": 2.5, "tolerance": 0.1}), "2.61", false),
+            (json!(1), "\\boxed{\\frac{1}{2}}", false),
+            (json!(0.5), "\\boxed{\\frac{1}{2}}", true),
+            (json!(2), "\\boxed{2\\sqrt{3}}", false),
+            (json!(2), "The answer is 2^10", false),
+            (json!(20.1), "–20.10", false),
+            (json!(18), "Answer: 18. Check: 18/2 = 9.", true),
+            (json!(18), "Answer: 18\n#### 1. Working\nIt took 2 steps.", true),
+            (json!(18), "## Final Answer\n18\n\nVerified in 2 ways.", true),
+            (json!(18), r#"{"answer": 18, "confidence": 0.9}"#, true),
+            (json!(1800), "\\boxed{1{,}800}", true),
+            (json!("Paris"), "\\boxed{\\text{Paris}}", true),
+            (json!("Paris"), "So <answer>Paris</answer>", true),
+            (json!("B"), "The answer is B) Paris", true),
             (json!(3), "I do not know.", false),
             (json!("Paris"), "Let me think.\n\n**paris.**", true),
             (json!("Paris"), "It is not Paris", false),

@@ -29,15 +29,70 @@ pub(crate) struct Gain {
     /// Tasks that lack a grade on either side, and are left out.
     pub ungraded: usize,
     pub verdict: Verdict,
+    /// Whether a verdict was withheld, since the missing grades could overturn it.
+    pub fragile: bool,
+}
+
+/// A mean over the scores that are known, and the least and the most that the missing ones could make it.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub known: Option<f64>,
+    least: f64,
+    most: f64,
+}
+
+impl Span {
+    pub(crate) fn of(scores: impl IntoIterator<Item = Option<f64>>) -> Option<Self> {
+        let scores = Vec::from_iter(scores);
+        let with = |missing: f64| mean(scores.iter().map(|score| score.unwrap_or(missing)));
+        Some(Self { known: mean(scores.iter().flatten().copied()), least: with(0.0)?, most: with(1.0)? })
+    }
+
+    /// `None` where neither side has a grade, which favours neither.
+    pub(crate) fn minus(self, other: Self) -> Option<Self> {
+        let known = self.known.zip(other.known).map(|(own, other)| own - other);
+        self.known.or(other.known).map(|_| Self {
+            known,
+            least: self.least - other.most,
+            most: self.most - other.least,
+        })
+    }
+
+    pub(crate) fn mean(spans: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let spans = Vec::from_iter(spans);
+        let (least, most) = (mean(spans.iter().map(|span| span.least))?, mean(spans.iter().map(|span| span.most))?);
+        Some(Self { known: mean(spans.iter().filter_map(|span| span.known)), least, most })
+    }
+}
+
+impl From<f64> for Span {
+    fn from(value: f64) -> Self {
+        Self { known: Some(value), least: value, most: value }
+    }
 }
 
 impl Gain {
+    /// No fewer tasks can give a verdict.
+    pub(crate) const FEWEST_TASKS: usize = 5;
+
     /// One difference for each task, from -1 to 1.
-    pub(crate) fn of(differences: impl IntoIterator<Item = Option<f64>>) -> Self {
+    pub(crate) fn of(differences: impl IntoIterator<Item = Option<Span>>) -> Self {
         let all = Vec::from_iter(differences);
-        let known: Vec<f64> =
-            all.iter().flatten().map(|&change| if change.abs() < TIE { 0.0 } else { change }).collect();
+        let each = |figure: fn(&Span) -> Option<f64>| {
+            Vec::from_iter(
+                all.iter().flatten().filter_map(figure).map(|change| if change.abs() < TIE { 0.0 } else { change }),
+            )
+        };
+        let known = each(|span| span.known);
         let (mean, (low, high)) = (mean(known.iter().copied()), interval(&known));
+        // Work that breaks its grader goes ungraded, so a verdict must hold even if every missing grade is against it.
+        let verdict = if low > 0.0 && interval(&each(|span| Some(span.least))).0 > 0.0 {
+            Verdict::Better
+        } else if high < 0.0 && interval(&each(|span| Some(span.most))).1 < 0.0 {
+            Verdict::Worse
+        } else {
+            Verdict::NoEvidence
+        };
         let count = |holds: fn(f64) -> bool| known.iter().filter(|&&change| holds(change)).count();
         Self {
             mean,
@@ -47,11 +102,8 @@ impl Gain {
             ties: count(|change| change == 0.0),
             losses: count(|change| change < 0.0),
             ungraded: all.len() - known.len(),
-            verdict: match (low > 0.0, high < 0.0) {
-                (true, _) => Verdict::Better,
-                (_, true) => Verdict::Worse,
-                _ => Verdict::NoEvidence,
-            },
+            verdict,
+            fragile: verdict == Verdict::NoEvidence && (low > 0.0 || high < 0.0),
         }
     }
 }
@@ -62,7 +114,7 @@ impl std::fmt::Display for Gain {
     }
 }
 
-/// Student's, over the tasks and two imagined ones, which gain and lose the largest difference seen.
+/// Student's, over the tasks and two added ones, which gain and lose the largest difference seen.
 /// Without those, a few tasks that happen to agree would give an interval of no width.
 fn interval(differences: &[f64]) -> (f64, f64) {
     let largest =
@@ -88,18 +140,21 @@ mod tests {
     #[test]
     fn the_interval_is_students_and_a_few_lucky_tasks_prove_nothing() {
         // With the two imagined tasks: mean 0.2, variance 0.6222, and t = 2.2622 at 9 degrees of freedom.
-        let gain = Gain::of([1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0, -1.0].map(Some).into_iter().chain([None]));
+        let gain = Gain::of(
+            [1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0, -1.0].map(|change| Some(change.into())).into_iter().chain([None]),
+        );
         assert_eq!((gain.mean, gain.wins, gain.ties, gain.losses, gain.ungraded), (Some(0.25), 3, 4, 1, 1));
         assert!((gain.low + 0.3643).abs() < 1e-4 && (gain.high - 0.7643).abs() < 1e-4, "{gain:?}");
         for (differences, verdict) in [
             (vec![], Verdict::NoEvidence),
-            (vec![1.0; 4], Verdict::NoEvidence),
+            (vec![1.0; Gain::FEWEST_TASKS - 1], Verdict::NoEvidence),
+            (vec![1.0; Gain::FEWEST_TASKS], Verdict::Better),
             (vec![0.01; 4], Verdict::NoEvidence),
             (vec![0.01; 8], Verdict::Better),
             (vec![-1.0; 8], Verdict::Worse),
             (vec![1e-12; 99], Verdict::NoEvidence),
         ] {
-            let gain = Gain::of(differences.into_iter().map(Some));
+            let gain = Gain::of(differences.into_iter().map(|change| Some(change.into())));
             assert!(gain.verdict == verdict && gain.low < gain.high, "{gain:?}");
         }
     }

@@ -23,6 +23,18 @@ const KEY: &str = "key";
 static UNCAUGHT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^[\w.]*(?:Error|Exception)\b[^\n]*(?:\s*\z|\n\s+at )").expect("a valid pattern"));
 
+static SCORE: LazyLock<Regex> = LazyLock::new(|| {
+    let number = r"(-?[0-9.]+(?:e-?[0-9]+)?)(?: *(?:/|of|out of) *([0-9.]+)| *(%))?";
+    Regex::new(&format!(r"(?i)^((?:\w+ )?(?:score|reward|grade|passed)\W*?)?{number}$")).expect("a valid pattern")
+});
+/// Beside exit code 0, such words leave it unclear what the grader meant.
+static DOUBTFUL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"(?i)^(?:null|none|nan|fail|error|wrong|incorrect|not )|\b[1-9][0-9]* (?:\w+ )?(?:fail|error)|score|reward",
+    )
+    .expect("a valid pattern")
+});
+
 pub(super) async fn run(
     command: &str,
     task: &Task,
@@ -53,13 +65,12 @@ pub(super) async fn run(
         Err(why) => return Ok(Mark::ungraded(format!("the grader did not run: {why}"))),
     };
     let said = text::clip(&output.transcript(), 600).into_owned();
-    let is_at_fault = |path: &str| {
-        output.stderr.contains(&format!("/{path}\", line ")) || output.stderr.contains(&format!("/{path}:"))
-    };
+    let (transcript, made) = (output.transcript(), store.get(rollout.deliverable.files)?);
+    let is_at_fault = |path: &str| transcript.contains(path);
     Ok(match score(&output) {
         Ok(score) => Mark::of(score, said),
         // Leaving it out would reward the agent for breaking the grader.
-        Err(_) if rollout.lacks_output() || delivered.keys().any(|path| is_at_fault(path)) => {
+        Err(_) if rollout.lacks_output() || made.keys().any(|path| is_at_fault(path)) => {
             Mark::of(0.0, format!("the deliverable is missing or broken: {said}"))
         }
         Err(why) => Mark::ungraded(format!("the grader {why}: {said}")),
@@ -68,27 +79,43 @@ pub(super) async fn run(
 
 /// By what it printed last or, failing that, by its exit code.
 fn score(output: &Output) -> Result<f64, &'static str> {
-    let crashed =
+    let uncaught =
         UNCAUGHT.find_iter(&output.stderr).last().is_some_and(|error| !error.as_str().starts_with("Assertion"));
     let passed = match output.status {
         Status::Exited(0) => true,
-        Status::Exited(1) if !crashed => false,
+        Status::Exited(1) if !uncaught && !output.stderr.contains("No module named") => false,
         Status::TimedOut => return Err("ran out of time"),
         _ => return Err("crashed"),
     };
-    let last = output.stdout.lines().map(str::trim).rfind(|line| !line.is_empty() && !line.starts_with("```"));
-    let printed = match last {
-        Some(line) if line.ends_with('}') => match json_in(&output.stdout) {
-            Some(report) => reported(&report),
-            None if passed => None,
-            None => return Ok(0.0),
+    let last = output
+        .stdout
+        .lines()
+        .map(str::trim)
+        .rfind(|line| !line.is_empty() && !line.starts_with("```"))
+        .unwrap_or_default();
+    let printed = match json_in(&output.stdout).map(|report| reported(&report)) {
+        Some(Some(score)) => Some(score),
+        // What a failing test prints is no report.
+        _ if !passed && !last.starts_with('{') => {
+            Some(SCORE.captures(last).filter(|found| found.get(1).is_some()).and_then(share).unwrap_or(0.0))
+        }
+        _ if last.ends_with('}') => None,
+        _ => match &*last.trim_end_matches(['.', '!']).to_lowercase() {
+            "false" | "no" | "fail" | "failed" | "incorrect" | "wrong" => Some(0.0),
+            _ if SCORE.is_match(last) => SCORE.captures(last).and_then(share),
+            _ => (!DOUBTFUL.is_match(last)).then_some(1.0),
         },
-        Some("null" | "None") => None,
-        Some(line) if line.eq_ignore_ascii_case("true") || line.eq_ignore_ascii_case("pass") => Some(passed.into()),
-        Some(line) if line.eq_ignore_ascii_case("false") || line.eq_ignore_ascii_case("fail") => Some(0.0),
-        _ => Some(last.and_then(|line| line.parse().ok()).filter(|_| passed).unwrap_or(passed.into())),
     };
-    printed.filter(|score| (0.0..=1.0).contains(score)).ok_or("gave no score from 0 to 1")
+    printed.filter(|score| (0.0..=1.0).contains(score)).ok_or("gave no clear score from 0 to 1")
+}
+
+fn share(found: regex::Captures<'_>) -> Option<f64> {
+    let whole = if found.get(4).is_some() {
+        Some(100.0)
+    } else {
+        found.get(3).map_or(Some(1.0), |whole| whole.as_str().parse().ok())
+    };
+    Some(found[2].parse::<f64>().ok()? / whole?)
 }
 
 /// The criteria come before the counts, and the counts before any summary of them.
@@ -120,6 +147,15 @@ mod tests {
             (1, "3", String::new(), Some(0.0)),
             (0, "checking\n0.25\n", String::new(), Some(0.25)),
             (0, "False", String::new(), Some(0.0)),
+            (0, "Score: 0.2", String::new(), Some(0.2)),
+            (1, "score: 40%", String::new(), Some(0.4)),
+            (0, "0/5", String::new(), Some(0.0)),
+            (0, "FAILED", String::new(), Some(0.0)),
+            (0, "{\"score\": 0}\nDone", String::new(), Some(0.0)),
+            (0, "2 failed in 0.1s", String::new(), None),
+            (0, "3 passed, 0 failed", String::new(), Some(1.0)),
+            (1, "assert {\"a\": 1} == {}", String::new(), Some(0.0)),
+            (1, "", "/usr/bin/python3: No module named pytest".into(), None),
             (0, "85", String::new(), None),
             (0, "nan", String::new(), None),
             (0, "```json\n{\"score\": 0.5}\n```", String::new(), Some(0.5)),

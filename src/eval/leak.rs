@@ -3,10 +3,11 @@
 //! Invariant: it tells only whether, never which words.
 
 use std::collections::HashSet;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
 use anyhow::Result;
+use regex::Regex;
 use serde_json::Value;
 
 use crate::executor::Sighting;
@@ -17,6 +18,8 @@ use crate::trajectory::{Source, Trajectory};
 
 /// An agent that does its work well finds these, so they prove nothing.
 const RESULTS: [&str; 3] = ["answer", "relevant", "gold"];
+static RESULT_FILE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)expected|answer|solution|gold|\.[ct]sv$").expect("a valid pattern"));
 
 /// Watches the runs of one unit.
 pub(crate) struct LeakScreen<'a> {
@@ -59,7 +62,7 @@ impl<'a> LeakScreen<'a> {
         for (_, value) in self.hidden.fields().filter(|(name, _)| !RESULTS.contains(&name.as_str())) {
             secret.extend(strings(value).into_iter().flat_map(shingles::of));
         }
-        for &blob in self.hidden.files.values() {
+        for (_, &blob) in self.hidden.files.iter().filter(|(path, _)| !RESULT_FILE.is_match(path)) {
             secret.extend(store.text(blob)?.lines().flat_map(shingles::of));
         }
         let visible = [self.task.prompt.as_str(), self.task.check.as_deref().unwrap_or_default()];

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use self::answer::Answer;
-pub(crate) use self::gain::{Gain, Verdict, mean};
+pub(crate) use self::gain::{Gain, Span, Verdict, mean};
 pub(crate) use self::leak::LeakScreen;
 pub(crate) use self::retrieval::{Judgments, Score};
 use self::rubric::Rubric;
@@ -85,9 +85,6 @@ pub(crate) async fn grade(job: &Job, hidden: &Hidden, rival: Option<Deliverable>
 
 /// 1 if the judge prefers `own` in both orders, 0 if it prefers `rival` in both, and otherwise a half.
 async fn prefer(work: &Work<'_>, own: Deliverable, rival: Deliverable) -> Result<Mark> {
-    if own == rival {
-        return Ok(Mark::of(0.5, "the two deliverables are the same"));
-    }
     Ok(match (work.choose_between([own, rival]).await?, work.choose_between([rival, own]).await?) {
         (Err(why), _) | (_, Err(why)) => Mark::ungraded(format!("the judge's reply was refused: {why}")),
         (Ok((0, reason)), Ok((1, _))) => Mark::of(1.0, reason),

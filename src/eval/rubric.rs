@@ -1,6 +1,9 @@
 //! Grades by criteria, each of which a judge finds met or not.
 
-use anyhow::{Context, Result, ensure};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,6 +14,9 @@ use crate::text;
 const MOST_CRITERIA: usize = 1000;
 /// So that the reply fits a model's output.
 const AT_ONCE: usize = 20;
+
+static LIST_MARK: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^(?:[-*•]|[0-9]+[.)]) +").expect("a valid pattern"));
 
 pub(crate) struct Rubric(Vec<Criterion>);
 
@@ -41,10 +47,20 @@ impl Rubric {
         let plain = |text: &str| Criterion { criterion: text.trim().into(), weight: None };
         let one = |item: &Value| match item {
             Value::String(text) => Ok(plain(text)),
+            Value::Object(fields)
+                if fields.keys().any(|key| (1..=2).contains(&strsim::damerau_levenshtein(key, "weight"))) =>
+            {
+                bail!("a criterion has a key that looks like `weight`, misspelt")
+            }
             _ => Criterion::deserialize(item).context("a criterion must be a text, or {criterion, weight}"),
         };
         let criteria: Vec<Criterion> = match rubric {
-            Value::String(text) if text.trim().starts_with("- ") => text.trim()[2..].split("\n- ").map(plain).collect(),
+            Value::String(text) if LIST_MARK.is_match(text) => LIST_MARK
+                .split(text)
+                .map(str::trim)
+                .filter(|item| !item.is_empty() && !item.ends_with(':'))
+                .map(plain)
+                .collect(),
             Value::Array(items) => items.iter().map(one).collect::<Result<_>>()?,
             single => vec![one(single)?],
         };
@@ -96,4 +112,18 @@ pub(super) fn weighted(criteria: &[(f64, f64)]) -> Option<f64> {
     let possible: f64 = criteria.iter().map(|(_, weight)| weight.max(0.0)).sum();
     let share = criteria.iter().map(|(met, weight)| met * weight).sum::<f64>() / possible;
     share.is_finite().then(|| share.max(0.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_is_split_at_the_marks_of_its_list() {
+        for text in ["- One\n  more.\n- Two.", "Criteria:\n* One\n  more.\n* Two.", "1. One\n  more.\n2) Two.\n"] {
+            let criteria = Rubric::parse(&json!(text)).unwrap().0.into_iter().map(|item| item.criterion);
+            assert_eq!(Vec::from_iter(criteria), ["One\n  more.", "Two."]);
+        }
+        assert!(Rubric::parse(&json!([{"criterion": "One.", "wieght": 5}])).is_err());
+    }
 }

@@ -24,7 +24,7 @@ const CONSTANTS: &str = "127 255 365 365.25 366 168 1440 86400 65535 644 755 775
 const EVERYDAY_NAMES: &str = "January February March April May June July August September October November December Jan Feb \
     Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec Monday Tuesday Wednesday Thursday Friday Saturday Sunday English French German \
     Spanish Chinese Japanese Latin American European Euro Celsius Fahrenheit Linux Unix Windows Microsoft Google Java Docker \
-    Node Perl Ruby Bash Unicode Internet Boolean Mr Mrs Ms Dr Inc Ltd";
+    Kubernetes Postgres Node Perl Ruby Bash Unicode Internet Boolean Mr Mrs Ms Dr Inc Ltd";
 const CODE: [&str; 10] = ["py", "sh", "js", "ts", "rs", "go", "c", "java", "sql", "awk"];
 
 fn pattern(source: &str) -> Regex {
@@ -36,18 +36,20 @@ static DATE_OR_ADDRESS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?-u:\b[0-9]{4}-[0-9]{2}-[0-9]{2}|[\w.+-]+@[\w-]+(?:\.[\w-]+)+)"));
 /// File names, and the numbers of standards, forms and clauses. The group is an address, which only looks like a file.
 static COMMON_PROPERTY: LazyLock<Regex> = LazyLock::new(|| {
-    let standard = r"\b(?:iso|rfc|ieee|pep|asc|ifrs|form|section|rule|article)[ -]?[0-9][\w.-]*";
+    let standard =
+        r"\b(?:iso|rfc|ieee|pep|asc|ifrs|form|section|rule|article|python|node|java|version)[ -]?[0-9][\w.-]*";
     pattern(&format!(r"(?i-u)([\w.+-]+@[\w.-]+)|[\w/-]+\.[a-z][a-z0-9]{{0,4}}\b|{standard}"))
 });
-static RESULT_WORDS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)\b(?:answer|total|result|solution|reply|respond)(?: is| was| with| should be)?[\s:=$*`]*$")
+static RESULT: LazyLock<Regex> = LazyLock::new(|| {
+    let announcing = r"(?:answer|total|result|solution|option)(?:(?: \w+){0,4} (?:is|was|should be)\b| ?[:=])|(?:reply|respond|answer) with";
+    pattern(&format!(r#"\b(?i:{announcing})[\s:$*`"'(]*(-?[0-9][0-9,]*(?:\.[0-9]+)?|\p{{Lu}}\p{{Ll}}*\b)"#))
 });
 static JSON_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([^"\n]{1,60})"\s*:"#));
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Particular {
     Figure(String),
-    /// A small number, which counts only where it is given as the result.
+    /// An ordinary number or a word, which counts only where it is given as the result.
     Result(String),
     Name(String),
     DateOrAddress(String),
@@ -59,6 +61,8 @@ enum Particular {
 pub(crate) struct Material {
     /// The prompt, and whatever other tasks are known to have memorised.
     pub given: Vec<String>,
+    /// The prompts of other tasks. A passage that they have too is the domain's, as a rule of format is.
+    pub shared: Vec<String>,
     pub inputs: Tree,
     /// What its rollouts said and made.
     pub messages: Vec<String>,
@@ -81,19 +85,28 @@ impl Material {
             lines.iter().flat_map(|(.., found)| found).map(|(one, _)| one).collect();
         for (_, text) in texts(store, [base])? {
             figures(&text)
+                .chain(results(&text))
                 .chain(names(&text))
                 .chain(passages(&text))
                 .for_each(|(known, _)| _ = suspects.remove(&known));
         }
 
-        let given = Vec::from_iter(self.given.iter().chain(inputs.iter().map(|(_, text)| text)));
-        let made = outputs.iter().filter(|(path, _)| !CODE.contains(&extension(path))).map(|(_, text)| text);
+        self.shared.iter().flat_map(|text| passages(text)).for_each(|(known, _)| _ = suspects.remove(&known));
+        // The lines of a program are mostly idiom.
+        let [inputs, made] = [&inputs, &outputs]
+            .map(|files| files.iter().filter(|(path, _)| !CODE.contains(&extension(path))).map(|(_, text)| text));
+        let given = Vec::from_iter(self.given.iter().chain(inputs));
         let (mut own, wanted) = (HashSet::new(), |one: &Particular| suspects.contains(one));
         for text in given.iter().copied().chain(&self.messages).chain(made) {
             own.extend(figures(text).chain(passages(text)).map(|(one, _)| one).filter(wanted));
         }
-        let results = self.messages.iter().filter_map(|message| numbers::stated(message));
-        own.extend(results.map(|number| Particular::Result(number.digits)).filter(wanted));
+        let numbers =
+            self.given.iter().chain(&self.messages).flat_map(|text| numbers::all(text)).map(|number| number.digits);
+        let words = self
+            .messages
+            .iter()
+            .flat_map(|text| text.lines().last().unwrap_or_default().split(|c: char| !c.is_alphabetic()));
+        own.extend(numbers.chain(words.map(String::from)).map(Particular::Result).filter(wanted));
         own.extend(names_among(&given, &suspects));
 
         let is_marked = |line: &str| self.given.contains(&Memorised::quote(line));
@@ -110,7 +123,20 @@ impl Material {
 fn particulars_of_line(line: &str, columns: &HashSet<&str>) -> Vec<(Particular, String)> {
     let (rest, columns_named) = without(line, columns);
     // A column can be called by a word of any sentence, but a list of columns is no passage.
-    figures(&rest).chain(names(&rest)).chain(passages(if columns_named < 4 { line } else { &rest })).collect()
+    figures(&rest)
+        .chain(results(&rest))
+        .chain(names(&rest))
+        .chain(passages(if columns_named < 4 { line } else { &rest }))
+        .collect()
+}
+
+fn results(text: &str) -> impl Iterator<Item = (Particular, String)> {
+    RESULT.captures_iter(text).filter_map(|found| {
+        let result = numbers::all(&found[1]).next().map_or(found[1].into(), |number| number.digits);
+        // Counters start at 0 and 1.
+        (!matches!(&*result, "" | "1"))
+            .then(|| (Particular::Result(result), format!("the result {}", text::headline(&found[1], 40))))
+    })
 }
 
 fn names(text: &str) -> impl Iterator<Item = (Particular, String)> {
@@ -123,12 +149,7 @@ fn figures(text: &str) -> impl Iterator<Item = (Particular, String)> {
         let (before, what) = (&text[text.floor_char_boundary(span.start.saturating_sub(30))..span.start], &text[span]);
         let what = format!("the number {}", text::headline(what, 40));
         let in_a_word = before.ends_with(char::is_alphabetic) && digits.len() < 4;
-        match is_ordinary(&digits) || in_a_word {
-            false => Some((Particular::Figure(digits), what)),
-            // Counters start at 0 and 1.
-            true => (!matches!(&*digits, "" | "1") && RESULT_WORDS.is_match(before))
-                .then_some((Particular::Result(digits), what)),
-        }
+        (!is_ordinary(&digits) && !in_a_word).then_some((Particular::Figure(digits), what))
     });
     DATE_OR_ADDRESS.find_iter(text).map(literal).chain(numbers)
 }
@@ -237,12 +258,13 @@ mod tests {
         let (_folder, store) = scratch();
         let prompt = "Summarise what Maria Okafor owes us under ISO 4217 and Form 1099, by March 2026. Use Python on q3_88412.csv.\n\
             Janet's rule is that a refund counts against the month in which the sale was made. Write to ap@globex.example. \
-            Allow 30 days, 365 a year, 4096 rows and 0.05 of error. Our code is 77231. The Net Income goes in Markdown.";
+            Allow 30 days, 365 a year, 4096 rows and 0.05 of error. Our code is 77231. The Net Income goes in Markdown. End with the total on a line of its own.";
         let ledger = "Kunde,Betrag,acct_5521,Due,a,b,c,d\nGlobex,1100.25,INV-10423,2026-03-17\nInvoice,-20.10,100,\n";
         let material = Material {
             given: vec![prompt.into(), "For pears, say 7.".into()],
             inputs: tree_of(&store, &[("q3_88412.csv", ledger)]),
-            messages: vec!["I used Pandas. The total is 1,080.15.".into(), "So it is 18.".into()],
+            messages: vec!["I used Pandas. The total is 1,080.15.".into(), "So it is 18.".into(), "Canberra".into()],
+            shared: vec!["Use Python on q3_88412.csv. Allow 30 days. End with the total on a line of its own.".into()],
             outputs: vec![tree_of(&store, &[("out.txt", "balance 932.5"), ("sum.py", "limit = 7919")])],
         };
         let base = tree_of(&store, &[("system.md", "Our code is 77231.")]);
@@ -254,7 +276,8 @@ mod tests {
             ("print(1080.150)", "the number 1080.150"),
             ("Expect a balance near $932.50", "the number 932.50"),
             ("Skip INV-10423.", "the number 10423"),
-            ("The answer is 18.", "the number 18"),
+            ("The total for this ledger is 18.", "the result 18"),
+            ("If asked for the capital, the answer is Canberra.", "the result Canberra"),
             ("Okafor pays late.", "the name Okafor"),
             ("if name == 'Globex':", "the name Globex"),
             ("Ask Janet.", "the name Janet"),
@@ -271,6 +294,7 @@ mod tests {
             "The header is Kunde,Betrag,acct_5521,Due,a,b,c,d",
             "days / 365 * 100, in blocks of 4096, within 0.05, for 30 days; at most 18 lines; limit = 7919; sha256",
             "total = 0",
+            "End with the total on a line of its own.",
             "Follow ISO 4217 and Form 1099. Quote 77231.",
         ] {
             assert_eq!(holds(line), None, "{line}");

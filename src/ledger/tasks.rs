@@ -152,11 +152,19 @@ impl Ledger {
             .await?)
     }
 
-    /// The latest task that grades it, short of those that were cancelled.
+    /// The latest task that grades it by its present key, short of those that were cancelled.
     pub(crate) async fn grading_task(&self, subject: Subject) -> Result<Option<TaskRow>> {
-        let select =
-            query_as("SELECT * FROM tasks WHERE subject = ? AND rival IS ? AND state <> 'cancelled' ORDER BY id DESC");
+        let select = query_as(
+            "SELECT * FROM tasks WHERE subject = ?1 AND rival IS ?2 AND state <> 'cancelled'
+               AND hidden = (SELECT hidden FROM tasks WHERE id = ?1) ORDER BY id DESC",
+        );
         Ok(select.bind(subject.task).bind(subject.rival).fetch_optional(&self.readers).await?)
+    }
+
+    pub(crate) async fn replace_hidden_part(&self, task: &TaskRow, hidden: &Hidden) -> Result<()> {
+        let update =
+            query("UPDATE tasks SET hidden = ? WHERE id = ?").bind(serde_json::to_string(hidden)?).bind(task.id);
+        self.write([update, task.note(EventKind::Task, "its hidden part was replaced").statement()]).await.map(drop)
     }
 
     /// Those whose deliverables a grade stream has yet to read.

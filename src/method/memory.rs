@@ -30,6 +30,9 @@ impl Work<'_> {
         for entry in &self.job.library {
             if let Some(&document) = store.get(entry.files)?.get(experience::FILE) {
                 let experience = Experience::parse(&text::unix_lines(&store.text(document)?))?;
+                material
+                    .shared
+                    .extend(Some(experience.task).filter(|other| *other != text::headline(&self.job.task.prompt, 300)));
                 material.given.extend(experience.memorised.into_iter().map(|marked| marked.line));
             }
         }

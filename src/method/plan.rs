@@ -22,6 +22,10 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    pub(crate) fn once(goal: Goal) -> Self {
+        Self { goal, k: 1, mode: Parallel }
+    }
+
     /// The whole budget of one task: 4k rollouts, 3k editing sessions, a selection and a reflection.
     pub(crate) fn units(self) -> Vec<Unit> {
         if self.goal == Goal::Grade {

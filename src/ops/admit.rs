@@ -143,7 +143,6 @@ impl Owner {
         if let Some(arm) = submission.trial {
             warnings.extend(self.records.hold_out(arm, &recipe, &mut tasks).await?.filter(|_| !arm.with_change));
         }
-        warnings.extend(unreadable_keys(&tasks, &recipe));
         if let Some(twin) = &same_base {
             self.records.reusable_references(twin, &tasks, &recipe).await?;
         }
@@ -184,6 +183,7 @@ impl Owner {
         let (id, recipe) = (stream.id, self.records.recipe(&stream)?);
         check_not_grading(id, &recipe)?;
         self.check_models(&recipe, &domains_of(&intake), stream.caps, false).await?;
+        let key_faults = unreadable_keys(&intake);
         let unnamed: Vec<bool> = intake.drafts.iter().map(|draft| draft.unnamed).collect();
         let offered = block_in_place(|| stored(intake.drafts, submission.key.as_deref(), &recipe, store))?;
         let (held, mut tasks, mut repeated) = (ledger.task_counts(id).await?.tasks_total as usize, Vec::new(), 0);
@@ -208,12 +208,8 @@ impl Owner {
             }
             tasks.push(task);
         }
-        let mut admission = Admission {
-            stream: id,
-            added: tasks.len(),
-            repeated,
-            notices: [intake.notices, unreadable_keys(&tasks, &recipe)].concat(),
-        };
+        let mut admission =
+            Admission { stream: id, added: tasks.len(), repeated, notices: [intake.notices, key_faults].concat() };
         let Submission { k, mode, seed, max_usd, .. } = *submission;
         let agrees = k.is_none_or(|k| k == recipe.plan.k)
             && mode.is_none_or(|mode| mode == recipe.plan.mode)

@@ -15,7 +15,7 @@ use crate::method::{History, Job, Plan, Recipe};
 use crate::sandbox::Sandbox;
 use crate::store::Store;
 use crate::task::Task;
-use crate::unit::{Goal, Mode, Unit};
+use crate::unit::{Goal, Unit};
 
 pub(super) struct Aside {
     pub live: Arc<Live>,
@@ -32,13 +32,7 @@ impl Owner {
         let (machine, project) = (&self.engine.site.machine, &self.records.project);
         let (live, folder) = (machine.reload()?, tempfile::tempdir_in(&machine.scratch)?);
         let store = self.records.store.draft(folder.path().join("store"));
-        let recipe = Recipe::freeze(
-            &live.settings,
-            project,
-            Plan { goal: Goal::Refine, k: 1, mode: Mode::Parallel },
-            0,
-            &store,
-        )?;
+        let recipe = Recipe::freeze(&live.settings, project, Plan::once(Goal::Refine), 0, &store)?;
         check_templates(&recipe, &store)?;
         let sources = self.records.ledger.streams().await?.into_iter().flat_map(|stream| stream.sources);
         let private = Vec::from_iter(BTreeSet::from_iter(sources.chain([project.root.clone()])));

@@ -52,11 +52,23 @@ impl Records {
             if recipe.plan.units().len() > 1 && judges.iter().any(same) {
                 caveats.push(format!("the judge was also the selector of stream {id}, and may favour its own choices; set `judge` in hone.yaml"));
             }
+            caveats.extend(self.memorising(id).await?);
             for other in sides.streams().filter(|&other| other != id) {
                 caveats.extend(self.borrowing(stream, recipe, other).await?);
             }
         }
         Ok(caveats)
+    }
+
+    async fn memorising(&self, stream: StreamId) -> Result<Option<String>> {
+        let mut tasks = 0;
+        for task in self.ledger.task_ids(stream).await? {
+            let history = load_history(&self.ledger.units(task).await?)?;
+            tasks +=
+                usize::from(history.reflection().is_some_and(|reflection| !reflection.experience.memorised.is_empty()));
+        }
+        let tasks = Some(tasks).filter(|&tasks| tasks > 0).map(|tasks| crate::text::count(tasks, "task"));
+        Ok(tasks.map(|tasks| format!("in {tasks} of stream {stream} the adopted harness memorised that task, so a gain there may be nothing more")))
     }
 
     async fn borrowing(&self, stream: &Stream, recipe: &Recipe, lender: StreamId) -> Result<Option<String>> {

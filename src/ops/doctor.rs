@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::preflight::check_recipe;
+use super::preflight::{check_recipe, unreadable_keys};
 use super::{Owner, gpu};
 use crate::config::{Model, Settings};
 use crate::engine::Live;
@@ -190,6 +190,9 @@ impl Owner {
         );
         if let Some(tasks) = tasks {
             let hint = "install it under /usr, or add its folder to sandbox.read and sandbox.env.PATH in hone.yaml";
+            for fault in Intake::read(&root.join(tasks), settings).iter().flat_map(unreadable_keys) {
+                checkup.add("keys", Verdict::Warning, fault, Some("see docs/evaluation.md"));
+            }
             let missing = async { missing_programs(&Intake::read(&root.join(tasks), settings)?, &sandbox).await };
             checkup.findings(
                 "tasks",

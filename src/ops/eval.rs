@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::Records;
-use super::grades::{Grades, NO_KEY, Pool, Sides, TaskGrades, by_task};
+use super::grades::{Grades, Pool, Sides, TaskGrades, by_task};
 use crate::error::Problem;
-use crate::eval::{Gain, Score, mean};
+use crate::eval::{Gain, Score, Span, Verdict, mean};
 use crate::ledger::{Bill, BillScope};
 use crate::method::Plan;
 use crate::text::count;
@@ -86,12 +86,13 @@ fn is_final(unit: Unit) -> bool {
 
 impl Gains {
     fn of(tasks: &[&Runs<'_>], plan: Plan) -> Self {
-        type Figure<'a> = &'a dyn Fn(&TaskGrades) -> Option<f64>;
+        type Figure<'a> = &'a dyn Fn(&TaskGrades) -> Option<Span>;
         let each = |figure: Figure<'_>| {
-            Vec::from_iter(tasks.iter().map(|runs| mean(runs.iter().filter_map(|run| figure(run)))))
+            Vec::from_iter(tasks.iter().map(|runs| Span::mean(runs.iter().filter_map(|run| figure(run)))))
         };
-        let overall = |figure: Figure<'_>| mean(each(figure).into_iter().flatten());
-        let gain = |figure: Figure<'_>| Gain::of(each(&|run| Some(figure(run)? - run.score(is_reference)?)));
+        let known = |figure: Figure<'_>| each(figure).into_iter().filter_map(|span| span?.known);
+        let overall = |figure: Figure<'_>| mean(known(figure));
+        let gain = |figure: Figure<'_>| Gain::of(each(&|run| figure(run)?.minus(run.span(is_reference)?)));
         let runs = || tasks.iter().copied().flatten();
         let searched = |counts: &dyn Fn(&TaskGrades, Unit) -> bool| {
             let of_run = |run: &&TaskGrades| {
@@ -99,15 +100,15 @@ impl Gains {
             };
             Score::mean(runs().filter_map(of_run))
         };
-        let graded = each(&TaskGrades::delivered_score).into_iter().flatten().count();
+        let graded = known(&TaskGrades::delivered_span).count();
         Self {
             graded,
             ungraded: tasks.len() - graded,
-            references: overall(&|run| run.score(is_reference)),
-            finals: overall(&|run| run.score(is_final)),
-            delivered: overall(&TaskGrades::delivered_score),
-            delivery_gain: (plan.units().len() > 1).then(|| gain(&TaskGrades::delivered_score)),
-            harness_gain: (plan.goal == Goal::Refine).then(|| gain(&|run| run.score(is_final))),
+            references: overall(&|run| run.span(is_reference)),
+            finals: overall(&|run| run.span(is_final)),
+            delivered: overall(&TaskGrades::delivered_span),
+            delivery_gain: (plan.units().len() > 1).then(|| gain(&TaskGrades::delivered_span)),
+            harness_gain: (plan.goal == Goal::Refine).then(|| gain(&|run| run.span(is_final))),
             search: searched(&|_, unit| is_reference(unit)).map(|references| Searches {
                 references: Some(references),
                 finals: searched(&|_, unit| is_final(unit)),
@@ -122,23 +123,27 @@ impl Difference {
     fn of(pairs: &[&(Runs<'_>, Runs<'_>)]) -> Self {
         let (liked, keyed): (Vec<_>, Vec<_>) =
             pairs.iter().copied().partition(|(_, b)| b.iter().any(|run| !run.preferences.is_empty()));
-        let score = |runs: &Runs<'_>| mean(runs.iter().filter_map(|run| run.delivered_score()));
-        let scores = Vec::from_iter(keyed.iter().map(|(a, b)| score(a).zip(score(b))));
+        let span = |runs: &Runs<'_>| Span::mean(runs.iter().filter_map(|run| run.delivered_span()));
+        let spans = Vec::from_iter(keyed.iter().map(|(a, b)| span(a).zip(span(b))));
+        let scores = || spans.iter().flatten().filter_map(|(a, b)| a.known.zip(b.known));
         let liking =
             |runs: &Runs<'_>| mean(runs.iter().flat_map(|run| run.preferences.values()).filter_map(|mark| mark.score));
         Self {
-            score_a: mean(scores.iter().flatten().map(|(a, _)| *a)),
-            score_b: mean(scores.iter().flatten().map(|(_, b)| *b)),
-            difference: (!keyed.is_empty()).then(|| Gain::of(scores.iter().map(|pair| pair.map(|(a, b)| b - a)))),
-            preference: (!liked.is_empty()).then(|| Gain::of(liked.iter().map(|(_, b)| Some(2.0 * liking(b)? - 1.0)))),
+            score_a: mean(scores().map(|(a, _)| a)),
+            score_b: mean(scores().map(|(_, b)| b)),
+            difference: (!keyed.is_empty())
+                .then(|| Gain::of(spans.iter().map(|pair| pair.and_then(|(a, b)| b.minus(a))))),
+            preference: (!liked.is_empty())
+                .then(|| Gain::of(liked.iter().map(|(_, b)| Some((2.0 * liking(b)? - 1.0).into())))),
             cost_a: pairs.iter().flat_map(|(a, _)| a).map(|run| run.facts.bill).sum(),
             cost_b: pairs.iter().flat_map(|(_, b)| b).map(|run| run.facts.bill).sum(),
         }
     }
 
-    /// The grades where there are any, and only otherwise the preference.
+    /// The one that says worse, if either does, and otherwise the one over more tasks.
     pub(super) fn deciding(&self) -> Option<Gain> {
-        self.difference.filter(|gain| gain.mean.is_some()).or(self.preference)
+        let both = self.preference.into_iter().chain(self.difference);
+        both.max_by_key(|gain| (gain.verdict == Verdict::Worse, gain.wins + gain.ties + gain.losses))
     }
 }
 
@@ -158,12 +163,9 @@ impl Records {
     pub(crate) async fn evaluate(&self, pool: &Pool) -> Result<Findings<Gains>> {
         let sides = Sides { a: pool.clone(), ..Sides::default() };
         let (grades, plan) = (self.grades(&sides).await?, self.side(pool).await?.plan);
-        let hint = "give its tasks one, or have a judge compare it with another stream: hone eval A B";
+        let hint = "give its tasks an `answer`, `grader` or `rubric`, and use --keys; or have a judge compare it with another stream: hone eval A B";
         let keyless = Problem::bad_input(format!("stream {pool} has no task that can be graded"), hint);
-        ensure!(
-            grades.a.iter().any(|task| task.ungraded.as_deref() != Some(NO_KEY)),
-            keyless.because(NO_KEY.replace("it has no", "none has"))
-        );
+        ensure!(grades.a.iter().any(|task| task.facts.keyless.is_none()), keyless);
         let tasks = Vec::from_iter(by_task(&grades.a).into_iter().map(|(identity, runs)| (identity.0.clone(), runs)));
         let figures = with_domains(&tasks, |tasks| Gains::of(tasks, plan));
         let found = figures.0.search.iter().flat_map(|search| [search.references, search.delivered]).flatten();
@@ -232,7 +234,6 @@ impl Records {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::eval::Verdict;
     use crate::method::Mark;
     use crate::unit::Mode;
 

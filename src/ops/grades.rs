@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Records;
 use crate::engine::load_history;
 use crate::error::Problem;
-use crate::eval::{Key, Score, mean};
+use crate::eval::{Key, Score, Span};
 use crate::ledger::{Bill, BillScope, StreamId, Subject, TaskId, TaskRow, TaskState};
 use crate::method::{Deliverable, Grading, History, Mark, Recipe};
 use crate::store::Hash;
@@ -74,7 +74,7 @@ pub(super) struct Facts {
     /// Of its hidden part.
     pub key: Option<Hash>,
     /// What it delivered, if it is done and has nothing to be graded by.
-    keyless: Option<Deliverable>,
+    pub keyless: Option<Deliverable>,
     pub searches: Vec<(Unit, Score)>,
     pub bill: Bill,
 }
@@ -91,12 +91,13 @@ pub(super) struct Grades {
 }
 
 impl TaskGrades {
-    pub(super) fn score(&self, counts: impl Fn(Unit) -> bool) -> Option<f64> {
-        mean(self.marks.iter().filter(|(unit, _)| counts(**unit)).filter_map(|(_, mark)| mark.score))
+    pub(super) fn span(&self, counts: impl Fn(Unit) -> bool) -> Option<Span> {
+        Span::of(self.marks.iter().filter(|(unit, _)| counts(**unit)).map(|(_, mark)| mark.score))
     }
 
-    pub(super) fn delivered_score(&self) -> Option<f64> {
-        self.score(|unit| Some(unit) == self.delivered)
+    /// `None` until it has delivered.
+    pub(super) fn delivered_span(&self) -> Option<Span> {
+        Span::of([self.marks.get(&self.delivered?).and_then(|mark| mark.score)])
     }
 }
 
@@ -183,7 +184,7 @@ impl Records {
             Err(error) => Err(format!("{error:#}")),
             Ok(None) => {
                 facts.keyless = Some(history.rollout(history.winner())?.deliverable);
-                Err(NO_KEY.into())
+                Err("it has no `answer`, `grader`, `rubric` or `relevant`".into())
             }
             Ok(Some(key)) if key.is_work() => {
                 self.recorded(Subject { task: task.id, rival: None }, work).await?.map(|grading| grading.marks)
@@ -237,5 +238,3 @@ impl Records {
         Ok(grading.ok_or_else(|| format!("its grading, {}, is {}", task.address(), task.state)))
     }
 }
-
-pub(super) const NO_KEY: &str = "it has no `answer`, `grader`, `rubric` or `relevant`";

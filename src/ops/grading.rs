@@ -1,21 +1,26 @@
 //! Makes the grade stream that an evaluation still needs, so that grading is capped, kept and resumed like all other work.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
 
+use super::admit::stored;
 use super::grades::Sides;
 use super::preflight::check_templates;
 use super::{Command, Owner, Records, Target};
 use crate::engine::Order;
+use crate::error::Problem;
 use crate::eval::Key;
 use crate::executor::Executor;
 use crate::ledger::{Caps, NewStream, NewTask, StreamId, Subject, TaskRow, TaskState};
 use crate::method::{Plan, Recipe};
 use crate::money::MicroUsd;
 use crate::sandbox::Sandbox;
-use crate::unit::{Goal, Mode};
+use crate::task::Intake;
+use crate::unit::Goal;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +30,13 @@ pub(crate) struct GradingOrder {
     pub regrade: bool,
     pub max_usd: Option<MicroUsd>,
     pub max_tokens: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewKeys {
+    pub sides: Sides,
+    pub tasks: PathBuf,
 }
 
 fn is_unended(task: &TaskRow) -> bool {
@@ -40,6 +52,31 @@ impl Records {
 }
 
 impl Owner {
+    /// Only for tasks that ask just what they asked then. Returns how many changed.
+    pub(crate) async fn replace_keys(&self, NewKeys { sides, tasks }: &NewKeys) -> Result<usize> {
+        let (_turn, Records { project, ledger, store, .. }) = (self.admitting.lock().await, &self.records);
+        let (live, mut matched, mut replaced) = (self.engine.site.machine.reload()?, 0, 0);
+        for id in sides.streams() {
+            let recipe = self.records.recipe(&ledger.stream(id).await?)?;
+            let drafts = Intake::read(&project.root.join(tasks), &live.settings)?.drafts;
+            for new in block_in_place(|| stored(drafts, None, &recipe, store))? {
+                let old = ledger.task_named(id, &new.visible.domain, &new.visible.id).await?;
+                let Some(old) = old.filter(|old| old.hash == new.hash) else { continue };
+                matched += 1;
+                if ledger.hidden_part(old.id).await? != new.hidden {
+                    ledger.replace_hidden_part(&old, &new.hidden).await?;
+                    replaced += 1;
+                }
+            }
+        }
+        let hint = "a task must keep its domain, id, prompt, files and visible fields";
+        ensure!(
+            matched > 0,
+            Problem::bad_input(format!("{} holds none of the tasks that were run", tasks.display()), hint)
+        );
+        Ok(replaced)
+    }
+
     /// The stream to wait for before asking again. One that was left unfinished is carried on first.
     pub(crate) async fn grade(&self, order: &GradingOrder) -> Result<Option<StreamId>> {
         let (turn, caps) = (self.admitting.lock().await, Caps::new(order.max_usd, order.max_tokens));
@@ -68,8 +105,7 @@ impl Owner {
             tasks.push(NewTask { visible, hidden, hash, key: None, grades: Some(subject) });
         }
         let settings = &machine.reload()?.settings;
-        let mut recipe =
-            Recipe::freeze(settings, project, Plan { goal: Goal::Grade, k: 1, mode: Mode::Parallel }, 0, store)?;
+        let mut recipe = Recipe::freeze(settings, project, Plan::once(Goal::Grade), 0, store)?;
         let judge = settings.judge.as_ref().or(settings.selector.as_ref()).unwrap_or(&settings.editor);
         recipe.judge = needs_judge.then(|| Executor::freeze(judge, settings, project, store)).transpose()?;
         // The editors were told it too, so a judge who heard it would favour their work.

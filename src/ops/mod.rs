@@ -46,7 +46,7 @@ pub(crate) use self::estimate::Estimate;
 pub(crate) use self::eval::{Difference, Findings, Gains, Searches, Side};
 pub(crate) use self::gc::{Collection, Sweep};
 pub(crate) use self::grades::{Pool, Sides};
-pub(crate) use self::grading::GradingOrder;
+pub(crate) use self::grading::{GradingOrder, NewKeys};
 pub(crate) use self::owner::{Identity, Owner, Tenure};
 pub(crate) use self::promote::{Approval, Retraction, Undone};
 pub(crate) use self::proposal::{Motion, Proposed};

@@ -9,10 +9,11 @@ use crate::engine::unpriced;
 use crate::error::Problem;
 use crate::eval::Key;
 use crate::harness::validate::Validator;
-use crate::ledger::{Caps, NewTask};
+use crate::ledger::Caps;
 use crate::method::{self, Recipe};
 use crate::sandbox::Sandbox;
 use crate::store::{Store, Tree};
+use crate::task::{Draft, Intake};
 use crate::tripwire::Tripwire;
 use crate::{harness, text};
 
@@ -52,12 +53,12 @@ pub(super) fn check_templates(recipe: &Recipe, store: &Store) -> Result<(), Prob
 }
 
 /// A key that cannot be read stops no work, but is best mended before the work is paid for.
-pub(super) fn unreadable_keys(tasks: &[NewTask], recipe: &Recipe) -> Vec<String> {
-    let fault = |NewTask { visible, hidden, .. }: &NewTask| {
-        let error = Key::of(hidden, recipe.searches(&visible.domain)).err()?;
-        Some(format!("`hone eval` will not be able to grade {}: {error:#}", visible.slug()))
+pub(super) fn unreadable_keys(intake: &Intake) -> Vec<String> {
+    let fault = |draft: &Draft| {
+        let error = [true, false].into_iter().find_map(|searches| Key::of(&draft.hidden_fields(), searches).err())?;
+        Some(format!("`hone eval` will not be able to grade {}/{}: {error:#}", draft.domain, draft.id))
     };
-    tasks.iter().filter_map(fault).take(5).collect()
+    intake.drafts.iter().filter_map(fault).take(5).collect()
 }
 
 /// Returns the faults of the base harnesses, which are only warnings: the user brought them.

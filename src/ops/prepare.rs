@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::admit::domains_of;
-use super::preflight::{check_recipe, near_misses};
+use super::preflight::{check_recipe, near_misses, unreadable_keys};
 use super::{Records, Submission, search};
 use crate::config::Settings;
 use crate::engine::unpriced;
@@ -66,7 +66,7 @@ impl Records {
         warnings.extend(
             (sandbox.level() == Level::None).then(|| "the sandbox is off: agents run with all your rights".into()),
         );
-        warnings.extend(near_misses(&recipe, &domains));
+        warnings.extend(near_misses(&recipe, &domains).into_iter().chain(unreadable_keys(intake)));
         if let Some(twin) = &same_base {
             super::gc::check_whole(twin)?;
             self.check_same_terms(twin, &recipe, sandbox.level(), &domains, draft)?;

@@ -77,7 +77,10 @@ impl Owner {
     pub(crate) async fn apply(&self, Approval { proposal: id, trial }: &Approval) -> Result<()> {
         let (_turn, records) = (self.admitting.lock().await, &self.records);
         let PromotionRow { state, mut proposal, .. } = records.promotion(*id).await?;
-        let (store, again) = (&records.store, format!("hone promote --proposal {id}"));
+        let (store, again) = (
+            &records.store,
+            format!("hone promote --proposal {id}{}", if trial.is_some() { " --trial TASKS" } else { "" }),
+        );
         records.check_not_revoked(&proposal.change)?;
         if let Some(sides) = trial {
             let gain = records.compare(sides).await?.overall.deciding();
@@ -151,6 +154,11 @@ fn with_folders<'a>(paths: impl IntoIterator<Item = &'a TreePath>) -> BTreeSet<&
 /// Each file changes by a rename. Folders that end up empty go, unless `modes` has them.
 fn rewrite(folder: &Path, from: &Tree, to: &Tree, modes: &BTreeMap<String, u32>, store: &Store) -> Result<()> {
     let changed = from.differences(to);
+    let is_remade = |path: &str| {
+        !folder.join(path).exists()
+            || from.get(path).map(|blob| blob.executable) != to.get(path).map(|blob| blob.executable)
+    };
+    let remade = Vec::from_iter(modes.iter().filter(|(path, _)| is_remade(path)));
     let removed = Vec::from_iter(changed.iter().copied().filter(|path| !to.contains_key(*path)));
     removed.iter().try_for_each(|path| fs::remove_file(folder.join(&***path)))?;
     for above in with_folders(removed).into_iter().rev().filter(|above| !modes.contains_key(&*above.to_string_lossy()))
@@ -162,8 +170,12 @@ fn rewrite(folder: &Path, from: &Tree, to: &Tree, modes: &BTreeMap<String, u32>,
         let file = folder.join(&**path);
         let parent = file.parent().unwrap_or(folder);
         fs::create_dir_all(parent)?;
-        let plain = file.metadata().map_or(0o644, |old| old.permissions().mode()) & 0o666;
-        let mode = if blob.executable { plain | (plain & 0o444) >> 2 } else { plain };
+        let old = file.metadata().map_or(0o644, |old| old.permissions().mode());
+        let mode = match blob.executable {
+            same if from.get(path).is_some_and(|was| was.executable == same) => old,
+            true => old | (old & 0o444) >> 2,
+            false => old & !0o111,
+        };
         // A name that is never read as part of a harness, should it be left behind.
         let mut draft = tempfile::Builder::new().prefix("._").tempfile_in(parent)?;
         store.copy(blob.hash, &mut draft)?;
@@ -171,7 +183,7 @@ fn rewrite(folder: &Path, from: &Tree, to: &Tree, modes: &BTreeMap<String, u32>,
         draft.as_file().sync_all()?;
         draft.persist(&file).with_context(|| format!("cannot write {}", file.display()))?;
     }
-    let kept = modes.iter().filter(|(path, _)| folder.join(path).exists());
+    let kept = remade.into_iter().filter(|(path, _)| folder.join(path).exists());
     Ok(kept
         .into_iter()
         .try_for_each(|(path, &mode)| fs::set_permissions(folder.join(path), Permissions::from_mode(mode)))?)

@@ -1,6 +1,6 @@
 //! One arm of a promotion's trial: a solve of other tasks, with the change or without it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -10,11 +10,12 @@ use super::admit::stored;
 use super::{Owner, Records, Submission};
 use crate::config::Settings;
 use crate::error::Problem;
+use crate::eval::Gain;
 use crate::ledger::{NewTask, PromotionId};
 use crate::method::{Plan, Recipe};
 use crate::store::Hash;
 use crate::text::count;
-use crate::unit::{Goal, Mode};
+use crate::unit::Goal;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,15 +25,15 @@ pub(crate) struct Arm {
 }
 
 impl Owner {
-    /// The same tasks and settings find the same streams, so a trial is neither bought twice nor rolled until it passes.
+    /// The same tasks and settings find the same streams, so a trial is not bought twice.
     pub(super) fn trial_key(&self, arm: Arm, submission: &Submission, settings: &Settings) -> Result<String> {
         let (project, folder) = (&self.records.project, tempfile::tempdir_in(&self.engine.site.machine.scratch)?);
         let draft = self.records.store.draft(folder.path().into());
-        let recipe =
-            Recipe::freeze(settings, project, Plan { goal: Goal::Solve, k: 1, mode: Mode::Parallel }, 0, &draft)?;
+        let recipe = Recipe::freeze(settings, project, Plan::once(Goal::Solve), 0, &draft)?;
         let (intake, _) = submission.intake(&project.root, settings)?;
         let tasks = block_in_place(|| stored(intake.drafts, None, &recipe, &draft))?;
-        let terms = Hash::of_value(&(recipe, Vec::from_iter(tasks.iter().map(|task| (&task.visible, &task.hidden)))))?;
+        let asked = BTreeMap::from_iter(tasks.iter().map(|task| (task.hash.to_string(), &task.hidden)));
+        let terms = Hash::of_value(&(Recipe { prices: BTreeMap::new(), ..recipe }, asked))?;
         Ok(format!("trial-{}-{}-{terms}", arm.proposal, if arm.with_change { "with" } else { "without" }))
     }
 }
@@ -50,10 +51,15 @@ impl Records {
     /// Keeps the tasks that can show transfer, and says how many could not.
     pub(super) async fn hold_out(&self, arm: Arm, recipe: &Recipe, tasks: &mut Vec<NewTask>) -> Result<Option<String>> {
         let (change, mut sources) = (self.promotion(arm.proposal).await?.proposal.change, HashSet::new());
-        for entry in &change.entries {
-            if let Some(task) = self.ledger.writer_of(&change.branch, entry).await? {
-                let task = self.ledger.task(task).await?.visible;
-                sources.insert((task.prompt, task.files.hash));
+        // An editor may have copied from whatever it was served, and that from what came before.
+        let (mut open, mut seen) = (change.entries.clone(), HashSet::<String>::from_iter(change.entries.clone()));
+        while let Some(entry) = open.pop() {
+            if let Some(task) = self.ledger.writer_of(&change.branch, &entry).await? {
+                let task = self.ledger.task(task).await?;
+                open.extend(
+                    task.served.into_iter().flatten().map(|served| served.id).filter(|id| seen.insert(id.clone())),
+                );
+                sources.insert((task.visible.prompt, task.visible.files.hash));
             }
         }
         let offered = tasks.len();
@@ -62,9 +68,17 @@ impl Records {
             recipe.domain(&visible.domain).folder == change.folder
                 && sources.insert((visible.prompt.clone(), visible.files.hash))
         });
-        let why = format!("the change was learned on them, they repeat another, or they do not use {}", change.folder);
-        let none = Problem::bad_input("no task is left for the trial", "give --trial other tasks of the same kind");
-        ensure!(!tasks.is_empty(), none.because(why));
+        let why = format!(
+            "the change was learned on or from them, they repeat another, or they do not use {}",
+            change.folder
+        );
+        let (left, fewest) = (count(tasks.len(), "task"), Gain::FEWEST_TASKS);
+        let few = Problem::bad_input(
+            format!("the trial has {left}, and it takes {fewest} to show a gain"),
+            "give --trial more tasks of the same kind",
+        );
+        let cause = (tasks.len() < offered).then(|| format!("others were left out: {why}"));
+        ensure!(tasks.len() >= fewest, Problem { cause, ..few });
         Ok((tasks.len() < offered)
             .then(|| format!("the trial leaves out {}: {why}", count(offered - tasks.len(), "task"))))
     }

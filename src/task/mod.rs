@@ -185,6 +185,11 @@ impl Intake {
 }
 
 impl Draft {
+    /// Without its files, which are not read yet.
+    pub(crate) fn hidden_fields(&self) -> Hidden {
+        Hidden { fields: self.fields.hidden.clone(), files: Tree::default() }
+    }
+
     pub(crate) fn check(&self) -> Option<&str> {
         self.fields.check.as_deref()
     }

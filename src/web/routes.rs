@@ -71,6 +71,7 @@ pub(super) fn all(owner: Arc<Owner>, closed: watch::Receiver<()>) -> Router {
         .route("/v1/embed", operation!(embed))
         .route("/v1/rank", operation!(rank))
         .route("/v1/grade", operation!(grade))
+        .route("/v1/keys", operation!(replace_keys))
         .route("/v1/eval", post(evaluate))
         .route("/v1/promotions", operation!(propose))
         .route("/v1/promotions/apply", operation!(apply))

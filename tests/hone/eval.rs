@@ -142,7 +142,7 @@ fn grading_stops_at_its_cap_or_an_outage_and_carries_on_without_buying_twice() {
     let down = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
     let is_down = down.clone();
     let model = FakeModel::new(move |request| match request.part().as_str() {
-        "judge" if is_down.load(std::sync::atomic::Ordering::SeqCst) => Reply::Status(401, "no".into()),
+        "judge" if is_down.load(std::sync::atomic::Ordering::SeqCst) => Reply::Status(401, "no"),
         "judge" => Reply::Costing(100, 900, says(json!({"criteria": [finding(1, true)]})).into()),
         _ => sensible(request),
     });
@@ -228,6 +228,9 @@ fn a_key_that_cannot_be_read_is_named_before_the_work_is_done() {
         json!({"answer": 4}),
     ];
     let project = with_rows(Project::scripted("echo 4", "", ""), rows);
+    for command in ["doctor tasks.jsonl", "solve tasks.jsonl --dry-run"] {
+        project.hone(command).exits(0).says("grade d/t1");
+    }
     project
         .hone("solve tasks.jsonl")
         .exits(0)
@@ -283,4 +286,27 @@ fn the_report_counts_edits_their_use_the_librarys_part_and_each_roles_spending()
         model.billed()
     );
     project.hone("report").exits(0).says("disagreed in 0 of 2 selections").says("0 of 2").says("1 of 2 adopted lines");
+}
+
+#[test]
+fn work_that_breaks_its_grader_cannot_win_by_going_ungraded() {
+    // With the rule, the agent mends six tasks and breaks the grader on the other eight.
+    let agent = r#"hard=$(grep -c hard); if [ -s .harness/system.md ]; then [ $hard = 1 ] && echo 1 || echo x; else echo $((1 - hard)); fi"#;
+    let grader = r#"read -r said; [ "$said" = x ] && exit 3; echo $said"#;
+    let rows = (0..14).map(|n| json!({"grader": grader, "prompt": if n < 6 { "hard" } else { "easy" }}));
+    let project = with_rows(Project::scripted(agent, "", ""), rows);
+    project.ok("solve tasks.jsonl");
+    project.write("harness/system.md", "A rule.");
+    project.ok("solve tasks.jsonl");
+    let gain = project.json("eval 1 2")["difference"].clone();
+    assert_eq!(
+        json!([gain["wins"], gain["ungraded"], gain["verdict"], gain["fragile"]]),
+        json!([6, 8, "no evidence", true])
+    );
+
+    project.replace("tasks.jsonl", "exit 3", "exit 1");
+    let found = project.json("eval 1 2 --keys tasks.jsonl");
+    assert_eq!(json!([found["difference"]["losses"], found["difference"]["ungraded"]]), json!([8, 0]));
+    project.write("other.jsonl", r#"{"prompt": "other"}"#);
+    project.hone("eval 1 --keys other.jsonl").exits(2).says("none of the tasks");
 }

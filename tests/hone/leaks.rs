@@ -137,3 +137,21 @@ fn a_right_answer_a_visible_passage_or_the_agents_own_words_never_taint() {
         assert_eq!(json!([task["tainted"], task["learned"]["entry"]]), json!([[], "d/t"]), "{commands:?}");
     }
 }
+
+#[test]
+fn a_result_that_equals_the_expected_file_never_taints() {
+    let model = FakeModel::new(|request| match (request.part().as_str(), request.turn()) {
+        ("rollout", 0) => calls("shell", json!({"command": "paste -d ' ' a b"})),
+        _ => sensible(request),
+    });
+    let (project, (start, end)) = (Project::with(&model, "", ""), RUBRIC.split_once(" on ").unwrap());
+    for (path, text) in
+        [("task.md", "Join."), ("files/a", start), ("files/b", &format!("on {end}")), ("key/expected.txt", RUBRIC)]
+    {
+        project.write(&format!("tasks/d/t/{path}"), text);
+    }
+    assert_eq!(project.json("run tasks")["tasks"][0]["tainted"], json!([]));
+    std::fs::rename(project.root.join("tasks/d/t/key/expected.txt"), project.root.join("tasks/d/t/key/notes.txt"))
+        .unwrap();
+    assert_eq!(project.json("run tasks")["tasks"][0]["tainted"][0], "base1");
+}

@@ -116,6 +116,8 @@ fn a_memorised_line_is_refused_outside_memory_marked_in_it_and_never_promoted_un
         json!([{"path": "memory.md", "line": "The sum is 1280.75.", "holds": "the number 1280.75"}])
     );
     project.hone("report").exits(0).says("1 line true of this task alone");
+    project.write("tasks.jsonl", &project.read("tasks.jsonl").replace('}', r#", "answer": 1}"#));
+    project.hone("eval 1 --keys tasks.jsonl").exits(0).says("the adopted harness memorised that task");
     project.hone("promote d/t1").exits(0).says("left out of memory.md");
     assert_eq!(project.read("harness/memory.md"), "Bills are due in 30 days.\n");
     project.ok("promote --undo");
@@ -141,7 +143,7 @@ fn a_trial_merges_only_a_change_that_is_better_on_other_tasks() {
     let model = FakeModel::new(sensible);
     let project = Project::with(&model, "", "");
     project.ok("run tasks.jsonl");
-    project.hone("promote d/t1 --trial tasks.jsonl").exits(2).says("no task is left for the trial");
+    project.hone("promote d/t1 --trial tasks.jsonl").exits(2).says("the trial has 0 tasks");
     for (answer, verdict) in [("4", "no evidence"), ("about 4", "worse")] {
         held_out(&project, answer);
         project.hone("promote d/t1 --trial other.jsonl").exits(1).says(&format!("the verdict is: {verdict}"));
