@@ -101,6 +101,14 @@ CREATE TABLE attempts (
 CREATE INDEX attempts_by_unit ON attempts (unit);
 CREATE INDEX attempts_in_flight ON attempts (unit) WHERE ending IS NULL;
 
+-- What an attempt asked the gateway for, as HOST:PORT.
+CREATE TABLE hosts (
+    attempt INTEGER NOT NULL REFERENCES attempts,
+    host    TEXT NOT NULL,
+    allowed INTEGER NOT NULL,
+    PRIMARY KEY (attempt, host)
+) STRICT;
+
 -- `usd` and `tokens` start as the worst case, and stay so unless the request is settled.
 CREATE TABLE requests (
     id           INTEGER PRIMARY KEY,

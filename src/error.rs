@@ -86,6 +86,8 @@ pub(crate) enum Outage {
     NoSandbox(String),
     #[error("`{program}` cannot be started inside the sandbox: {detail}")]
     NoProgram { program: String, detail: String },
+    #[error("`{program}` cannot be run: {detail}")]
+    NoTool { tool: String, program: String, detail: String },
     #[error("`{program}` reported an outage (exit 75): {detail}")]
     Declared { program: String, detail: String },
 }
@@ -123,6 +125,9 @@ impl Outage {
             Self::NoSandbox(_) => "check the `sandbox` settings in hone.yaml".into(),
             Self::NoProgram { .. } => {
                 "install it under /usr, or add its folder to sandbox.read and sandbox.env.PATH in hone.yaml".into()
+            }
+            Self::NoTool { tool, .. } => {
+                format!("install {tool}, or give its path as the executor's `program`; see docs/agents.md")
             }
             Self::Declared { .. } => "mend what the program depends on".into(),
         }

@@ -50,6 +50,15 @@ pip_install() {
     touch "$cache/$1/ready"
 }
 
+# npm_install NAME PACKAGE: leaves the package in $cache/NAME/node_modules.
+npm_install() {
+    [[ -e $cache/$1/ready ]] && return
+    command -v npm >/dev/null || fail "npm is needed, to install $1" "install Node.js"
+    say "Installing $1 into $cache/$1"
+    quietly npm install --prefix "$cache/$1" "$2"
+    touch "$cache/$1/ready"
+}
+
 install_python_tools() {
     [[ -e $cache/venv/ready ]] && return
     say "Installing cmake, ninja and the model converter into $cache/venv (about 1 minute)"

@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::print;
+use crate::config::Tool;
 use crate::ops::init::{self, EXAMPLE_TASKS, FirstModel};
 
 #[derive(Args)]
@@ -21,6 +22,9 @@ pub(super) struct Init {
     /// The name of the variable that holds the server's key
     #[arg(long, value_name = "VARIABLE")]
     key_env: Option<String>,
+    /// Run tasks with this tool, in place of the built-in agent
+    #[arg(long, value_name = "TOOL")]
+    agent: Option<Tool>,
     /// Also serve the Harness-1 search model through vLLM, on so many GPUs
     #[arg(long, value_name = "GPUS", num_args = 0..=1, default_missing_value = "1", value_parser = clap::value_parser!(u8).range(1..=2))]
     harness1: Option<u8>,
@@ -31,7 +35,12 @@ impl Init {
         let first = if self.model.is_none() { "Name your model and its server in hone.yaml. Then:" } else { "Next:" };
         let project = init::project(
             &self.dir,
-            &FirstModel { url: self.url, name: self.model.unwrap_or("your-model".into()), key_env: self.key_env },
+            &FirstModel {
+                url: self.url,
+                name: self.model.unwrap_or("your-model".into()),
+                key_env: self.key_env,
+                tool: self.agent,
+            },
             self.harness1,
         )?;
         let (before, last) = match self.harness1 {

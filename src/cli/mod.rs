@@ -6,6 +6,7 @@ mod doctor;
 mod enqueue;
 mod episodes;
 mod eval;
+mod exchange;
 mod follow;
 mod gc;
 mod index;
@@ -57,6 +58,10 @@ enum Command {
     Demo(demo::Demo),
     /// Check the set-up, and audit the ledger, store and library
     Doctor(doctor::Doctor),
+    /// Make a harness from the files of Claude Code, Codex or OpenCode
+    Import(exchange::Import),
+    /// Write a harness as the files of Claude Code, Codex or OpenCode
+    Export(exchange::Export),
     /// Make documents into a corpus to search, or bring one up to date
     Index(index::Index),
     /// Refine the harness over tasks, and deliver their results
@@ -127,6 +132,8 @@ impl Cli {
             Command::Run(command) => command.run().await,
             Command::Solve(command) => command.run().await,
             Command::Enqueue(command) => command.run().await,
+            Command::Import(command) => command.run().await,
+            Command::Export(command) => command.run().await,
             Command::Index(command) => command.run().await,
             Command::Search(command) => command.run().await,
             Command::Eval(command) => command.run().await,

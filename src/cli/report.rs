@@ -5,6 +5,7 @@ use clap::Args;
 
 use super::print::{self, Format};
 use super::records;
+use crate::config::Network;
 use crate::ledger::{StreamId, StreamState, Tally, TaskState};
 use crate::method::Plan;
 use crate::ops::{self, Summary, TaskSummary, Workings};
@@ -79,6 +80,10 @@ pub(super) fn task(task: &TaskSummary, project: &Project) -> String {
     rows.extend(
         task.flagged.iter().map(|unit| ("flagged", format!("{unit} showed what looks like a grader's verdict, so that part was withheld from sessions; `verdicts` in hone.yaml sets what counts"))),
     );
+    let hosts = [("reached", &task.hosts_reached), ("refused", &task.hosts_refused)]
+        .into_iter()
+        .filter(|(_, hosts)| !hosts.is_empty());
+    rows.extend(hosts.map(|(how, hosts)| (how, text::headline(&hosts.join(", "), 400))));
     rows.extend(task.tainted.first().map(|unit| {
         ("tainted", format!("words of its hidden part turned up in a tool result of {unit}, so the library gets nothing of it; see `hone show {}/{unit}`", task.id))
     }));
@@ -101,7 +106,12 @@ pub(super) fn summary(summary: &Summary) -> String {
     );
     rows.extend((!caps.is_empty()).then(|| ("cap", caps.join(", "))));
     rows.extend(projection(summary).map(|total| ("projected", total)));
-    rows.push(("sandbox", summary.sandbox.to_string()));
+    let network = match &summary.network {
+        Network::None => String::new(),
+        Network::Open => ", with the network open".into(),
+        Network::Hosts(hosts) => format!(", with network to {}", count(hosts.len(), "host")),
+    };
+    rows.push(("sandbox", format!("{}{network}", summary.sandbox)));
     rows.extend((!summary.in_flight.is_empty()).then(|| ("running", summary.in_flight.join(" "))));
     rows.extend(summary.cause.clone().map(|cause| ("cause", cause)));
     rows.extend(summary.problem().map(|problem| ("next", problem.hint)));

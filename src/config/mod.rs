@@ -2,6 +2,7 @@
 
 mod limits;
 mod model;
+mod network;
 mod values;
 pub(crate) mod yaml;
 
@@ -13,7 +14,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::limits::Limits;
-pub(crate) use self::model::{Model, ModelSettings};
+pub(crate) use self::model::{Api, Model, ModelSettings};
+pub(crate) use self::network::{HostPattern, Network};
 pub(crate) use self::values::{Globs, Timeout};
 use crate::error::Problem;
 use crate::money::MicroUsd;
@@ -67,6 +69,7 @@ pub(crate) struct ExecutorSettings {
     pub max_steps: Option<NonZeroU32>,
     pub temperature: Option<f64>,
     pub run: Vec<String>,
+    pub program: Option<String>,
     pub timeout: Option<Timeout>,
     pub corpus: Option<String>,
     pub wire: Option<Wire>,
@@ -80,6 +83,30 @@ pub(crate) enum ExecutorKind {
     Agent,
     Command,
     Harness1,
+    Claude,
+    Codex,
+    Opencode,
+}
+
+/// An agent that people already use.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Tool {
+    Claude,
+    Codex,
+    Opencode,
+}
+
+impl ExecutorKind {
+    pub(crate) fn tool(self) -> Option<Tool> {
+        match self {
+            Self::Claude => Some(Tool::Claude),
+            Self::Codex => Some(Tool::Codex),
+            Self::Opencode => Some(Tool::Opencode),
+            Self::Agent | Self::Command | Self::Harness1 => None,
+        }
+    }
 }
 
 /// How the search executor talks to its model.
@@ -136,13 +163,6 @@ pub(crate) enum SandboxKind {
     Auto,
     Bubblewrap,
     Landlock,
-    None,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Network {
-    #[default]
     None,
 }
 
@@ -237,6 +257,10 @@ impl Settings {
         for (key, executor) in roles.into_iter().map(|(key, executor)| (key.to_owned(), executor)).chain(domains) {
             executor.map_or(Ok(()), |executor| settings.check_executor(executor)).context(key)?;
         }
+        ensure!(
+            settings.sandbox.kind != SandboxKind::None || !matches!(settings.sandbox.network, Network::Hosts(_)),
+            "sandbox.network lists hosts, but with `kind: none` nothing holds an agent to them"
+        );
         for name in settings.models.values().filter_map(|model| model.key_env.as_ref()) {
             ensure!(
                 !settings.sandbox.env.contains_key(name),
@@ -272,7 +296,23 @@ impl Settings {
     }
 
     fn check_executor(&self, executor: &ExecutorSettings) -> Result<()> {
-        let ExecutorSettings { kind, model, max_steps, temperature, run, corpus, wire, verifier, .. } = executor;
+        let ExecutorSettings { kind, model, max_steps, temperature, run, program, corpus, wire, verifier, .. } =
+            executor;
+        let api = self.model_of(executor).ok().map(|model| self.models[&model.alias].api);
+        if let Some(tool) = kind.tool() {
+            ensure!(
+                temperature.is_none(),
+                "`kind: {tool}` sets its own temperature; to force one, put it in the model's `extra`"
+            );
+            ensure!(
+                (tool, api) != (Tool::Codex, Some(Api::Anthropic)),
+                "Codex cannot speak to a model with `api: anthropic`"
+            );
+            let is_found = |program: &String| !program.contains('/') || program.starts_with('/');
+            ensure!(program.iter().all(is_found), "`program` must be a name on the PATH, or an absolute path");
+        } else {
+            ensure!(program.is_none(), "`program` belongs to the kinds claude, codex and opencode");
+        }
         if *kind == ExecutorKind::Harness1 {
             ensure!(corpus.is_some(), "`kind: harness1` needs a `corpus`");
             verifier.as_deref().map(|alias| self.model(alias)).transpose()?;
@@ -316,6 +356,9 @@ mod tests {
             ("    key_env: sk-abc-123", "not the key itself"),
             ("    extra: {n: 5}", "cannot set `n`"),
             ("    usd_per_million: {input: -1, output: 0}", "a price must be"),
+            ("sandbox: {network: some}", "none, open, or a list of hosts"),
+            ("sandbox: {network: ['http://docs.example/']}", "is not a host"),
+            ("    api: anthropic\nexecutor: {kind: codex}", "Codex cannot speak"),
             ("pinned: ['[']", "error parsing glob"),
         ] {
             let error = format!("{:#}", Settings::parse(&format!("{MODEL}{addition}\n")).unwrap_err());

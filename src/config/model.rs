@@ -14,6 +14,8 @@ use crate::money::Price;
 pub(crate) struct ModelSettings {
     pub url: String,
     pub name: String,
+    #[serde(default)]
+    pub api: Api,
     pub key_env: Option<String>,
     context: Option<NonZeroU32>,
     max_output: Option<NonZeroU32>,
@@ -31,6 +33,14 @@ pub(crate) struct ModelSettings {
     extra: Map<String, Value>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Api {
+    #[default]
+    Openai,
+    Anthropic,
+}
+
 /// What about a model shapes a result. Its address, key and price stay live.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Model {
@@ -42,7 +52,18 @@ pub(crate) struct Model {
 }
 
 /// Request fields that the hold is computed from, or that change how the reply is read.
-const RESERVED: [&str; 7] = ["model", "messages", "max_tokens", "max_completion_tokens", "n", "best_of", "stream"];
+const RESERVED: [&str; 10] = [
+    "model",
+    "messages",
+    "input",
+    "stream_options",
+    "max_output_tokens",
+    "max_tokens",
+    "max_completion_tokens",
+    "n",
+    "best_of",
+    "stream",
+];
 
 impl ModelSettings {
     pub(crate) fn frozen(&self, alias: &str) -> Model {

@@ -267,7 +267,7 @@ impl Observer<'_> {
 
 /// Reading a script is not running it, while reading a skill is loading it.
 fn uses(call: &Call, part: &Part) -> bool {
-    let asks_for = |tools: [&str; 2]| {
+    let asks_for = |tools: &[&str]| {
         let named = ["name", "skill", "subagent_type"].iter().any(|key| call.arguments[key] == part.name());
         !call.failed && named && tools.contains(&&*call.name.to_lowercase())
     };
@@ -277,9 +277,10 @@ fn uses(call: &Call, part: &Part) -> bool {
         command.split_whitespace().next().is_some_and(|program| lookers.contains(&program))
     };
     match part.component {
-        Component::Skill => asks_for(["skill", "load_skill"]) || call.input().contains(&format!("{}/", part.path)),
+        Component::Skill => asks_for(&["skill", "load_skill"]) || call.input().contains(&format!("{}/", part.path)),
         Component::Subagent => {
-            call.subagent.is_some() && call.arguments["name"] == part.name() || asks_for(["task", "agent"])
+            call.subagent.is_some() && call.arguments["name"] == part.name()
+                || asks_for(&["task", "agent", "spawn_agent"])
         }
         _ => {
             let runs = |command: &str| {

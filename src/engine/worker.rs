@@ -18,7 +18,7 @@ use crate::executor::{Executor, Host, Sighting};
 use crate::ledger::{AttemptEnding, EventKind, Note, Pause, PausedBy, Payer, Reading, Recorded, Stream, TaskRow};
 use crate::library::{Branch, Request};
 use crate::method::{Job, Outcome, Recipe};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, Visits};
 use crate::task::Hidden;
 use crate::tripwire::Tripwire;
 use crate::unit::{Role, Unit};
@@ -168,7 +168,7 @@ impl Worker {
                 ledger.mention(note(EventKind::Step, text))
             }
         };
-        let corpora = &self.site.project.corpora();
+        let (corpora, visits) = (&self.site.project.corpora(), Visits::default());
         let host = Host {
             store,
             sandbox: &self.sandbox,
@@ -177,6 +177,8 @@ impl Worker {
             corpora,
             narrate: &narrate,
             witness: &witness,
+            overhear: &|_| {},
+            visits: &visits,
         };
         let result = tokio::select! {
             biased;
@@ -184,6 +186,9 @@ impl Worker {
             outcome = Box::pin(self.perform(&job, task, &hidden, host)) => outcome.map_err(|error| Setback::of(error, Step::Run(unit))),
         };
         self.site.project.trim_ballast();
+        if let hosts @ [_, ..] = &Vec::from_iter(visits.all())[..] {
+            ledger.record_hosts(attempt, hosts).await?;
+        }
         match result {
             Ok(outcome) => {
                 let recorded = Recorded {

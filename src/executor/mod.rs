@@ -5,6 +5,7 @@
 mod agent;
 mod clock;
 mod command;
+mod external;
 mod harness1;
 mod hooks;
 mod workspace;
@@ -20,12 +21,12 @@ use serde_json::Value;
 
 pub(crate) use self::harness1::wording;
 pub(crate) use self::workspace::{Keep, Layout, Left, Workspace};
-use crate::config::{ExecutorKind, ExecutorSettings, Limits, Model, Settings, Timeout};
+use crate::config::{ExecutorKind, ExecutorSettings, Limits, Model, Settings, Timeout, Tool};
 use crate::corpus::Frozen;
 use crate::harness::{Component, Harness};
 use crate::model::{Client, Meter};
 use crate::project::Project;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, Visits};
 use crate::store::{Store, Tree};
 use crate::template::Templates;
 use crate::trajectory::Trajectory;
@@ -44,6 +45,7 @@ enum Kind {
     Agent(agent::Spec),
     Command(command::Spec),
     Harness1(Box<harness1::Spec>),
+    External(external::Spec),
 }
 
 /// What the machine that runs a job supplies.
@@ -58,6 +60,9 @@ pub(crate) struct Host<'a> {
     pub narrate: &'a (dyn Fn(String) + Sync),
     /// Is shown each run before anything in it is masked.
     pub witness: &'a (dyn Fn(Sighting<'_>) -> Result<()> + Sync),
+    /// Is shown each request that passes the gateway.
+    pub overhear: &'a (dyn Fn(&Value) + Sync),
+    pub visits: &'a Visits,
 }
 
 pub(crate) struct Sighting<'a> {
@@ -153,6 +158,15 @@ impl Executor {
             }),
             ExecutorKind::Command => Kind::Command(command::Spec::freeze(&chosen.run, &project.root, store)?),
             ExecutorKind::Harness1 => Kind::Harness1(harness1::Spec::freeze(chosen, settings, project)?.into()),
+            ExecutorKind::Claude | ExecutorKind::Codex | ExecutorKind::Opencode => {
+                let tool = chosen.kind.tool().context("it is no tool")?;
+                Kind::External(external::Spec {
+                    tool,
+                    program: chosen.program.clone().unwrap_or_else(|| tool.to_string()),
+                    model: settings.model_of(chosen)?,
+                    max_steps: chosen.max_steps.map_or(100, Into::into),
+                })
+            }
         };
         Ok(Self { kind, timeout: chosen.timeout.unwrap_or(Timeout::minutes(20)) })
     }
@@ -161,6 +175,7 @@ impl Executor {
     pub(crate) fn models(&self) -> Vec<&Model> {
         match &self.kind {
             Kind::Agent(spec) => vec![&spec.model],
+            Kind::External(spec) => vec![&spec.model],
             Kind::Command(_) => Vec::new(),
             Kind::Harness1(spec) => [&spec.model, &spec.verifier].into_iter().chain(spec.corpus.models()).collect(),
         }
@@ -170,6 +185,11 @@ impl Executor {
     pub(crate) fn files(&self) -> Option<&Tree> {
         let Kind::Command(spec) = &self.kind else { return None };
         Some(&spec.home)
+    }
+
+    pub(crate) fn tool(&self) -> Option<Tool> {
+        let Kind::External(spec) = &self.kind else { return None };
+        Some(spec.tool)
     }
 
     pub(crate) fn corpus(&self) -> Option<&Frozen> {
@@ -187,12 +207,13 @@ impl Executor {
         !matches!(&self.kind, Kind::Agent(spec) if spec.max_steps == 1)
     }
 
-    /// Finds, at no cost, a program that could not start, or a corpus that is not there.
-    pub(crate) async fn check_program(&self, sandbox: &Sandbox, store: &Store) -> Result<()> {
+    /// Finds, at no cost, a program that could not start, or a corpus that is not there. A tool tells its version.
+    pub(crate) async fn check_program(&self, sandbox: &Sandbox, store: &Store) -> Result<Option<String>> {
         match &self.kind {
-            Kind::Agent(_) => Ok(()),
-            Kind::Harness1(spec) => spec.corpus.check().await,
-            Kind::Command(spec) => spec.check(sandbox, store).await,
+            Kind::Agent(_) => Ok(None),
+            Kind::Harness1(spec) => spec.corpus.check().await.map(|()| None),
+            Kind::Command(spec) => spec.check(sandbox, store).await.map(|()| None),
+            Kind::External(spec) => spec.check(sandbox, store).await.map(Some),
         }
     }
 
@@ -231,6 +252,7 @@ impl Executor {
                 files.append(&mut made);
                 Ok((run, Left { files, skipped: Vec::new() }))
             }
+            Kind::External(spec) => spec.run(host, assignment, time, layout).await,
             Kind::Command(spec) => {
                 let mut workspace = spec.open(host.sandbox, host.store, layout).await?;
                 let run = spec.run(assignment, time, &mut workspace.cell).await?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::task::block_in_place;
 
 use crate::harness;
-use crate::sandbox::{Cell, Folder, Sandbox};
+use crate::sandbox::{Cell, Folder, Sandbox, Visits};
 use crate::store::{Listing, Quota, Skipped, Store, Tree};
 use crate::unit::HARNESS_FOLDER;
 
@@ -18,6 +18,8 @@ pub(crate) struct Layout {
     pub read_only: Vec<(&'static str, Tree)>,
     pub home: Tree,
     pub keep: Keep,
+    /// With this it gets whatever `sandbox.network` allows, and otherwise no network.
+    pub online: Option<Visits>,
 }
 
 /// Which of the files that a run leaves are read back.
@@ -53,6 +55,7 @@ impl Workspace {
     ) -> Result<Self> {
         let folder = block_in_place(|| {
             let mut folder = sandbox.folder()?;
+            folder.online = layout.online.clone();
             store.check_out(&layout.files, &folder.work())?;
             store.check_out(&layout.home, &folder.home())?;
             for (name, tree) in &layout.read_only {

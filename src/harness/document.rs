@@ -1,9 +1,13 @@
 //! A skill or a subagent: front matter that says when to use it, then its instructions.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::config::yaml;
+use crate::text;
 
 #[derive(Serialize)]
 pub(crate) struct Document {
@@ -13,6 +17,8 @@ pub(crate) struct Document {
     pub body: String,
     /// From its front matter.
     pub declared_name: Option<String>,
+    /// Whether it has its name and a description, in front matter that is YAML as it stands.
+    pub is_well_formed: bool,
 }
 
 impl Document {
@@ -22,8 +28,41 @@ impl Document {
             yaml::parse(front).or_else(|_| yaml::parse(&quote_values(front))).unwrap_or_default();
         let field = |key| fields.get(key)?.as_str().map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
         let description = field("description").unwrap_or_default();
-        Self { name: name.into(), description, body: body.trim().into(), declared_name: field("name") }
+        let is_well_formed =
+            yaml::parse::<Value>(front).is_ok() && field("name").as_deref() == Some(name) && !description.is_empty();
+        Self { is_well_formed, name: name.into(), description, body: body.trim().into(), declared_name: field("name") }
     }
+}
+
+/// How a skill departs from the Agent Skills format, which other tools hold it to more strictly than hone does.
+pub(super) fn departures(skill: &[u8]) -> Vec<String> {
+    const KEYS: [&str; 6] = ["name", "description", "license", "compatibility", "metadata", "allowed-tools"];
+    static FANCY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^\s*(?:- |[\w-]+:\s)?\s*[\[{&*!]").expect("a valid pattern"));
+    let text = text::unix_lines(&String::from_utf8_lossy(skill));
+    let Some((front, _)) = yaml::front_matter(&text).filter(|_| text.starts_with("---")) else {
+        return vec!["its very first bytes must be the `---` of its front matter".into()];
+    };
+    let Ok(fields) = yaml::parse::<Map<String, Value>>(front) else {
+        return vec!["its front matter is not valid YAML; put a value that holds `: ` in quotes".into()];
+    };
+    let unknown = fields.keys().filter(|key| !KEYS.contains(&key.as_str()));
+    let is_short = |value: &Value| value.as_str().is_some_and(|text| text.chars().count() <= 500);
+    let faults = [
+        (front.contains("---"), "its front matter may not hold `---`"),
+        (
+            FANCY.is_match(front),
+            "its front matter may have no [list], {map}, anchor or tag; put such a value in quotes",
+        ),
+        (
+            !fields.get("compatibility").is_none_or(is_short),
+            "its `compatibility` must be a text of at most 500 characters",
+        ),
+    ];
+    let unknown = unknown.map(|key| {
+        format!("its front matter may not have the key `{}`; put it under `metadata`", text::headline(key, 40))
+    });
+    unknown.chain(faults.into_iter().filter(|(found, _)| *found).map(|(_, fault)| fault.into())).collect()
 }
 
 /// People write `description: Use when: ...`, which agents' own loaders accept and YAML does not.

@@ -19,7 +19,9 @@ pub(crate) enum Event {
 }
 
 pub(crate) struct Hook {
-    event: Event,
+    pub event: Event,
+    /// The matcher as it was written.
+    pub pattern: Option<String>,
     matcher: Option<Regex>,
     pub command: String,
     pub timeout: Duration,
@@ -50,6 +52,12 @@ struct Handler {
     timeout: Option<f64>,
 }
 
+impl Hook {
+    pub(crate) fn matches(&self, name: &str) -> bool {
+        self.matcher.as_ref().is_none_or(|matcher| matcher.is_match(name))
+    }
+}
+
 impl Hooks {
     /// The hooks that are well formed, and what is wrong with each of the others.
     pub(crate) fn parse(text: &str) -> (Self, Vec<String>) {
@@ -73,22 +81,28 @@ impl Hooks {
         (Self(hooks), faults)
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Hook> {
+        self.0.iter()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The hooks of an event. A matcher is tried against each of the names that a tool goes by.
     pub(crate) fn matching(&self, event: Event, names: &[&str]) -> Vec<&Hook> {
-        let matches = |matcher: &Regex| names.is_empty() || names.iter().any(|name| matcher.is_match(name));
-        self.0.iter().filter(|hook| hook.event == event && hook.matcher.as_ref().is_none_or(matches)).collect()
+        let matches = |hook: &Hook| names.is_empty() || names.iter().any(|name| hook.matches(name));
+        self.iter().filter(|hook| hook.event == event && matches(hook)).collect()
     }
 }
 
 fn parse_group(event: &str, group: Value) -> Result<Vec<Hook>> {
-    let event: Event = serde_json::from_value(event.into())?;
+    let event: Event = serde_json::from_value(event.into())
+        .ok()
+        .context("hone runs only SessionStart, UserPromptSubmit, PreToolUse, PostToolUse and Stop")?;
     let group: Group = serde_json::from_value(group)?;
     let pattern = group.matcher.filter(|pattern| !matches!(pattern.as_str(), "" | "*"));
-    let matcher = pattern.map(|pattern| Regex::new(&format!("^(?:{pattern})$"))).transpose();
+    let matcher = pattern.as_ref().map(|pattern| Regex::new(&format!("^(?:{pattern})$"))).transpose();
     let matcher = matcher.ok().context("`matcher` is not a regular expression")?;
     if let (Event::PreToolUse | Event::PostToolUse, Some(matcher)) = (event, &matcher) {
         // Other names are let through, since they may be another agent's tools.
@@ -108,7 +122,7 @@ fn parse_group(event: &str, group: Value) -> Result<Vec<Hook>> {
         let timeout = timeout
             .filter(|time| !time.is_zero())
             .context("a hook's `timeout` must be a positive number of seconds")?;
-        Ok(Hook { event, matcher: matcher.clone(), command: handler.command, timeout })
+        Ok(Hook { event, pattern: pattern.clone(), matcher: matcher.clone(), command: handler.command, timeout })
     };
     group.hooks.into_iter().map(hook).collect()
 }

@@ -3,6 +3,7 @@
 mod component;
 mod document;
 pub(crate) mod hooks;
+pub(crate) mod layout;
 mod memorised;
 mod search;
 pub(crate) mod validate;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::hooks::Hooks;
-use super::{Component, Document, PLACEHOLDER, Part, Search, is_placeholder, quota, read_text};
+use super::{Component, Document, PLACEHOLDER, Part, Search, document, is_placeholder, quota, read_text};
 use crate::config::{Globs, Limits};
 use crate::store::{Store, Tree, TreePath};
 use crate::text;
@@ -60,6 +60,24 @@ impl Validator<'_> {
         for path in start.differences(edited) {
             if self.pinned.covers(path) {
                 faults.insert(Fault::new(path, "it is pinned, and no editor may change it"));
+            }
+            if Part::of(path).is_some_and(|part| part.component == Component::Skill && part.main_file() == **path) {
+                let departures = |tree: &Tree| {
+                    Ok::<_, anyhow::Error>(
+                        tree.get(path)
+                            .map(|blob| self.store.bytes(blob.hash))
+                            .transpose()?
+                            .map(|skill| document::departures(&skill))
+                            .unwrap_or_default(),
+                    )
+                };
+                let inherited = departures(start)?;
+                faults.extend(
+                    departures(edited)?
+                        .into_iter()
+                        .filter(|fault| !inherited.contains(fault))
+                        .map(|fault| Fault::new(path, fault)),
+                );
             }
             if edited.get(path).map(|&blob| is_placeholder(self.store, path, blob)).transpose()? == Some(true) {
                 faults.insert(Fault::new(path, format!("it still says `{PLACEHOLDER}`, so no agent would see it")));
@@ -157,7 +175,7 @@ fn name_problem(path: &str) -> Option<&'static str> {
 }
 
 fn document_problems(document: &Document) -> Vec<String> {
-    let Document { name, description, body, declared_name } = document;
+    let Document { name, description, body, declared_name, .. } = document;
     let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
     let checks = [
         (

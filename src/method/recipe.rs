@@ -119,6 +119,7 @@ impl Recipe {
         let mut templates = store.get(self.templates)?;
         templates.retain(|name, _| {
             ["rollout.md", "agent.md", "tools.json", "nudge.md"].contains(&name.as_str())
+                || (*name == "instructions.md" && executor.tool().is_some())
                 || (name.starts_with("search-") && executor.corpus().is_some())
         });
         Ok([

@@ -47,6 +47,7 @@ impl Work<'_> {
             files: self.task_files.clone(),
             read_only: vec![(HARNESS_FOLDER, given)],
             keep: Keep::Everything(quota),
+            online: Some(self.host.visits.clone()),
             ..Layout::default()
         };
         let (mut run, left) = self.domain.executor.run(self.host, &assignment, layout).await?;
@@ -114,7 +115,7 @@ impl Work<'_> {
     /// The check gets a sandbox of its own, so that nothing but the files can sway it.
     async fn check(&self, files: &Tree) -> Result<(bool, String)> {
         let Some(command) = &self.job.task.check else { return Ok((false, String::new())) };
-        let layout = Layout { files: files.clone(), ..Layout::default() };
+        let layout = Layout { files: files.clone(), online: Some(self.host.visits.clone()), ..Layout::default() };
         let mut workspace = Workspace::open(self.host.sandbox, self.host.store, layout, &[]).await?;
         let output =
             workspace.cell.run(Launch::shell(command, self.job.task.timeout.unwrap_or(CHECK_TIMEOUT).0, 4000)).await;

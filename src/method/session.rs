@@ -57,7 +57,7 @@ impl<'a> Occasion<'a> {
 fn view(recipe: &Recipe, role: Role, particulars: Value) -> Value {
     let mut view = json!({
         "role": role, "k": recipe.plan.k, "mode": recipe.plan.mode,
-        "pinned": recipe.pinned.patterns(), "always_on_cap": recipe.limits.always_on_chars,
+        "pinned": recipe.pinned.patterns(), "network": recipe.sandbox.network, "always_on_cap": recipe.limits.always_on_chars,
         "searches": false, "label": "", "baseline": [], "files": [], "candidates": [], "observations": [], "letters": [], "outcome": "",
         "notes": "", "criteria": [], "answer": null, "error": null,
     });
@@ -190,8 +190,8 @@ pub(crate) fn rehearse(recipe: &Recipe, store: &Store) -> Result<()> {
         .as_array()
         .context("template search-tools.json does not give a list")?;
     for varied in [false, true] {
-        let agent = json!({"task": task, "harness": harness, "subagent": varied.then_some(&document), "has_tools": varied, "reason": "reply"});
-        for name in ["rollout.md", "agent.md", "session.md", "nudge.md"] {
+        let agent = json!({"task": task, "harness": harness, "subagent": varied.then_some(&document), "has_tools": varied, "network": recipe.sandbox.network, "reason": "reply"});
+        for name in ["rollout.md", "agent.md", "instructions.md", "session.md", "nudge.md"] {
             templates.render(name, &agent)?;
         }
         templates.render_json("tools.json", &agent)?.as_array().context("template tools.json does not give a list")?;

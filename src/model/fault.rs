@@ -56,7 +56,24 @@ static FILTERED: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
+impl Refusal {
+    pub(super) fn within(error: &OpenAIError) -> Option<&Self> {
+        let OpenAIError::Boxed(error) = error else { return None };
+        error.downcast_ref()
+    }
+}
+
 impl Fault {
+    /// A stream has had its status by the time that it fails, so only its words can tell why.
+    pub(super) fn in_a_stream(detail: String) -> Self {
+        let kinds = [(&OVERFLOW, Kind::Overflow), (&FILTERED, Kind::Filtered), (&GARBLED, Kind::Garbled)];
+        let kind = kinds
+            .into_iter()
+            .find(|(wordings, _)| wordings.is_match(&detail))
+            .map_or(Kind::Unavailable, |(_, kind)| kind);
+        Self { kind, ..Self::unavailable(detail, Charge::Unknown) }
+    }
+
     pub(super) fn unavailable(detail: String, charge: Charge) -> Self {
         Self { kind: Kind::Unavailable, charge, retry_after: None, detail }
     }

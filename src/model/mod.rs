@@ -1,11 +1,13 @@
-//! Talks to OpenAI-compatible servers.
+//! Talks to OpenAI-compatible servers, and to Anthropic's API.
 //!
 //! Invariant: one hold, one request. Nothing below this module retries or follows a redirect.
 #![expect(clippy::disallowed_methods, reason = "this is where model requests are made")]
 
+mod anthropic;
 mod back_off;
 mod chat;
 mod fault;
+mod gateway;
 pub(crate) mod harmony;
 mod meter;
 mod retrieval;
@@ -16,14 +18,16 @@ use anyhow::Result;
 use async_openai::config::OpenAIConfig;
 use async_openai::error::OpenAIError;
 use async_openai::middleware::HttpRequestFactory;
+use reqwest::Method;
 use reqwest::header::{HeaderValue, RETRY_AFTER};
 use serde_json::Value;
 
 use self::back_off::{BackOff, TRIES};
 pub(crate) use self::chat::{Call, Chat, Completion, Reply};
 use self::fault::{Fault, Kind, Refusal};
+pub(crate) use self::gateway::{Gateway, Trouble};
 pub(crate) use self::meter::{Charge, Hold, Meter};
-use crate::config::ModelSettings;
+use crate::config::{Api, Model, ModelSettings};
 use crate::error::{Outage, Problem};
 use crate::money::Usage;
 use crate::text;
@@ -76,9 +80,22 @@ impl Client {
         })
     }
 
+    pub(crate) fn api(&self) -> Api {
+        self.settings.api
+    }
+
+    async fn list_models(&self) -> Result<(), OpenAIError> {
+        match self.settings.api {
+            Api::Openai => self.api.models().list_byot::<Value>().await.map(drop),
+            Api::Anthropic => {
+                bounded(self.request(Method::GET, "models").send().await?, self.max_reply_bytes).await.map(drop)
+            }
+        }
+    }
+
     /// Finds an absent server or a refused key, at no cost. A server need not list its models.
     pub(crate) async fn greet(&self) -> Result<(), Outage> {
-        match tokio::time::timeout(2 * CONNECT_TIMEOUT, self.api.models().list_byot::<Value>()).await {
+        match tokio::time::timeout(2 * CONNECT_TIMEOUT, self.list_models()).await {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(error)) => match Fault::from(error) {
                 // A key can be limited to completions.
@@ -96,20 +113,26 @@ impl Client {
             let health = reqwest::Url::parse(&self.settings.url).ok()?.join("/health").ok()?;
             Some(self.http.get(health).send().await.ok()?.status().is_server_error())
         };
-        let ready = async { self.api.models().list_byot::<Value>().await.is_ok() && loading.await != Some(true) };
+        let ready = async { self.list_models().await.is_ok() && loading.await != Some(true) };
         tokio::time::timeout(CONNECT_TIMEOUT, ready).await.unwrap_or(false)
     }
 
     /// Asks for one reply, paying for every try. An `Outage` comes back once the tries are used up.
     pub(crate) async fn chat(&self, chat: &Chat<'_>, meter: &dyn Meter) -> Result<Completion> {
-        let body = chat.body(self.settings.max_output_field());
-        // A token is at least one byte long.
-        let input = u32::try_from(body.to_string().len())?.saturating_add(TEMPLATE_TOKENS);
-        let worst = Usage { input, output: chat.model.max_output, ..Usage::default() };
-        let send = || async { Ok(self.api.chat().create_byot(&body).await?) };
-        let completion = self.paid(worst, meter, send, "message", Reply::parse).await?;
+        let is_anthropic = self.settings.api == Api::Anthropic;
+        let body = if is_anthropic { anthropic::body(chat) } else { chat.body(self.settings.max_output_field()) };
+        let send = || async {
+            if is_anthropic {
+                self.post("messages", &body).await
+            } else {
+                Ok(self.api.chat().create_byot(&body).await?)
+            }
+        };
+        let read = if is_anthropic { anthropic::reply } else { Reply::parse };
+        let completion =
+            self.paid(worst_case(body.to_string().len(), chat.model)?, meter, send, "message", read).await?;
         if let Completion::Reply(reply) = &completion {
-            self.check_read_whole(chat, reply)?;
+            self.check_read_whole(&body["messages"], reply.usage)?;
         }
         Ok(completion)
     }
@@ -159,20 +182,24 @@ impl Client {
 
     /// For the routes that the client library lacks, or knows only in OpenAI's own form.
     async fn post(&self, route: &str, body: &Value) -> Result<Value, Fault> {
-        let request = self
-            .http
-            .post(format!("{}/{route}", self.settings.url.trim_end_matches('/')))
-            .bearer_auth(&self.key)
-            .json(body);
+        let request = self.request(Method::POST, route).json(body);
         let response = bounded(request.send().await.map_err(OpenAIError::from)?, self.max_reply_bytes).await?;
         response.json().await.map_err(|_| Fault::unavailable("its reply is not JSON".into(), Charge::Unknown))
     }
 
+    fn request(&self, method: Method, route: &str) -> reqwest::RequestBuilder {
+        let request = self.http.request(method, format!("{}/{route}", self.settings.url.trim_end_matches('/')));
+        match self.settings.api {
+            Api::Openai => request.bearer_auth(&self.key),
+            Api::Anthropic => request.header("x-api-key", &self.key).header("anthropic-version", anthropic::VERSION),
+        }
+    }
+
     /// No tokenizer makes far fewer tokens than there are words, so a server that counts so few has dropped some.
-    fn check_read_whole(&self, chat: &Chat<'_>, reply: &Reply) -> Result<(), Outage> {
-        let texts = chat.messages.iter().filter_map(|message| message["content"].as_str());
+    fn check_read_whole(&self, messages: &Value, usage: Option<Usage>) -> Result<(), Outage> {
+        let texts = messages.as_array().into_iter().flatten().filter_map(|message| message["content"].as_str());
         let words = texts.flat_map(str::split_whitespace).filter(|word| word.contains(char::is_alphanumeric)).count();
-        match reply.usage.map(|usage| usage.input) {
+        match usage.map(|usage| usage.input) {
             Some(read @ 1..) if words > 200 && (read as usize) < words * 4 / 5 => {
                 Err(Outage::CutsPrompts { model: self.alias.clone(), read, words })
             }
@@ -181,9 +208,12 @@ impl Client {
     }
 
     /// Servers quote a refused key back, and this text is stored.
+    fn without_key(&self, text: &str) -> String {
+        if self.key.is_empty() { text.into() } else { text.replace(&self.key, "[key]") }
+    }
+
     fn detail(&self, fault: &Fault) -> String {
-        let detail = if self.key.is_empty() { fault.detail.clone() } else { fault.detail.replace(&self.key, "[key]") };
-        text::headline(&detail, 400)
+        text::headline(&self.without_key(&fault.detail), 400)
     }
 
     fn outage(&self, fault: &Fault) -> Outage {
@@ -197,13 +227,19 @@ impl Client {
     }
 }
 
+/// A token is at least one byte long.
+fn worst_case(request_bytes: usize, model: &Model) -> Result<Usage> {
+    let input = u32::try_from(request_bytes)?.saturating_add(TEMPLATE_TOKENS);
+    Ok(Usage { input, output: model.max_output, ..Usage::default() })
+}
+
 /// A request that can have no output, as for embeddings, is complete without a count of it.
 fn charge_for(reply: &Value, worst: Usage) -> Charge {
     let input =
         ["prompt_tokens", "total_tokens"].iter().find_map(|count| u32::try_from(reply["usage"][count].as_u64()?).ok());
     let input_only =
         input.filter(|&input| input > 0 && worst.output == 0).map(|input| Usage { input, ..Usage::default() });
-    chat::usage(reply).or(input_only).map_or(Charge::Unknown, Charge::Used)
+    chat::usage(reply).or_else(|| anthropic::usage(reply)).or(input_only).map_or(Charge::Unknown, Charge::Used)
 }
 
 fn read_key(alias: &str, variable: &str) -> Result<String, Problem> {

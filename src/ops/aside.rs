@@ -12,7 +12,7 @@ use super::preflight::check_templates;
 use crate::engine::{Live, Till};
 use crate::executor::{Executor, Host};
 use crate::method::{History, Job, Plan, Recipe};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, Visits};
 use crate::store::Store;
 use crate::task::Task;
 use crate::unit::{Goal, Unit};
@@ -24,6 +24,7 @@ pub(super) struct Aside {
     pub store: Store,
     pub sandbox: Sandbox,
     corpora: PathBuf,
+    visits: Visits,
     _folder: TempDir,
 }
 
@@ -37,7 +38,15 @@ impl Owner {
         let sources = self.records.ledger.streams().await?.into_iter().flat_map(|stream| stream.sources);
         let private = Vec::from_iter(BTreeSet::from_iter(sources.chain([project.root.clone()])));
         let sandbox = Sandbox::choose(&recipe.sandbox, folder.path(), &private).await?;
-        Ok(Aside { live, recipe, store, sandbox, corpora: project.corpora(), _folder: folder })
+        Ok(Aside {
+            live,
+            recipe,
+            store,
+            sandbox,
+            corpora: project.corpora(),
+            visits: Visits::default(),
+            _folder: folder,
+        })
     }
 }
 
@@ -45,8 +54,18 @@ impl Aside {
     /// Fails, with the reason, if a model of `executor` cannot be called.
     pub(super) fn host<'a>(&'a self, executor: &Executor, meter: &'a Till<'_>) -> Result<Host<'a>> {
         executor.models().iter().try_for_each(|model| self.live.model(&model.alias).map(drop))?;
-        let Self { live, store, sandbox, corpora, .. } = self;
-        Ok(Host { store, sandbox, clients: &live.clients, meter, corpora, narrate: &drop, witness: &|_| Ok(()) })
+        let Self { live, store, sandbox, corpora, visits, .. } = self;
+        Ok(Host {
+            store,
+            sandbox,
+            clients: &live.clients,
+            meter,
+            corpora,
+            narrate: &drop,
+            witness: &|_| Ok(()),
+            overhear: &|_| {},
+            visits,
+        })
     }
 
     pub(super) fn job(&self, task: Task, unit: Unit) -> Result<Job> {

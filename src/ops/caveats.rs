@@ -24,7 +24,7 @@ impl Records {
                 caveats.push(format!(
                     "stream {id} ran without a sandbox, so it could reach the network and the hidden parts"
                 ));
-            } else if recipe.sandbox.network != Network::None {
+            } else if recipe.sandbox.network != Network::None && !graders.contains(&id) {
                 caveats.push(format!("stream {id} ran with network, so its agent could look the answers up"));
             }
             caveats.extend(stream.ended_at.is_none().then(|| format!("stream {id} has not ended")));

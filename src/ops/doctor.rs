@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::code_words::Honoured;
 use super::preflight::{check_recipe, unreadable_keys};
 use super::{Owner, gpu};
 use crate::config::{Model, Settings};
@@ -122,6 +123,7 @@ impl Owner {
                 }
             }
         }
+        Box::pin(self.examine_tools(&mut checkup)).await;
         if examination.selector {
             let hint = "its choices are noise: set a stronger `selector` in hone.yaml, or give tasks a `check`";
             match checkup.passed("selector", Box::pin(self.try_selector()).await) {
@@ -148,6 +150,48 @@ impl Owner {
         let skipped = records.entries(None, None).map(|listing| listing.skipped);
         checkup.findings("entries", skipped, (Verdict::Warning, Some("mend it, and commit")), "none is malformed");
         Ok(checkup)
+    }
+
+    async fn examine_tools(&self, checkup: &mut Checkup) {
+        // Whatever stops this has been told of by an earlier check.
+        let Ok(aside) = self.aside().await else { return };
+        let domains = aside.recipe.domains.keys().cloned().chain([String::new()]).collect();
+        let mut seen = Vec::new();
+        for executor in aside.recipe.executors(&domains) {
+            let Some(tool) = executor.tool().filter(|tool| !seen.contains(tool)) else { continue };
+            seen.push(tool);
+            let name = tool.to_string();
+            let Some(Honoured { version, acted, untried, ignored }) =
+                checkup.passed(&name, self.plant_code_words(&aside, executor).await)
+            else {
+                continue;
+            };
+            let findings = [
+                (acted, Verdict::Ok, format!("{version} honours"), None),
+                (
+                    untried,
+                    Verdict::Warning,
+                    "its model was offered, but did not use".into(),
+                    Some("a stronger model may"),
+                ),
+                (
+                    ignored,
+                    Verdict::Failed,
+                    format!("{version} ignores"),
+                    Some("docs/agents.md names the versions that hone was tested with"),
+                ),
+            ];
+            for (components, verdict, what, hint) in
+                findings.into_iter().filter(|(components, ..)| !components.is_empty())
+            {
+                checkup.add(
+                    &name,
+                    verdict,
+                    format!("{what}: {}", Vec::from_iter(components.iter().map(ToString::to_string)).join(", ")),
+                    hint,
+                );
+            }
+        }
     }
 
     async fn examine_sandbox(&self, settings: &Settings, tasks: Option<&Path>, checkup: &mut Checkup) -> Result<()> {

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 
-use crate::config::{self, Settings};
+use crate::config::{self, Settings, Tool};
 use crate::error::Problem;
 use crate::library::Library;
 use crate::project::Project;
@@ -23,6 +23,8 @@ pub(crate) struct FirstModel {
     pub url: String,
     pub name: String,
     pub key_env: Option<String>,
+    /// The tool that runs it as the agent.
+    pub tool: Option<Tool>,
 }
 
 pub(crate) fn project(folder: &Path, model: &FirstModel, harness1_gpus: Option<u8>) -> Result<Project> {
@@ -36,6 +38,10 @@ pub(crate) fn project(folder: &Path, model: &FirstModel, harness1_gpus: Option<u
         url = quoted(&model.url),
         name = quoted(&model.name),
         key_env = key_env,
+        api = if model.url.starts_with("https://api.anthropic.com/") { "anthropic" } else { "openai" },
+        kind = model.tool.map_or("agent".into(), |tool| tool.to_string()),
+        context = if model.tool.is_some() { 128_000 } else { 32_768 },
+        steps = if model.tool.is_some() { 100 } else { 40 },
         search = harness1_gpus
             .map(|gpus| format!(include_str!("../../library/harness1.yaml"), gpus = gpus))
             .unwrap_or_default()

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::admit::domains_of;
 use super::preflight::{check_recipe, near_misses, unreadable_keys};
 use super::{Records, Submission, search};
-use crate::config::Settings;
+use crate::config::{Network, Settings};
 use crate::engine::unpriced;
 use crate::error::Problem;
 use crate::ledger::{Stream, StreamId};
@@ -65,6 +65,10 @@ impl Records {
         let mut warnings = check_recipe(&recipe, &domains, &sandbox, draft).await?;
         warnings.extend(
             (sandbox.level() == Level::None).then(|| "the sandbox is off: agents run with all your rights".into()),
+        );
+        warnings.extend(
+            (recipe.sandbox.network == Network::Open)
+                .then(|| "the network is open: agents can reach whatever this machine can, itself included".into()),
         );
         warnings.extend(near_misses(&recipe, &domains).into_iter().chain(unreadable_keys(intake)));
         if let Some(twin) = &same_base {

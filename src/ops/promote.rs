@@ -17,7 +17,7 @@ use crate::error::Problem;
 use crate::eval::Verdict;
 use crate::ledger::{PromotionId, PromotionRow, PromotionState};
 use crate::library::{self, Branch};
-use crate::store::{Store, Tree, TreePath};
+use crate::store::{Blob, Store, Tree, TreePath};
 use crate::{crash, harness};
 
 #[derive(Serialize, Deserialize)]
@@ -167,24 +167,28 @@ fn rewrite(folder: &Path, from: &Tree, to: &Tree, modes: &BTreeMap<String, u32>,
     }
     for (path, blob) in changed.iter().filter_map(|path| to.get_key_value(*path)) {
         crash::boundary("promoted file");
-        let file = folder.join(&**path);
-        let parent = file.parent().unwrap_or(folder);
-        fs::create_dir_all(parent)?;
-        let old = file.metadata().map_or(0o644, |old| old.permissions().mode());
-        let mode = match blob.executable {
-            same if from.get(path).is_some_and(|was| was.executable == same) => old,
-            true => old | (old & 0o444) >> 2,
-            false => old & !0o111,
-        };
-        // A name that is never read as part of a harness, should it be left behind.
-        let mut draft = tempfile::Builder::new().prefix("._").tempfile_in(parent)?;
-        store.copy(blob.hash, &mut draft)?;
-        draft.as_file().set_permissions(Permissions::from_mode(mode))?;
-        draft.as_file().sync_all()?;
-        draft.persist(&file).with_context(|| format!("cannot write {}", file.display()))?;
+        write_file(&folder.join(&**path), *blob, store)?;
     }
     let kept = remade.into_iter().filter(|(path, _)| folder.join(path).exists());
     Ok(kept
         .into_iter()
         .try_for_each(|(path, &mode)| fs::set_permissions(folder.join(path), Permissions::from_mode(mode)))?)
+}
+
+/// By a rename. A file that was there keeps its mode, but for the right to run.
+pub(super) fn write_file(file: &Path, blob: Blob, store: &Store) -> Result<()> {
+    let parent = file.parent().context("it has no folder")?;
+    fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
+    let old = file.metadata().map_or(0o644, |old| old.permissions().mode());
+    let mode = match blob.executable {
+        same if (old & 0o111 != 0) == same => old,
+        true => old | (old & 0o444) >> 2,
+        false => old & !0o111,
+    };
+    // A name that is never read as part of a harness, should it be left behind.
+    let mut draft = tempfile::Builder::new().prefix("._").tempfile_in(parent)?;
+    store.copy(blob.hash, &mut draft)?;
+    draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+    draft.as_file().sync_all()?;
+    draft.persist(file).map(drop).with_context(|| format!("cannot write {}", file.display()))
 }

@@ -252,7 +252,7 @@ async fn check_sound(aside: &Aside, change: &Change, ours: &Tree, merged: &Tree)
 }
 
 /// Where nothing else is left of a changed passage, the base's own lines come back.
-fn without_lines(tree: &Tree, base: &Tree, marked: &[Memorised], store: &Store) -> Result<Tree> {
+pub(super) fn without_lines(tree: &Tree, base: &Tree, marked: &[Memorised], store: &Store) -> Result<Tree> {
     let mut general = tree.clone();
     for (path, &blob) in tree.iter().filter(|(path, _)| marked.iter().any(|marked| marked.path == ***path)) {
         let unwanted: HashSet<&str> =

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Records, Workings};
+use crate::config::{Network, SandboxSettings};
 use crate::engine::{load_history, today};
 use crate::error::{Exit, Problem};
 use crate::experience::Lesson;
@@ -31,6 +32,7 @@ pub(crate) struct Summary {
     pub plan: Plan,
     pub seed: u32,
     pub sandbox: Level,
+    pub network: Network,
     pub branch: Option<String>,
     pub same_base: Option<StreamId>,
     pub out: PathBuf,
@@ -84,6 +86,9 @@ pub(crate) struct TaskSummary {
     pub flagged: Vec<Unit>,
     /// Units that a tool showed words of the hidden part. With any, the task has no entry.
     pub tainted: Vec<Unit>,
+    /// As `HOST:PORT`.
+    pub hosts_reached: Vec<String>,
+    pub hosts_refused: Vec<String>,
     pub delivered: Option<Delivered>,
     pub learned: Option<Learned>,
 }
@@ -177,7 +182,7 @@ impl Records {
 
     pub(crate) async fn summary(&self, id: StreamId) -> Result<Summary> {
         let (ledger, stream) = (&self.ledger, self.standing(id).await?);
-        let Recipe { plan, seed, .. } = self.recipe(&stream)?;
+        let Recipe { plan, seed, sandbox: SandboxSettings { network, .. }, .. } = self.recipe(&stream)?;
         let (counts, bill) = (ledger.task_counts(id).await?, ledger.bill(BillScope::Stream(id)).await?);
         let to_finish = counts.tasks_total - counts.tasks_failed - counts.tasks_cancelled;
         let (mut usd_projected, mut tokens_projected) = (None, None);
@@ -201,6 +206,7 @@ impl Records {
             plan,
             seed,
             sandbox,
+            network,
             branch,
             same_base,
             out: self.project.root.join(stream.out),
@@ -244,6 +250,8 @@ impl Records {
             id: task.address(),
             state: task.state,
             cause: task.cause.clone(),
+            hosts_reached: self.ledger.hosts(task.id, true).await?,
+            hosts_refused: self.ledger.hosts(task.id, false).await?,
             served: task.served.iter().flatten().map(|entry| entry.id.clone()).collect(),
             fallbacks: history
                 .0

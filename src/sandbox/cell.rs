@@ -10,10 +10,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixListener;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::task::JoinSet;
 
 use super::protocol::{Grants, Launch, Output, Request, Status};
-use super::{KEEPER, Level, Sandbox, bubblewrap, readable};
+use super::{KEEPER, Level, Sandbox, Visits, bubblewrap, proxy, readable};
+use crate::config::Network;
 use crate::error::Outage;
 use crate::text;
 
@@ -24,6 +27,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) struct Folder {
     root: PathBuf,
     pub(super) read_only: Vec<String>,
+    /// Set for a unit that gets whatever `sandbox.network` allows.
+    pub online: Option<Visits>,
 }
 
 impl Folder {
@@ -37,6 +42,10 @@ impl Folder {
 
     pub(super) fn tmp(&self) -> PathBuf {
         self.root.join("tmp")
+    }
+
+    pub(super) fn doors(&self) -> PathBuf {
+        self.root.join("doors")
     }
 
     pub(super) fn aside(&self, name: &str) -> PathBuf {
@@ -76,6 +85,9 @@ pub(crate) struct Cell {
     requests: ChildStdin,
     replies: BufReader<ChildStdout>,
     env: BTreeMap<String, String>,
+    /// The folder of its doors, from outside and from inside.
+    doors: (PathBuf, &'static str),
+    proxy: JoinSet<()>,
     /// The unit's own folders, as its processes see them.
     pub work: String,
     pub home: String,
@@ -86,8 +98,8 @@ impl Sandbox {
     pub(crate) fn folder(&self) -> Result<Folder> {
         let made = tempfile::Builder::new().prefix("unit-").tempdir_in(&self.scratch);
         let root = made.with_context(|| format!("cannot make a work folder in {}", self.scratch.display()))?.keep();
-        let folder = Folder { root, read_only: Vec::new() };
-        for path in [folder.work(), folder.home(), folder.tmp(), folder.aside("")] {
+        let folder = Folder { root, read_only: Vec::new(), online: None };
+        for path in [folder.work(), folder.home(), folder.tmp(), folder.doors(), folder.aside("")] {
             fs::create_dir(path)?;
         }
         Ok(folder)
@@ -118,8 +130,29 @@ impl Sandbox {
             defaults.into_iter().map(|(name, value)| (name.into(), value.into())).chain(self.env.clone()).collect();
         let (requests, replies) =
             (keeper.stdin.take().context("no stdin")?, keeper.stdout.take().context("no stdout")?);
-        let mut cell = Cell { keeper, requests, replies: BufReader::new(replies), env, work, home, tmp };
-        if let Ok(Ok(_)) = tokio::time::timeout(PATIENCE, cell.receive::<String>(100)).await {
+        let doors = (folder.doors(), if self.level == Level::Bubblewrap { bubblewrap::DOORS } else { "../doors" });
+        let mut cell = Cell {
+            keeper,
+            requests,
+            replies: BufReader::new(replies),
+            env,
+            doors,
+            proxy: JoinSet::new(),
+            work,
+            home,
+            tmp,
+        };
+        if let Ok(Ok(_)) = tokio::time::timeout(PATIENCE, receive::<String>(&mut cell.replies, 100)).await {
+            if let (Network::Hosts(allowed), Some(visits)) = (&self.network, &folder.online) {
+                let (door, address) = cell.door("proxy").await?;
+                cell.proxy.spawn(proxy::serve(door, allowed[..].into(), visits.clone()));
+                // The unit's own loopback is not the machine's, and holds its other door.
+                for (name, value) in
+                    [("http_proxy", &*address), ("https_proxy", &address), ("no_proxy", "127.0.0.1,localhost")]
+                {
+                    cell.env.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
+                }
+            }
             return Ok(cell);
         }
         drop(cell.requests);
@@ -132,8 +165,10 @@ impl Sandbox {
         let extra = also_readable.iter().filter(|path| !readable::is_private(path, &self.private));
         let extra = extra.filter(|path| !self.readable.iter().any(|readable| path.starts_with(readable)));
         let mut read: Vec<PathBuf> = self.readable.iter().chain(extra).cloned().collect();
+        let network = self.network == Network::Open && folder.online.is_some();
+        read.extend(network.then(|| "/etc/resolv.conf".into()));
         if self.level == Level::Bubblewrap {
-            let mut command = bubblewrap::command(&self.executable, folder, &read)?;
+            let mut command = bubblewrap::command(&self.executable, folder, &read, network)?;
             // Keeps a Ctrl-C at the terminal from reaching bwrap itself.
             command.arg(KEEPER).arg(serde_json::to_string(&self.bounds)?).process_group(0);
             return Ok(command);
@@ -146,8 +181,11 @@ impl Sandbox {
         command.arg(KEEPER).arg(serde_json::to_string(&self.bounds)?).current_dir(folder.work());
         if self.level == Level::Landlock {
             read.push(folder.aside(""));
-            command
-                .arg(serde_json::to_string(&Grants { read, write: vec![folder.work(), folder.home(), folder.tmp()] })?);
+            command.arg(serde_json::to_string(&Grants {
+                network,
+                read,
+                write: vec![folder.work(), folder.home(), folder.tmp()],
+            })?);
         }
         Ok(command)
     }
@@ -157,10 +195,33 @@ impl Sandbox {
 pub(super) type Answer<T> = Result<T, String>;
 
 impl Cell {
-    pub(crate) async fn run(&mut self, mut launch: Launch) -> Result<Answer<Output>, Broken> {
+    pub(crate) async fn run(&mut self, launch: Launch) -> Result<Answer<Output>, Broken> {
+        self.run_until(launch, std::future::pending()).await
+    }
+
+    /// `stop` ends the command as its time limit would.
+    pub(crate) async fn run_until(
+        &mut self,
+        mut launch: Launch,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Answer<Output>, Broken> {
         launch.env = self.env.clone().into_iter().chain(launch.env).collect();
         let (timeout, size) = (launch.timeout, launch.keep_bytes.saturating_mul(2));
-        self.ask(&Request::Run(launch), timeout, size).await
+        self.ask_until(&Request::Run(launch), timeout, size, stop).await
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        self.env.get("PATH").map_or("", String::as_str)
+    }
+
+    /// A socket that takes every connection made inside to the address beside it.
+    pub(crate) async fn door(&mut self, name: &str) -> Result<(UnixListener, String)> {
+        let path = self.doors.0.join(name);
+        let listener = UnixListener::bind(&path)
+            .with_context(|| format!("cannot listen on {}; a shorter TMPDIR may help", path.display()))?;
+        let address =
+            self.ask(&Request::Door { socket: format!("{}/{name}", self.doors.1) }, Duration::ZERO, 0).await?;
+        Ok((listener, address.map_err(Outage::NoSandbox)?))
     }
 
     /// Whether a command of this name could be started.
@@ -191,9 +252,24 @@ impl Cell {
         time: Duration,
         size: usize,
     ) -> Result<Answer<T>, Broken> {
+        self.ask_until(request, time, size, std::future::pending()).await
+    }
+
+    async fn ask_until<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        time: Duration,
+        size: usize,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Answer<T>, Broken> {
         let exchange = async {
             self.requests.write_all((serde_json::to_string(request)? + "\n").as_bytes()).await?;
-            self.receive(size).await
+            let mut answer = std::pin::pin!(receive(&mut self.replies, size));
+            tokio::select! {
+                answer = &mut answer => return answer,
+                () = stop => self.requests.write_all(b"\n").await?,
+            }
+            tokio::time::timeout(PATIENCE, answer).await?
         };
         match tokio::time::timeout(time + PATIENCE, exchange).await {
             Ok(Ok(answer)) => Ok(answer),
@@ -207,12 +283,12 @@ impl Cell {
         let _ = tokio::time::timeout(Duration::from_secs(5), pipe.read_to_string(&mut words)).await;
         Some(text::headline(&words, 300)).filter(|words| !words.is_empty())
     }
+}
 
-    async fn receive<T: DeserializeOwned>(&mut self, size: usize) -> Result<Answer<T>> {
-        // JSON spends at most six bytes on one.
-        let limit = (size as u64).saturating_mul(6).saturating_add(1 << 16);
-        let mut line = String::new();
-        (&mut self.replies).take(limit).read_line(&mut line).await?;
-        Ok(serde_json::from_str(&line)?)
-    }
+async fn receive<T: DeserializeOwned>(replies: &mut BufReader<ChildStdout>, size: usize) -> Result<Answer<T>> {
+    // JSON spends at most six bytes on one.
+    let limit = (size as u64).saturating_mul(6).saturating_add(1 << 16);
+    let mut line = String::new();
+    replies.take(limit).read_line(&mut line).await?;
+    Ok(serde_json::from_str(&line)?)
 }

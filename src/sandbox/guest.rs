@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, UnixStream};
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
@@ -44,8 +45,13 @@ async fn serve() -> Result<()> {
     // Read without blocking, so that background processes' output keeps draining between requests.
     let mut requests = BufReader::new(tokio::io::stdin()).lines();
     while let Some(line) = requests.next_line().await? {
+        // An empty line stops the command that is running, and comes too late if it is read here.
+        if line.is_empty() {
+            continue;
+        }
         match serde_json::from_str(&line)? {
-            Request::Run(launch) => reply(launch_and_wait(launch).await)?,
+            Request::Run(launch) => reply(launch_and_wait(launch, requests.next_line()).await)?,
+            Request::Door { socket } => reply(open_door(socket).await)?,
             Request::Read { path, max_bytes } => reply(read(Path::new(&path), max_bytes))?,
             Request::Write { path, text } => reply(write(Path::new(&path), &text))?,
         }
@@ -73,7 +79,22 @@ fn write(path: &Path, text: &str) -> Result<()> {
     Ok(std::fs::write(path, text)?)
 }
 
-async fn launch_and_wait(launch: Launch) -> Result<Output> {
+async fn open_door(socket: String) -> Result<String> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let address = format!("http://{}", listener.local_addr()?);
+    tokio::spawn(async move {
+        while let Ok((mut inside, _)) = listener.accept().await {
+            let outside = UnixStream::connect(socket.clone());
+            tokio::spawn(async move {
+                inside.set_nodelay(true)?;
+                tokio::io::copy_bidirectional(&mut inside, &mut outside.await?).await
+            });
+        }
+    });
+    Ok(address)
+}
+
+async fn launch_and_wait(launch: Launch, stop: impl Future) -> Result<Output> {
     let (program, arguments) = launch.argv.split_first().context("the command is empty")?;
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(&launch.env).process_group(0);
@@ -87,7 +108,7 @@ async fn launch_and_wait(launch: Launch) -> Result<Output> {
     let (mut out, mut err) = (Capture::new(launch.keep_bytes), Capture::new(launch.keep_bytes));
     let status = {
         let mut reading = pin!(async { tokio::join!(out.fill(&mut stdout), err.fill(&mut stderr)) });
-        let mut waiting = pin!(wait(&mut child, launch.timeout));
+        let mut waiting = pin!(wait(&mut child, timeout(launch.timeout, stop)));
         tokio::select! {
             biased;
             status = &mut waiting => {
@@ -103,8 +124,13 @@ async fn launch_and_wait(launch: Launch) -> Result<Output> {
     Ok(Output { status, stdout: out.text(), stderr: err.text() })
 }
 
-async fn wait(child: &mut Child, limit: Duration) -> Result<Status> {
-    let Ok(status) = timeout(limit, child.wait()).await else {
+async fn wait(child: &mut Child, limit: impl Future) -> Result<Status> {
+    let ended = tokio::select! {
+        biased;
+        status = child.wait() => Some(status),
+        _ = limit => None,
+    };
+    let Some(status) = ended else {
         if let Some(group) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
             let _ = kill_process_group(group, Signal::KILL);
         }

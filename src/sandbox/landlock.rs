@@ -22,13 +22,13 @@ const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random"
 
 /// Confines this process, which must have one thread, and all that it starts.
 pub(super) fn confine(grants: &Grants) -> Result<()> {
-    let status = Ruleset::default()
+    let rules = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(OLDEST))
         .context("Landlock needs Linux 6.2 or later, with Landlock enabled")?
         .set_compatibility(CompatLevel::BestEffort)
-        .handle_access(AccessFs::from_all(NEWEST))?
-        .handle_access(AccessNet::from_all(NEWEST))?
+        .handle_access(AccessFs::from_all(NEWEST))?;
+    let status = if grants.network { rules } else { rules.handle_access(AccessNet::from_all(NEWEST))? }
         .scope(Scope::from_all(NEWEST))?
         .create()?
         .add_rules(path_beneath_rules(&grants.read, AccessFs::from_read(OLDEST)))?
@@ -39,12 +39,16 @@ pub(super) fn confine(grants: &Grants) -> Result<()> {
     // Root's capabilities would reach past the rules, to other processes' environments among other things.
     let none = CapabilitySet::empty();
     rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
-    forbid_calls(matches!(status.landlock, LandlockStatus::Available { effective_abi, .. } if effective_abi >= NEWEST))
+    let knows_sockets =
+        matches!(status.landlock, LandlockStatus::Available { effective_abi, .. } if effective_abi >= NEWEST);
+    let families = [(knows_sockets, libc::AF_UNIX), (grants.network, libc::AF_INET), (grants.network, libc::AF_INET6)];
+    forbid_calls(families.into_iter().filter(|(allowed, _)| *allowed).map(|(_, family)| family))
 }
 
-fn forbid_calls(allow_unix_sockets: bool) -> Result<()> {
-    let not_unix = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, libc::AF_UNIX as u64)?;
-    let sockets = if allow_unix_sockets { vec![SeccompRule::new(vec![not_unix])?] } else { Vec::new() };
+fn forbid_calls(allowed_sockets: impl Iterator<Item = i32>) -> Result<()> {
+    let is_not = |family| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
+    let others: Vec<_> = allowed_sockets.map(is_not).collect::<Result<_, _>>()?;
+    let sockets = if others.is_empty() { Vec::new() } else { vec![SeccompRule::new(others)?] };
     let mut rules = BTreeMap::from([(libc::SYS_socket, sockets)]);
     // io_uring can open sockets of its own, and the kernel's keyrings hold the user's secrets.
     for call in [libc::SYS_io_uring_setup, libc::SYS_ptrace, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key]

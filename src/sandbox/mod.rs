@@ -3,7 +3,7 @@
 //! One sandbox lasts for a whole unit. hone runs itself inside it twice: as the keeper, which ends the process tree
 //! when hone lets go of it or dies, and as the guest, which runs commands and touches files on request.
 //!
-//! Invariant: inside there is no network, no variable of the host's, and no file but the system's and the unit's own.
+//! Invariant: inside there is no way out but a door that hone opens, no variable of the host's, and no file but the system's and the unit's own.
 #![expect(clippy::disallowed_methods, reason = "this is where processes start")]
 
 mod bubblewrap;
@@ -14,6 +14,7 @@ mod keeper;
 #[cfg(target_os = "linux")]
 mod landlock;
 mod protocol;
+mod proxy;
 mod readable;
 mod server;
 
@@ -27,8 +28,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::cell::{Broken, Cell, Folder};
 use self::protocol::Bounds;
 pub(crate) use self::protocol::{Launch, Output, Status};
+pub(crate) use self::proxy::Visits;
 pub(crate) use self::server::{Server, find_program, output_of};
-use crate::config::{SandboxKind, SandboxSettings};
+use crate::config::{Network, SandboxKind, SandboxSettings};
 use crate::error::Problem;
 
 const KEEPER: &str = "--sandbox-keeper";
@@ -64,6 +66,7 @@ pub(crate) struct Sandbox {
     private: Vec<PathBuf>,
     env: BTreeMap<String, String>,
     bounds: Bounds,
+    network: Network,
 }
 
 impl Sandbox {
@@ -79,6 +82,7 @@ impl Sandbox {
             readable: readable::paths(&settings.read, &private)?,
             private,
             env: settings.env.clone(),
+            network: settings.network.clone(),
             bounds: Bounds {
                 memory_bytes: settings.max_memory_bytes.unwrap_or(8 << 30),
                 processes: settings.max_processes.unwrap_or(512),
@@ -94,7 +98,13 @@ impl Sandbox {
         for &level in levels {
             sandbox.level = level;
             match sandbox.start(&sandbox.folder()?, &[]).await {
-                Ok(cell) => return cell.close().await.map(|()| sandbox),
+                Ok(cell) => {
+                    cell.close().await?;
+                    if matches!(sandbox.network, Network::Hosts(_)) {
+                        sandbox.check_gateway("a list of hosts in sandbox.network")?;
+                    }
+                    return Ok(sandbox);
+                }
                 Err(error) => failures.push(format!("{level}: {error:#}")),
             }
         }
@@ -105,6 +115,23 @@ impl Sandbox {
 
     pub(crate) fn level(&self) -> Level {
         self.level
+    }
+
+    /// What a rollout may reach.
+    pub(crate) fn network(&self) -> &Network {
+        &self.network
+    }
+
+    pub(crate) fn check_gateway(&self, wanted: &str) -> Result<(), Problem> {
+        if self.level != Level::Landlock {
+            return Ok(());
+        }
+        let problem = Problem::bad_input(
+            format!("{wanted} needs the gateway, which the Landlock sandbox cannot offer"),
+            "install bubblewrap, and leave sandbox.kind at auto",
+        );
+        Err(problem
+            .because("Landlock gives a unit no network of its own, so it cannot open one port and shut all others"))
     }
 }
 

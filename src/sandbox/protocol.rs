@@ -11,6 +11,7 @@ pub(super) const READY: &str = "ready";
 /// The paths that a guest confines itself to, where Landlock is the level.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Grants {
+    pub network: bool,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
 }
@@ -19,8 +20,18 @@ pub(super) struct Grants {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
     Run(Launch),
-    Read { path: String, max_bytes: usize },
-    Write { path: String, text: String },
+    Read {
+        path: String,
+        max_bytes: usize,
+    },
+    Write {
+        path: String,
+        text: String,
+    },
+    /// Listens on loopback, passes each connection on to this socket, and answers with the address.
+    Door {
+        socket: String,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

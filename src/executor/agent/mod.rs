@@ -81,7 +81,7 @@ impl Conversation {
 impl Agent<'_> {
     fn begin(&self, subagent: Option<&Document>, prompt: &str) -> Result<Conversation> {
         let Assignment { role, harness, templates, .. } = self.assignment;
-        let view = json!({"harness": harness, "subagent": subagent, "has_tools": self.clock.cell.is_some()});
+        let view = json!({"harness": harness, "subagent": subagent, "has_tools": self.clock.cell.is_some(), "network": self.host.sandbox.network()});
         let system = templates.render(if *role == Role::Rollout { "agent.md" } else { "session.md" }, &view)?;
         let tools = if self.clock.cell.is_some() { templates.render_json("tools.json", &view)? } else { json!([]) };
         let tools: Vec<Value> = serde_json::from_value(tools).context("template tools.json does not give a list")?;

@@ -2,6 +2,7 @@
 
 mod model;
 mod project;
+mod wire;
 
 use std::time::{Duration, Instant};
 

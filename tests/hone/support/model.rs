@@ -1,20 +1,25 @@
-//! An OpenAI-compatible server on loopback. It outlives hone, and keeps a bill of its own.
+//! A server on loopback that speaks OpenAI's formats and Anthropic's. It outlives hone, and keeps a bill of its own.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use futures_util::stream::{self, StreamExt};
 use serde_json::{Value, json};
+
+use super::wire;
 
 const OUTPUT_TOKENS: u64 = 20;
 
 #[derive(Clone)]
 pub(crate) struct Request {
+    pub route: String,
     pub body: Value,
+    messages: Vec<Value>,
     pub key: String,
     /// From 0, over the server's life.
     pub number: usize,
@@ -22,25 +27,21 @@ pub(crate) struct Request {
 
 impl Request {
     pub(crate) fn text(&self) -> String {
-        self.messages().iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n")
+        self.messages.iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n")
     }
 
     pub(crate) fn last(&self) -> &str {
-        self.messages().last().unwrap()["content"].as_str().unwrap()
+        self.messages.last().unwrap()["content"].as_str().unwrap()
     }
 
     /// How many replies the model has given in this conversation.
     pub(crate) fn turn(&self) -> usize {
-        self.messages().iter().filter(|message| message["role"] == "assistant").count()
+        self.messages.iter().filter(|message| message["role"] == "assistant").count()
     }
 
     /// `rollout`, `propose`, `compose`, `choose`, `record`, `judge` or `distil`.
     pub(crate) fn part(&self) -> String {
         self.text().rsplit_once("# Your part: ").map_or("rollout", |(_, rest)| rest.split(' ').next().unwrap()).into()
-    }
-
-    fn messages(&self) -> &[Value] {
-        self.body["messages"].as_array().unwrap()
     }
 }
 
@@ -113,7 +114,7 @@ impl FakeModel {
         let models = |headers: HeaderMap| async move {
             if key(&headers) == "refused" { StatusCode::UNAUTHORIZED.into_response() } else { "{}".into_response() }
         };
-        let routes = Router::new().route("/v1/models", get(models)).route("/v1/chat/completions", post(complete));
+        let routes = Router::new().route("/v1/models", get(models)).route("/v1/{*route}", post(complete));
         let routes = routes.route("/v1/embeddings", post(embed)).route("/v1/rerank", post(rerank));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -139,18 +140,30 @@ impl FakeModel {
 }
 
 fn key(headers: &HeaderMap) -> String {
-    headers.get("authorization").map_or("", |value| value.to_str().unwrap()).trim_start_matches("Bearer").trim().into()
+    headers
+        .get("authorization")
+        .or(headers.get("x-api-key"))
+        .map_or("", |value| value.to_str().unwrap())
+        .trim_start_matches("Bearer")
+        .trim()
+        .into()
 }
 
 async fn complete(
     State(shared): State<Arc<(Behaviour, Mutex<Books>)>>,
+    Path(route): Path<String>,
     headers: HeaderMap,
     Json(body): Json<Value>,
 ) -> Response {
     let (mut input, mut output, mut delay) = (body.to_string().len() as u64 / 4, OUTPUT_TOKENS, Duration::ZERO);
+    let (streams, counts) =
+        (body["stream"] == true, route != "chat/completions" || body["stream_options"]["include_usage"] == true);
+    let number;
     let reply = {
         let mut books = shared.1.lock().unwrap();
-        let request = Request { body, key: key(&headers), number: books.requests.len() };
+        number = books.requests.len();
+        let request =
+            Request { route: route.clone(), messages: wire::messages(&body), body, key: key(&headers), number };
         let mut reply = shared.0(&request);
         let reply = loop {
             match reply {
@@ -168,16 +181,27 @@ async fn complete(
     tokio::time::sleep(delay).await;
     shared.1.lock().unwrap().in_flight -= 1;
     match reply {
-        Reply::Message(message) => {
-            let usage = json!({"prompt_tokens": input, "completion_tokens": output});
-            Json(json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})).into_response()
+        Reply::Message(message) if streams => {
+            let mut events = wire::reply(&route, &message, number, (input, output)).1;
+            events.truncate(events.len() - usize::from(!counts));
+            // One at a time, so that a client can hang up before the last.
+            let slowly = stream::iter(events).then(|event| async move {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                Ok::<_, std::io::Error>(wire::event(&event))
+            });
+            ([("content-type", "text/event-stream")], axum::body::Body::from_stream(slowly)).into_response()
         }
+        Reply::Message(message) => Json(wire::reply(&route, &message, number, (input, output)).0).into_response(),
         Reply::Status(status, body) => {
             (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")], body).into_response()
         }
         Reply::Body(body) => body.into_response(),
         Reply::Cut => {
-            ([("content-length", "1000")], axum::body::Body::new(r#"{"choices": ["#.to_owned())).into_response()
+            let broken = stream::once(async {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                Err(std::io::Error::other("cut"))
+            });
+            axum::body::Body::from_stream(stream::iter([Ok(r#"{"choices": ["#)]).chain(broken)).into_response()
         }
         _ => std::future::pending().await,
     }

@@ -1,0 +1,132 @@
+//! Writes a harness as the files that one tool reads.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{FINDS_HARNESS, HOOK_HELPERS, Layout};
+use crate::config::Tool;
+use crate::harness::hooks::{Event, Hook};
+use crate::harness::{Document, Harness, read_text};
+use crate::store::{Store, Tree};
+use crate::template::Templates;
+use crate::unit::HARNESS_FOLDER;
+
+/// Names a file that gets one line for each hook that runs.
+pub(crate) const HOOK_LOG: &str = "HONE_HOOK_LOG";
+const PLUGIN: &str = include_str!("plugin.js");
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Place {
+    /// A unit's private home. So the task's own instructions load too, and nothing of it is delivered.
+    Home,
+    Project,
+}
+
+/// `tree` has no placeholders.
+pub(crate) fn render(tool: Tool, place: Place, tree: &Tree, templates: &Templates, store: &Store) -> Result<Tree> {
+    let (layout, mut harness, mut files) = (Layout::of(tool), Harness::of(store, tree)?, Tree::default());
+    let (own, instructions, skills) = match place {
+        Place::Home => {
+            (layout.home, format!("{}/{}", layout.home, layout.instructions), format!("{}/skills", layout.home))
+        }
+        Place::Project => (layout.project, layout.instructions.into(), layout.project_skills.into()),
+    };
+    files.graft(&skills, &tree.subtree("skills"));
+    let mut written = Vec::new();
+    harness.scripts.retain(|script| !script.starts_with(HOOK_HELPERS));
+    let text = templates.render("instructions.md", &json!({"harness": harness}))?;
+    written.extend((!text.is_empty()).then(|| (instructions, text + "\n")));
+    // The tools pass over a skill whose front matter they cannot read, where hone is lenient.
+    for skill in harness.skills.iter().filter(|skill| place == Place::Home && !skill.is_well_formed) {
+        written.push((format!("{skills}/{}/SKILL.md", skill.name), markdown(skill, "")));
+    }
+    for agent in &harness.subagents {
+        let path = format!("{own}/agents/{}", agent.name);
+        match tool {
+            Tool::Claude if place == Place::Project && agent.declared_name.is_some() => {
+                files.extend(
+                    tree.get(&*format!("agents/{}.md", agent.name))
+                        .map(|blob| anyhow::Ok((format!("{path}.md").parse()?, *blob)))
+                        .transpose()?,
+                );
+            }
+            Tool::Claude => written.push((path + ".md", markdown(agent, ""))),
+            Tool::Opencode => written.push((path + ".md", markdown(agent, "mode: subagent\n"))),
+            Tool::Codex => {
+                let fields =
+                    json!({"name": agent.name, "description": agent.description, "developer_instructions": agent.body});
+                written.push((path + ".toml", toml::to_string(&fields)?));
+            }
+        }
+    }
+    if !harness.hooks.is_empty() {
+        written.push((format!("{own}/{}", layout.hooks), hooks(tool, place, &harness)?));
+    }
+    for (path, text) in written {
+        files.insert(path.parse()?, store.put_bytes(text.as_bytes())?);
+    }
+    if place == Place::Project {
+        files.graft(HARNESS_FOLDER, &named_by_path(tree, store)?);
+    }
+    Ok(files)
+}
+
+fn markdown(Document { name, description, body, .. }: &Document, more: &str) -> String {
+    let description = if description.is_empty() { name } else { description };
+    format!("---\nname: {}\ndescription: {}\n{more}---\n\n{body}\n", json!(name), json!(description))
+}
+
+/// The scripts, and the skills that anything refers to by their place in the harness.
+fn named_by_path(tree: &Tree, store: &Store) -> Result<Tree> {
+    let texts =
+        tree.values().map(|&blob| Ok(read_text(store, blob)?.unwrap_or_default())).collect::<Result<Vec<_>>>()?;
+    let is_named = |path: &str| {
+        let skill = path.split('/').take(2).collect::<Vec<_>>().join("/");
+        let ways =
+            [HARNESS_FOLDER, "HONE_HARNESS", "HONE_HARNESS}", "HONE_HARNESS\""].map(|root| format!("{root}/{skill}/"));
+        path.starts_with("skills/") && texts.iter().any(|text| ways.iter().any(|way| text.contains(way)))
+    };
+    Ok(tree
+        .iter()
+        .filter(|(path, _)| path.starts_with("scripts/") || is_named(path))
+        .map(|(path, blob)| (path.clone(), *blob))
+        .collect())
+}
+
+/// From the hooks alone, so that no edit can reach a tool's permissions, environment or model.
+fn hooks(tool: Tool, place: Place, harness: &Harness) -> Result<String> {
+    let command = |hook: &Hook| match place {
+        Place::Home => format!("echo >> \"${HOOK_LOG}\"; {}", hook.command),
+        Place::Project if hook.command.contains("HONE_HARNESS") => {
+            format!("{FINDS_HARNESS}{}", hook.command)
+        }
+        Place::Project => hook.command.clone(),
+    };
+    let mut events = serde_json::Map::new();
+    // `opencode run` exits as soon as the agent stops, so in a unit hone runs that hook itself.
+    for hook in
+        harness.hooks.iter().filter(|hook| (tool, place, hook.event) != (Tool::Opencode, Place::Home, Event::Stop))
+    {
+        let handler =
+            json!({"type": "command", "command": command(hook), "timeout": hook.timeout.as_secs_f64().ceil() as u64});
+        let mut group = json!({"hooks": [handler]});
+        if let Some(pattern) = &hook.pattern {
+            let mut names = vec![pattern.as_str()];
+            let aliases =
+                Layout::of(tool).aliases.iter().filter(|(name, alias)| hook.matches(name) && !hook.matches(alias));
+            names.extend(aliases.map(|(_, alias)| alias));
+            names.dedup();
+            group["matcher"] = names.join("|").into();
+        }
+        let groups = events.entry(format!("{:?}", hook.event)).or_insert_with(|| json!([]));
+        groups.as_array_mut().into_iter().for_each(|groups| groups.push(group.take()));
+    }
+    let file = json!({"hooks": Value::Object(events)});
+    Ok(match tool {
+        Tool::Opencode => format!("{PLUGIN_OPENING}{file}\n{PLUGIN}"),
+        _ => serde_json::to_string_pretty(&file)? + "\n",
+    })
+}
+
+/// `import` finds the hooks again on the line that this opens.
+pub(super) const PLUGIN_OPENING: &str = "const { hooks } = ";

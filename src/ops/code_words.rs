@@ -1,0 +1,88 @@
+//! Finds which components an installed tool honours, by planting a word in each and listening at the gateway.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Result;
+use include_dir::{Dir, include_dir};
+use serde_json::Value;
+
+use super::Owner;
+use super::aside::Aside;
+use crate::executor::{Assignment, Executor, Host, Layout};
+use crate::harness::{Component, Harness};
+use crate::store::Tree;
+use crate::template::Templates;
+use crate::unit::{HARNESS_FOLDER, Role};
+
+static PLANTED: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/code-words");
+/// Each component's word and, where it acts on demand, a word that shows that the model was at least told of it.
+const WORDS: [(Component, &str, Option<&str>); 8] = [
+    (Component::System, "AMBER-SYSTEM", None),
+    (Component::Guardrails, "BASALT-RULE", None),
+    (Component::Memory, "CEDAR-MEMORY", None),
+    (Component::Tools, "DELTA-TOOL", None),
+    (Component::Skill, "EMBER-SKILL", Some("EMBER-LISTED")),
+    (Component::Script, "FJORD-SCRIPT", Some("scripts/word.sh")),
+    (Component::Subagent, "GARNET-AGENT", Some("GARNET-LISTED")),
+    (Component::Hooks, "HAZEL-HOOK", Some("HAZEL-STARTED")),
+];
+
+#[derive(Default)]
+pub(super) struct Honoured {
+    pub version: String,
+    pub acted: Vec<Component>,
+    /// Offered to the model, which did not take it up.
+    pub untried: Vec<Component>,
+    pub ignored: Vec<Component>,
+}
+
+impl Owner {
+    /// One short run on the executor's own model.
+    pub(super) async fn plant_code_words(&self, aside: &Aside, executor: &Executor) -> Result<Honoured> {
+        let (store, meter, heard) = (&aside.store, self.own_meter(&aside.live), Mutex::new(BTreeSet::new()));
+        let version = executor.check_program(&aside.sandbox, store).await?.unwrap_or_default();
+        let mut planted = Tree::default();
+        let mut open = Vec::from_iter(PLANTED.entries());
+        while let Some(entry) = open.pop() {
+            open.extend(entry.children());
+            if let Some(file) = entry.as_file() {
+                planted.insert(file.path().to_string_lossy().parse()?, store.put_bytes(file.contents())?);
+            }
+        }
+        let overhear = |request: &Value| {
+            let (request, words) =
+                (request.to_string(), WORDS.iter().flat_map(|(_, word, listed)| listed.iter().chain([word])));
+            heard
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .extend(words.copied().filter(|word| request.contains(word)));
+        };
+        let harness = planted.subtree("harness");
+        let assignment = Assignment {
+            role: Role::Rollout,
+            label: "doctor".into(),
+            prompt: store.text(planted["task.md"])?,
+            schema: None,
+            error: None,
+            seed: 0,
+            timeout: None,
+            harness: &Harness::of(store, &harness)?,
+            templates: &Templates::compile(&store.get(aside.recipe.templates)?)?,
+            limits: &aside.recipe.limits,
+        };
+        let layout = Layout { read_only: vec![(HARNESS_FOLDER, harness)], ..Layout::default() };
+        Box::pin(executor.run(Host { overhear: &overhear, ..aside.host(executor, &meter)? }, &assignment, layout))
+            .await?;
+        let (heard, mut honoured) =
+            (heard.into_inner().unwrap_or_else(PoisonError::into_inner), Honoured { version, ..Honoured::default() });
+        for (component, word, listed) in WORDS {
+            match listed {
+                _ if heard.contains(word) => honoured.acted.push(component),
+                Some(listed) if heard.contains(listed) => honoured.untried.push(component),
+                _ => honoured.ignored.push(component),
+            }
+        }
+        Ok(honoured)
+    }
+}
