@@ -6,7 +6,7 @@ models:
     api: {api}   # openai or anthropic
     {key_env}   # the name of the variable that holds the key, if the server wants one
     context: {context}      # set this to what the server really allows
-    max_output: 4096
+    max_output: {max_output}
     # usd_per_million: {{input: 0.40, output: 1.60}}   # left out, the model is unpriced, and --max-usd is refused
 {search}
 executor: {{kind: {kind}, model: local, max_steps: {steps}, timeout: 20m}}

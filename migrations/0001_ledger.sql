@@ -105,7 +105,7 @@ CREATE INDEX attempts_in_flight ON attempts (unit) WHERE ending IS NULL;
 CREATE TABLE hosts (
     attempt INTEGER NOT NULL REFERENCES attempts,
     host    TEXT NOT NULL,
-    allowed INTEGER NOT NULL,
+    reached INTEGER NOT NULL,
     PRIMARY KEY (attempt, host)
 ) STRICT;
 

@@ -98,6 +98,10 @@ pub(crate) enum Tool {
     Opencode,
 }
 
+impl Tool {
+    pub(crate) const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Opencode];
+}
+
 impl ExecutorKind {
     pub(crate) fn tool(self) -> Option<Tool> {
         match self {

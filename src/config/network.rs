@@ -28,6 +28,10 @@ impl HostPattern {
         self.host.starts_with("*.")
     }
 
+    pub(crate) fn is(&self, host: &str) -> bool {
+        self.host == host
+    }
+
     pub(crate) fn covers(&self, host: &str, port: u16) -> bool {
         let is_host = self.host.strip_prefix('*').map_or(host == self.host, |ending| host.ends_with(ending));
         is_host && self.port.map_or(matches!(port, 80 | 443), |own| own == port)

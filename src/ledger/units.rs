@@ -142,19 +142,19 @@ impl Ledger {
     }
 
     pub(crate) async fn record_hosts(&self, attempt: i64, hosts: &[(String, bool)]) -> Result<()> {
-        let insert = |(host, allowed): &(String, bool)| {
-            query("INSERT INTO hosts VALUES (?, ?, ?)").bind(attempt).bind(host.clone()).bind(*allowed)
+        let insert = |(host, reached): &(String, bool)| {
+            query("INSERT INTO hosts VALUES (?, ?, ?)").bind(attempt).bind(host.clone()).bind(*reached)
         };
         self.write(Vec::from_iter(hosts.iter().map(insert))).await.map(drop)
     }
 
-    /// Over all of a task's attempts: those that were let through, or else those that were refused.
-    pub(crate) async fn hosts(&self, task: TaskId, allowed: bool) -> Result<Vec<String>> {
+    /// Over all of a task's attempts: those that were reached, or else those that were not.
+    pub(crate) async fn hosts(&self, task: TaskId, reached: bool) -> Result<Vec<String>> {
         let select = sqlx::query_scalar(
             "SELECT DISTINCT host FROM units JOIN attempts ON unit = units.id JOIN hosts ON attempt = attempts.id
-             WHERE task = ? AND allowed = ? ORDER BY host",
+             WHERE task = ? AND reached = ? ORDER BY host",
         );
-        Ok(select.bind(task).bind(allowed).fetch_all(&self.readers).await?)
+        Ok(select.bind(task).bind(reached).fetch_all(&self.readers).await?)
     }
 
     pub(crate) async fn give_up_attempt(

@@ -35,6 +35,8 @@ use crate::text;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Room in a hold for the tokens that a chat template adds.
 const TEMPLATE_TOKENS: u32 = 1024;
+/// Room in a hold for one picture.
+const PICTURE_TOKENS: usize = 50_000;
 
 pub(crate) struct Client {
     alias: String,
@@ -129,8 +131,7 @@ impl Client {
             }
         };
         let read = if is_anthropic { anthropic::reply } else { Reply::parse };
-        let completion =
-            self.paid(worst_case(body.to_string().len(), chat.model)?, meter, send, "message", read).await?;
+        let completion = self.paid(worst_case(&body, chat.model)?, meter, send, "message", read).await?;
         if let Completion::Reply(reply) = &completion {
             self.check_read_whole(&body["messages"], reply.usage)?;
         }
@@ -227,10 +228,30 @@ impl Client {
     }
 }
 
-/// A token is at least one byte long.
-fn worst_case(request_bytes: usize, model: &Model) -> Result<Usage> {
-    let input = u32::try_from(request_bytes)?.saturating_add(TEMPLATE_TOKENS);
-    Ok(Usage { input, output: model.max_output, ..Usage::default() })
+/// A token is at least one byte long, but a picture costs by its size on the screen.
+fn worst_case(request: &Value, model: &Model) -> Result<Usage> {
+    fn pictures(value: &Value) -> Vec<&str> {
+        match value {
+            Value::String(address) if address.starts_with("data:image/") && !address.contains(' ') => vec![address],
+            Value::Object(_) if value["media_type"].as_str().is_some_and(|kind| kind.starts_with("image/")) => {
+                Vec::from_iter(value["data"].as_str())
+            }
+            Value::Object(fields) => {
+                let parts = fields.iter().filter(|(name, value)| !value.is_string() || name.ends_with("url"));
+                parts.filter(|_| value["type"] != "tool_use").flat_map(|(_, value)| pictures(value)).collect()
+            }
+            Value::Array(items) => items.iter().flat_map(pictures).collect(),
+            _ => Vec::new(),
+        }
+    }
+    let bytes = pictures(request)
+        .iter()
+        .fold(request.to_string().len(), |bytes, picture| bytes - picture.len() + PICTURE_TOKENS);
+    Ok(Usage {
+        input: u32::try_from(bytes)?.saturating_add(TEMPLATE_TOKENS),
+        output: model.max_output,
+        ..Usage::default()
+    })
 }
 
 /// A request that can have no output, as for embeddings, is complete without a count of it.

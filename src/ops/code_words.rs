@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Owner;
 use super::aside::Aside;
-use crate::executor::{Assignment, Executor, Host, Layout};
+use crate::executor::{Assignment, Ending, Executor, Host, Layout};
 use crate::harness::{Component, Harness};
 use crate::store::Tree;
 use crate::template::Templates;
@@ -31,6 +31,7 @@ const WORDS: [(Component, &str, Option<&str>); 8] = [
 #[derive(Default)]
 pub(super) struct Honoured {
     pub version: String,
+    pub ending: String,
     pub acted: Vec<Component>,
     /// Offered to the model, which did not take it up.
     pub untried: Vec<Component>,
@@ -72,10 +73,15 @@ impl Owner {
             limits: &aside.recipe.limits,
         };
         let layout = Layout { read_only: vec![(HARNESS_FOLDER, harness)], ..Layout::default() };
-        Box::pin(executor.run(Host { overhear: &overhear, ..aside.host(executor, &meter)? }, &assignment, layout))
-            .await?;
-        let (heard, mut honoured) =
-            (heard.into_inner().unwrap_or_else(PoisonError::into_inner), Honoured { version, ..Honoured::default() });
+        let (run, _) =
+            Box::pin(executor.run(Host { overhear: &overhear, ..aside.host(executor, &meter)? }, &assignment, layout))
+                .await?;
+        let heard_nothing = heard.lock().is_ok_and(|heard| heard.is_empty());
+        anyhow::ensure!(!heard_nothing || run.ending == Ending::Finished, "its run told nothing: {}", run.ending);
+        let (heard, mut honoured) = (
+            heard.into_inner().unwrap_or_else(PoisonError::into_inner),
+            Honoured { version, ending: run.ending.to_string(), ..Honoured::default() },
+        );
         for (component, word, listed) in WORDS {
             match listed {
                 _ if heard.contains(word) => honoured.acted.push(component),

@@ -161,7 +161,7 @@ impl Owner {
             let Some(tool) = executor.tool().filter(|tool| !seen.contains(tool)) else { continue };
             seen.push(tool);
             let name = tool.to_string();
-            let Some(Honoured { version, acted, untried, ignored }) =
+            let Some(Honoured { version, ending, acted, untried, ignored }) =
                 checkup.passed(&name, self.plant_code_words(&aside, executor).await)
             else {
                 continue;
@@ -171,7 +171,7 @@ impl Owner {
                 (
                     untried,
                     Verdict::Warning,
-                    "its model was offered, but did not use".into(),
+                    format!("in a run that ended as `{ending}`, its model was offered but did not use"),
                     Some("a stronger model may"),
                 ),
                 (

@@ -14,13 +14,15 @@ use super::proposal::without_lines;
 use super::{Records, init};
 use crate::config::Tool;
 use crate::error::Problem;
-use crate::harness::layout::{self, Import, Place};
+use crate::harness::hooks::Event;
+use crate::harness::layout::{self, HOOK_HELPERS, Import, Layout, Place};
 use crate::harness::validate::Validator;
 use crate::harness::{self, Component};
 use crate::store::{Store, Tree};
 use crate::template::{self, Templates};
 use crate::text;
 use crate::tripwire::Tripwire;
+use crate::unit::HARNESS_FOLDER;
 
 const CODEX_READS: u64 = 32_768;
 
@@ -57,7 +59,7 @@ impl Records {
         let (store, tripwire) = (&self.store.draft(scratch.path().into()), &Tripwire::new(&settings.verdicts)?);
         let hint = "name the folder that holds CLAUDE.md, AGENTS.md, .claude, .codex, .agents, .opencode or skills";
         let unusable = |what: &str| Problem::bad_input(format!("{} {what}", source.display()), hint);
-        let Import { tree, left, .. } = Import::from(source, store, &settings.limits, tripwire)
+        let Import { tree, left, moved, .. } = Import::from(source, None, store, &settings.limits, tripwire)
             .map_err(|error| unusable("cannot be imported").because(error))?;
         let cause = left.first().map(|(path, cause)| format!("{path}: {cause}"));
         ensure!(!tree.is_empty(), Problem { cause, ..unusable("holds nothing that a harness can take") });
@@ -72,19 +74,18 @@ impl Records {
         let mut warnings = Vec::from_iter(validator.faults(&tree)?.iter().map(ToString::to_string));
         for (path, &blob) in tree.iter() {
             let text = harness::read_text(store, blob)?.unwrap_or_default();
-            let named = [".claude/skills/", ".agents/skills/", ".opencode/skills/"]
-                .into_iter()
-                .find(|folder| text.contains(folder));
+            let named =
+                Tool::ALL.map(|tool| Layout::of(tool).project_skills).into_iter().find(|folder| text.contains(folder));
             warnings.extend(
                 named.map(|folder| format!("{path}: it names {folder}, but under hone skills lie in .harness/skills/")),
             );
         }
+        warnings.extend(moved.iter().map(|path| {
+            format!("{} is now in {HOOK_HELPERS}, without the files beside it; check the paths in it", path.display())
+        }));
         let not_carried = left.into_iter().map(|(path, cause)| NotCarried { path, cause }).collect();
-        Ok(Exchange {
-            not_carried,
-            warnings,
-            ..lay_out(&tree, &self.project.root.join(into), manner, store, init::is_stock)?
-        })
+        let exchange = lay_out(&tree, &self.project.root.join(into), manner, store, init::is_stock)?;
+        Ok(Exchange { not_carried, warnings: [warnings, exchange.warnings].concat(), ..exchange })
     }
 
     pub(crate) async fn export(&self, what: &Exported, tool: Tool, folder: &Path, manner: Manner) -> Result<Exchange> {
@@ -138,57 +139,100 @@ impl Records {
             not_carried.extend(faults.into_iter().map(|cause| NotCarried { path: "hooks.json".into(), cause }));
         }
         let templates = Templates::compile(&template::sources(&self.project.root.join("templates"))?)?;
-        let mut files = layout::render(tool, Place::Project, &tree, &templates, store)?;
-        for (path, blob) in files
-            .iter_mut()
-            .filter(|(path, _)| ["settings.json", "hooks.json"].iter().any(|name| path.split('/').nth(1) == Some(name)))
-        {
-            if let Ok(theirs) = text::read(&folder.join(&**path), 1 << 24) {
-                let merged = with_hooks(&theirs, &store.bytes(blob.hash)?).map_err(|error| {
-                    Problem::bad_input(
-                        format!("{} cannot take the hooks", folder.join(&**path).display()),
-                        "mend it, or move it aside",
-                    )
+        let (mut files, mut warnings) = (layout::render(tool, Place::Project, &tree, &templates, store)?, Vec::new());
+        let mut unchanged = Vec::new();
+        if folder.exists() {
+            let (limits, tripwire) = (self.limits(), Tripwire::new(&self.project.settings()?.verdicts)?);
+            let there = Import::from(folder, Some(tool), store, &limits, &tripwire).map_err(|error| {
+                Problem::bad_input(format!("{} cannot be written into", folder.display()), "name a project's folder")
                     .because(error)
-                })?;
-                *blob = store.put_bytes(merged.as_bytes())?;
-            }
+            })?;
+            unchanged = drop_unchanged(
+                &mut files,
+                &layout::render(tool, Place::Project, &there.tree, &templates, store)?,
+                tool,
+            );
+            warnings = fit(&mut files, &there, tool, folder, store)?;
         }
-        let is_cut = tool == Tool::Codex && files.get("AGENTS.md").is_some_and(|blob| blob.size > CODEX_READS);
-        let warnings = [
-            (is_cut, "Codex reads only 32 KiB of AGENTS.md, unless you raise its project_doc_max_bytes"),
+        let Layout { instructions, project, .. } = Layout::of(tool);
+        let cautions = [
             (
-                tool == Tool::Codex && files.keys().any(|path| path.starts_with(".codex/")),
+                files.get(*instructions).is_some_and(|blob| blob.size > CODEX_READS),
+                "Codex reads only 32 KiB of AGENTS.md, unless you raise its project_doc_max_bytes",
+            ),
+            (
+                files.keys().any(|path| path.starts_with(project)),
                 "Codex skips subagents and hooks until you trust the project, and its hooks",
             ),
         ];
-        let warnings =
-            warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()).collect();
-        Ok(Exchange { not_carried, warnings, ..lay_out(&files, folder, manner, store, |_, _| false)? })
+        warnings.extend(
+            cautions
+                .into_iter()
+                .filter(|(applies, _)| *applies && tool == Tool::Codex)
+                .map(|(_, warning)| warning.into()),
+        );
+        let mut exchange = lay_out(&files, folder, manner, store, |_, _| false)?;
+        exchange.unchanged.extend(unchanged);
+        exchange.warnings.extend(warnings);
+        Ok(Exchange { not_carried, ..exchange })
     }
 }
 
-/// The user's settings with each of our hooks that they lack. Whatever else they hold stays.
-fn with_hooks(theirs: &str, ours: &[u8]) -> Result<String> {
+/// A part that the folder has already, however it is written there, is left as the user wrote it.
+fn drop_unchanged(files: &mut Tree, there: &Tree, tool: Tool) -> Vec<String> {
+    // Hooks and their scripts change together, since the user's may name the scripts by other paths.
+    let hooks_file = Layout::of(tool).hooks_file();
+    let is_hook = |path: &str| path == hooks_file || path.contains(HOOK_HELPERS) && path.starts_with(HARNESS_FOLDER);
+    let hooks_differ = files.iter().any(|(path, blob)| is_hook(path) && there.get(path) != Some(blob));
+    let same = files.extract_if(.., |path, blob| there.get(path) == Some(blob) && !(hooks_differ && is_hook(path)));
+    same.map(|(path, _)| path.to_string()).collect()
+}
+
+/// Puts each changed subagent where the user keeps it, and our hooks in the place of those that `import` takes. Returns warnings.
+fn fit(files: &mut Tree, there: &Import<'_>, tool: Tool, folder: &Path, store: &Store) -> Result<Vec<String>> {
+    let (layout, mut warnings) = (Layout::of(tool), Vec::new());
+    for (name, theirs) in &there.agent_files {
+        let ours = format!("{}/agents/{name}.{}", layout.project, theirs.extension().unwrap_or_default().display());
+        let Some(blob) = files.remove(&*ours) else { continue };
+        files.insert(theirs.to_string_lossy().parse()?, blob);
+        warnings.extend(
+            (tool != Tool::Claude).then(|| {
+                format!("{} is replaced whole: put back any model or permission that it set", theirs.display())
+            }),
+        );
+    }
+    let path = folder.join(layout.hooks_file());
+    if let Some(blob) = files.get_mut(&*layout.hooks_file()).filter(|_| tool != Tool::Opencode && path.exists()) {
+        let merged = text::read(&path, 1 << 24)
+            .and_then(|theirs| with_hooks(&theirs, &there.handlers, &store.bytes(blob.hash)?));
+        let unfit =
+            Problem::bad_input(format!("{} cannot take the hooks", path.display()), "mend it, or move it aside");
+        *blob = store.put_bytes(merged.map_err(|error| unfit.because(error))?.as_bytes())?;
+    }
+    Ok(warnings)
+}
+
+/// Whatever else the settings hold stays, the hooks that a harness cannot hold included.
+fn with_hooks(theirs: &str, replaced: &[Value], ours: &[u8]) -> Result<String> {
     let (mut settings, ours): (Map<String, Value>, Value) =
         (serde_json::from_str(theirs)?, serde_json::from_slice(ours)?);
-    let before = settings.clone();
     let events =
         settings.entry("hooks").or_insert(Map::new().into()).as_object_mut().context("its `hooks` is not an object")?;
+    for (_, groups) in
+        events.iter_mut().filter(|(event, _)| serde_json::from_value::<Event>(event.as_str().into()).is_ok())
+    {
+        groups.as_array_mut().context("an event has no list")?.retain_mut(|group| {
+            let Some(Value::Array(handlers)) = group.get_mut("hooks") else { return true };
+            handlers.retain(|handler| !replaced.contains(handler));
+            !handlers.is_empty()
+        });
+    }
     for (event, groups) in ours["hooks"].as_object().into_iter().flatten() {
         let known =
             events.entry(event).or_insert(Value::Array(Vec::new())).as_array_mut().context("an event has no list")?;
-        let new = Vec::from_iter(
-            groups
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter(|group| !known.iter().any(|other| layout::runs_the_same(other, group)))
-                .cloned(),
-        );
-        known.extend(new);
+        known.extend(groups.as_array().into_iter().flatten().cloned());
     }
-    Ok(if settings == before { theirs.into() } else { format!("{:#}\n", Value::Object(settings)) })
+    Ok(format!("{:#}\n", Value::Object(settings)))
 }
 
 fn lay_out(
@@ -219,7 +263,10 @@ fn lay_out(
             None => {}
         }
         exchange.written.push(path.to_string());
-        due.push((file, *blob));
+        // CLAUDE.md is often a link to AGENTS.md, and should stay one.
+        let real =
+            file.canonicalize().ok().filter(|real| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder)));
+        due.push((real.unwrap_or(file), *blob));
     }
     let refusal = Problem::bad_input(
         format!(
@@ -229,7 +276,12 @@ fn lay_out(
         ),
         "--force replaces it; or write to another folder, and compare",
     );
-    ensure!(manner.force || lost.is_empty(), refusal.because(text::headline(&lost.join(", "), 600)));
+    exchange.warnings.extend(
+        lost.iter()
+            .filter(|_| !manner.force)
+            .map(|path| format!("{path} has other content, which only --force replaces")),
+    );
+    ensure!(manner.force || manner.dry_run || lost.is_empty(), refusal.because(text::headline(&lost.join(", "), 600)));
     for (file, blob) in due.into_iter().filter(|_| !manner.dry_run) {
         write_file(&file, blob, store)?;
     }

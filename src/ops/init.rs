@@ -38,9 +38,14 @@ pub(crate) fn project(folder: &Path, model: &FirstModel, harness1_gpus: Option<u
         url = quoted(&model.url),
         name = quoted(&model.name),
         key_env = key_env,
-        api = if model.url.starts_with("https://api.anthropic.com/") { "anthropic" } else { "openai" },
+        api = if model.tool == Some(Tool::Claude) || model.url.starts_with("https://api.anthropic.com/") {
+            "anthropic"
+        } else {
+            "openai"
+        },
         kind = model.tool.map_or("agent".into(), |tool| tool.to_string()),
         context = if model.tool.is_some() { 128_000 } else { 32_768 },
+        max_output = if model.tool.is_some() { 16_000 } else { 4096 },
         steps = if model.tool.is_some() { 100 } else { 40 },
         search = harness1_gpus
             .map(|gpus| format!(include_str!("../../library/harness1.yaml"), gpus = gpus))

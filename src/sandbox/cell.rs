@@ -87,6 +87,7 @@ pub(crate) struct Cell {
     env: BTreeMap<String, String>,
     /// The folder of its doors, from outside and from inside.
     doors: (PathBuf, &'static str),
+    door_host: &'static str,
     proxy: JoinSet<()>,
     /// The unit's own folders, as its processes see them.
     pub work: String,
@@ -130,6 +131,8 @@ impl Sandbox {
             defaults.into_iter().map(|(name, value)| (name.into(), value.into())).chain(self.env.clone()).collect();
         let (requests, replies) =
             (keeper.stdin.take().context("no stdin")?, keeper.stdout.take().context("no stdout")?);
+        // Apart from 127.0.0.1, which the list may name as a host of the machine's.
+        let door_host = if matches!(self.network, Network::Hosts(_)) { "127.0.0.99" } else { "127.0.0.1" };
         let doors = (folder.doors(), if self.level == Level::Bubblewrap { bubblewrap::DOORS } else { "../doors" });
         let mut cell = Cell {
             keeper,
@@ -137,6 +140,7 @@ impl Sandbox {
             replies: BufReader::new(replies),
             env,
             doors,
+            door_host,
             proxy: JoinSet::new(),
             work,
             home,
@@ -146,10 +150,11 @@ impl Sandbox {
             if let (Network::Hosts(allowed), Some(visits)) = (&self.network, &folder.online) {
                 let (door, address) = cell.door("proxy").await?;
                 cell.proxy.spawn(proxy::serve(door, allowed[..].into(), visits.clone()));
-                // The unit's own loopback is not the machine's, and holds its other door.
-                for (name, value) in
-                    [("http_proxy", &*address), ("https_proxy", &address), ("no_proxy", "127.0.0.1,localhost")]
-                {
+                let own = [door_host, "127.0.0.1", "localhost"]
+                    .into_iter()
+                    .filter(|own| !allowed.iter().any(|host| host.is(own)));
+                let own = Vec::from_iter(own).join(",");
+                for (name, value) in [("http_proxy", &*address), ("https_proxy", &address), ("no_proxy", &own)] {
                     cell.env.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
                 }
             }
@@ -219,8 +224,13 @@ impl Cell {
         let path = self.doors.0.join(name);
         let listener = UnixListener::bind(&path)
             .with_context(|| format!("cannot listen on {}; a shorter TMPDIR may help", path.display()))?;
-        let address =
-            self.ask(&Request::Door { socket: format!("{}/{name}", self.doors.1) }, Duration::ZERO, 0).await?;
+        let address = self
+            .ask(
+                &Request::Door { host: self.door_host.into(), socket: format!("{}/{name}", self.doors.1) },
+                Duration::ZERO,
+                0,
+            )
+            .await?;
         Ok((listener, address.map_err(Outage::NoSandbox)?))
     }
 

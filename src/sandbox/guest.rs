@@ -51,7 +51,7 @@ async fn serve() -> Result<()> {
         }
         match serde_json::from_str(&line)? {
             Request::Run(launch) => reply(launch_and_wait(launch, requests.next_line()).await)?,
-            Request::Door { socket } => reply(open_door(socket).await)?,
+            Request::Door { host, socket } => reply(open_door(&host, socket).await)?,
             Request::Read { path, max_bytes } => reply(read(Path::new(&path), max_bytes))?,
             Request::Write { path, text } => reply(write(Path::new(&path), &text))?,
         }
@@ -79,8 +79,8 @@ fn write(path: &Path, text: &str) -> Result<()> {
     Ok(std::fs::write(path, text)?)
 }
 
-async fn open_door(socket: String) -> Result<String> {
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
+async fn open_door(host: &str, socket: String) -> Result<String> {
+    let listener = TcpListener::bind((host, 0)).await?;
     let address = format!("http://{}", listener.local_addr()?);
     tokio::spawn(async move {
         while let Ok((mut inside, _)) = listener.accept().await {

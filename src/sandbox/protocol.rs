@@ -31,6 +31,7 @@ pub(super) enum Request {
     /// Listens on loopback, passes each connection on to this socket, and answers with the address.
     Door {
         socket: String,
+        host: String,
     },
 }
 

@@ -18,7 +18,7 @@ const AT_ONCE: usize = 128;
 const REFUSALS_KEPT: usize = 100;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Each `HOST:PORT` that was asked for, and whether it was let through.
+/// Each `HOST:PORT` that was asked for, and whether it was reached.
 #[derive(Clone, Default)]
 pub(crate) struct Visits(Arc<Mutex<BTreeMap<String, bool>>>);
 
@@ -27,10 +27,10 @@ impl Visits {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn record(&self, address: &str, allowed: bool) {
+    fn record(&self, address: &str, reached: bool) {
         let mut visits = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if allowed || visits.len() < REFUSALS_KEPT {
-            visits.insert(text::headline(address, 300), allowed);
+        if reached || visits.len() < REFUSALS_KEPT {
+            *visits.entry(text::headline(address, 300)).or_default() |= reached;
         }
     }
 }
@@ -84,7 +84,7 @@ async fn reach(url: &reqwest::Url, allowed: &[HostPattern], visits: &Visits) -> 
     let (host, port) = url.host_str().zip(url.port_or_known_default()).context("the address names no host")?;
     let (address, patterns) =
         (format!("{host}:{port}"), Vec::from_iter(allowed.iter().filter(|pattern| pattern.covers(host, port))));
-    visits.record(&address, !patterns.is_empty());
+    visits.record(&address, false);
     ensure!(!patterns.is_empty(), "{address} is not in sandbox.network");
     let connect = async {
         // Whoever owns a subdomain can point it at this machine or its neighbours.
@@ -93,12 +93,23 @@ async fn reach(url: &reqwest::Url, allowed: &[HostPattern], visits: &Visits) -> 
             lookup_host(&address).await?.filter(|place| is_named || !is_local(place.ip())).collect();
         TcpStream::connect(&places[..]).await
     };
-    tokio::time::timeout(CONNECT_TIMEOUT, connect).await?.with_context(|| format!("{address} cannot be reached"))
+    let outside = tokio::time::timeout(CONNECT_TIMEOUT, connect)
+        .await?
+        .with_context(|| format!("{address} cannot be reached"))?;
+    visits.record(&address, true);
+    Ok(outside)
 }
 
 fn is_local(address: IpAddr) -> bool {
     match address.to_canonical() {
-        IpAddr::V4(v4) => v4.is_loopback() || v4.is_private() || v4.is_link_local() || v4.is_unspecified(),
+        // Carriers and private overlays share 100.64.0.0/10.
+        IpAddr::V4(v4) => {
+            matches!(v4.octets(), [100, 64..128, ..])
+                || v4.is_loopback()
+                || v4.is_private()
+                || v4.is_link_local()
+                || v4.is_unspecified()
+        }
         IpAddr::V6(v6) => v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local() || v6.is_unspecified(),
     }
 }

@@ -10,6 +10,7 @@ const SETTINGS: &str = r#"{"permissions": {"allow": ["Bash"]}, "hooks": {
     "PreToolUse": [{"matcher": "Bash", "hooks": [
         {"type": "command", "command": "sh \"$CLAUDE_PROJECT_DIR\"/.claude/hooks/guard.sh"},
         {"type": "command", "command": "python3 .claude/hooks/absent.py"},
+        {"type": "command", "command": "exit 2", "if": "Bash(git push*)"},
         {"type": "prompt", "prompt": "Is it safe?"}]}],
     "PreCompact": [{"hooks": [{"type": "command", "command": "true"}]}]}}"#;
 
@@ -31,8 +32,9 @@ fn causes(exchange: &Value) -> String {
 fn claude_project() -> Project {
     let project = fresh();
     for (path, text) in [
-        ("CLAUDE.md", "Be brief.\r\n@docs/style.md\r\n"),
+        ("CLAUDE.md", "Be brief.\r\nSee @docs/style.md\r\n"),
         ("docs/style.md", "Style."),
+        ("src/CLAUDE.md", "Local."),
         ("scripts/deploy.sh", "true"),
         (".claude/skills/sums/SKILL.md", SKILL),
         (".claude/skills/sums/assets/table.bin", "\0\u{1}"),
@@ -65,10 +67,12 @@ fn an_import_carries_what_it_can_and_names_the_rest() {
         "it runs .claude/hooks/absent.py",
         "a PreToolUse hook: a hook's `type`",
         "a PreCompact hook",
+        "cannot honour its `if`",
+        "src/CLAUDE.md: it is for one folder",
     ] {
         assert_has(&left, cause);
     }
-    assert_eq!(project.read("harness/system.md"), "Be brief.\n@docs/style.md\n");
+    assert_eq!(project.read("harness/system.md"), "Be brief.\nSee @docs/style.md\n");
     let harness = project.files("harness");
     assert!(
         harness.contains_key("agents/checker.md")
@@ -93,15 +97,30 @@ fn an_import_carries_what_it_can_and_names_the_rest() {
 fn an_export_gives_the_skills_back_byte_for_byte_and_overwrites_nothing_unasked() {
     let project = claude_project();
     project.ok("import app");
+    assert_eq!(project.json("export --to claude app")["written"], json!([]));
     project.write("harness/guardrails.md", "Never guess.");
     project.write("harness/scripts/total.sh", "true\n");
     let before = project.files("app");
     project.hone("export --to claude app").exits(2).says("CLAUDE.md");
-    project.hone("export --to claude app --force --dry-run").exits(0).says("Would write");
+    project.hone("export --to claude app --dry-run").exits(0).says("Would write").says("only --force");
     assert_eq!(project.files("app"), before);
     project.ok("export --to claude app --force");
     assert_eq!(project.read("app/.claude/settings.json"), SETTINGS);
     assert_has(project.read("app/CLAUDE.md"), "Never guess.");
+
+    project.replace("harness/scripts/hooks/words.sh", "Never.", "No.");
+    project.replace("harness/agents/checker.md", "Check.", "Check. Twice.");
+    project.ok("export --to claude app --force");
+    let settings = project.read("app/.claude/settings.json");
+    assert!(!settings.contains(".claude/hooks/guard.sh") && settings.matches("guard.sh").count() == 1, "{settings}");
+    ["permissions", "git push", "PreCompact"].iter().for_each(|kept| assert_has(&settings, kept));
+    assert_eq!(Vec::from_iter(project.files("app/.claude/agents").into_keys()), ["team/checker.md"]);
+    project.write("app/CLAUDE.md", &(project.read("app/CLAUDE.md") + "\n# Deploy\nNever on Friday.\n"));
+    project.ok("import app --into again");
+    assert_has(
+        project.read("again/system.md") + &project.read("again/scripts/hooks/words.sh"),
+        "Never on Friday.\nrefuse() { echo No.",
+    );
 
     for (tool, skills) in [("claude", ".claude"), ("codex", ".agents"), ("opencode", ".opencode")] {
         project.ok(&format!("export --to {tool} {tool}"));

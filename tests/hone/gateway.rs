@@ -106,6 +106,28 @@ fn a_tool_has_its_full_time_however_long_it_waits_and_no_more() {
 }
 
 #[test]
+fn a_fault_that_a_subagent_met_is_no_result_but_one_that_a_retry_mended_is_none_at_all() {
+    let script = "
+def ask(job):
+    try: post('messages', stream=True, messages=[{'role': 'user', 'content': job}]).read()
+    except Exception: pass
+for job in sys.stdin.read().split(): ask(job)
+end(4)";
+    let model = FakeModel::new(|request| match (request.last(), request.number) {
+        ("broken", _) | (_, 0) => Reply::Cut,
+        ("odd", _) => Reply::Status(400, "image too large"),
+        _ => says("4"),
+    });
+    let (project, _program) = posing(&model, script, "", "");
+    for (jobs, code, said) in
+        [("main main", 0, "done"), ("main broken main", 4, "is paused"), ("main odd main", 4, "1 failed task")]
+    {
+        project.write("tasks.jsonl", &json!({"prompt": jobs}).to_string());
+        project.hone("solve tasks.jsonl").exits(code).says(said);
+    }
+}
+
+#[test]
 fn a_tool_is_refused_with_the_reason_where_it_cannot_run() {
     let model = FakeModel::new(sensible);
     let (project, _program) = posing(&model, "sys.exit('bad flag')", "", "sandbox: {kind: landlock}");
@@ -151,9 +173,9 @@ fn the_built_in_agent_edits_over_anthropics_api_and_siblings_share_a_cached_pref
     project.hone("run tasks.jsonl").exits(2).says("refused the key");
 }
 
-/// Answers each request with its first line. It has an address that a unit does not take for its own loopback.
+/// Answers each request with its first line.
 fn echo_server() -> String {
-    let listener = TcpListener::bind("127.0.0.2:0").unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {

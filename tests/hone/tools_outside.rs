@@ -181,6 +181,7 @@ fn refines_and_hands_on(kind: &str) {
             "BASALT-RULE",
             "CEDAR-MEMORY",
             "DELTA-TOOL",
+            "EMBER-LISTED",
             "EMBER-SKILL",
             "FJORD-SCRIPT",
             "GARNET-AGENT",

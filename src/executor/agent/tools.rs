@@ -83,12 +83,6 @@ impl Agent<'_> {
         };
         let names = [tool.hook_name(), name];
         let mut facts = json!({"tool_name": tool.hook_name(), "tool_input": arguments});
-        // So that one hook serves under every executor.
-        for (ours, theirs) in [("path", "file_path"), ("old", "old_string"), ("new", "new_string")] {
-            if let Some(value) = facts["tool_input"].get(ours).cloned() {
-                facts["tool_input"][theirs] = value;
-            }
-        }
         let before = self.clock.fire(Event::PreToolUse, &names, facts.clone()).await?;
         if let Some(reason) = before.block {
             return Ok(Err(format!("A hook blocked this call: {reason}")));

@@ -9,7 +9,7 @@ use crate::trajectory::{Call, Source, Step, Trajectory};
 
 pub(super) fn invocation(Setting { model, address, key, is_session, .. }: &Setting<'_>) -> Invocation {
     let mut arguments = arguments(
-        "-p --output-format stream-json --verbose --no-session-persistence --strict-mcp-config \
+        "-p --output-format stream-json --verbose --no-session-persistence --strict-mcp-config --permission-mode acceptEdits \
          --allowedTools Bash,Edit,Write,Read,Glob,Grep,NotebookEdit,Skill,Agent,WebFetch --disallowedTools WebSearch",
     );
     // Given here, these outrank the settings among a task's own files.
@@ -20,6 +20,8 @@ pub(super) fn invocation(Setting { model, address, key, is_session, .. }: &Setti
         ("ANTHROPIC_API_KEY", (*key).into()),
         ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", model.max_output.to_string()),
         ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", model.context.to_string()),
+        // Past this, it would list skills without their descriptions.
+        ("SLASH_COMMAND_TOOL_CHAR_BUDGET", "200000".into()),
         ("CLAUDE_CODE_MAX_RETRIES", "2".into()),
         ("API_TIMEOUT_MS", NO_LIMIT.as_millis().to_string()),
         ("API_FORCE_IDLE_TIMEOUT", "0".into()),

@@ -3,8 +3,6 @@
 mod import;
 mod render;
 
-use serde_json::Value;
-
 pub(crate) use self::import::Import;
 pub(crate) use self::render::{HOOK_LOG, Place, render};
 use crate::config::Tool;
@@ -12,10 +10,10 @@ use crate::config::Tool;
 pub(crate) struct Layout {
     /// The tool's own folder, in a user's home and in a project.
     pub home: &'static str,
-    project: &'static str,
-    instructions: &'static str,
+    pub project: &'static str,
+    pub instructions: &'static str,
     /// From a project's root. In a home, they lie in the tool's own folder.
-    project_skills: &'static str,
+    pub project_skills: &'static str,
     /// In the tool's own folder.
     hooks: &'static str,
     /// Its other names for the tools that a hook's matcher can name.
@@ -23,12 +21,16 @@ pub(crate) struct Layout {
 }
 
 /// Where the helpers of imported hooks go, in `scripts/`. An agent is not told of them.
-const HOOK_HELPERS: &str = "scripts/hooks/";
+pub(crate) const HOOK_HELPERS: &str = "scripts/hooks/";
 /// Opens an exported hook that needs the harness's folder, which only hone would otherwise set.
 const FINDS_HARNESS: &str =
     r#"export HONE_HARNESS="${CLAUDE_PROJECT_DIR:-$(git rev-parse --show-toplevel 2>/dev/null || pwd)}/.harness"; "#;
 
 impl Layout {
+    pub(crate) fn hooks_file(&self) -> String {
+        format!("{}/{}", self.project, self.hooks)
+    }
+
     pub(crate) fn of(tool: Tool) -> &'static Self {
         match tool {
             Tool::Claude => &Self {
@@ -57,18 +59,4 @@ impl Layout {
             },
         }
     }
-}
-
-/// Whether a group of the user's hooks does what ours does already. Ours may be theirs, with its helper moved by `import`.
-pub(crate) fn runs_the_same(theirs: &Value, ours: &Value) -> bool {
-    let words = |handler: &Value| {
-        let command =
-            handler["command"].as_str().unwrap_or_default().trim_start_matches(FINDS_HARNESS).replace(['"', '\''], "");
-        Vec::from_iter(command.split_whitespace().map(|word| word.rsplit('/').next().unwrap_or(word).to_owned()))
-    };
-    let matcher =
-        |group: &Value| group["matcher"].as_str().filter(|matcher| *matcher != "*").unwrap_or_default().to_owned();
-    let is_same_matcher = matcher(ours) == matcher(theirs) || matcher(ours).starts_with(&(matcher(theirs) + "|"));
-    is_same_matcher
-        && theirs["hooks"].as_array().into_iter().flatten().any(|handler| words(handler) == words(&ours["hooks"][0]))
 }

@@ -43,7 +43,8 @@ pub(crate) fn render(tool: Tool, place: Place, tree: &Tree, templates: &Template
     for agent in &harness.subagents {
         let path = format!("{own}/agents/{}", agent.name);
         match tool {
-            Tool::Claude if place == Place::Project && agent.declared_name.is_some() => {
+            // As it is, since its front matter may limit its tools.
+            Tool::Claude if agent.is_well_formed || (place == Place::Project && agent.declared_name.is_some()) => {
                 files.extend(
                     tree.get(&*format!("agents/{}.md", agent.name))
                         .map(|blob| anyhow::Ok((format!("{path}.md").parse()?, *blob)))
@@ -119,7 +120,9 @@ fn hooks(tool: Tool, place: Place, harness: &Harness) -> Result<String> {
             group["matcher"] = names.join("|").into();
         }
         let groups = events.entry(format!("{:?}", hook.event)).or_insert_with(|| json!([]));
-        groups.as_array_mut().into_iter().for_each(|groups| groups.push(group.take()));
+        if let Value::Array(groups) = groups {
+            groups.push(group);
+        }
     }
     let file = json!({"hooks": Value::Object(events)});
     Ok(match tool {

@@ -4,6 +4,7 @@
 
 mod protocol;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::stream::{self, FuturesUnordered, StreamExt};
+use futures_util::stream::{self, FuturesUnordered, StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use tokio::net::UnixListener;
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -51,10 +52,12 @@ struct Log {
     /// With any request in flight, and the part of that which went on tries that succeeded.
     busy: Duration,
     useful: Duration,
-    last_fault: Option<Fault>,
+    /// By conversation, until its next request succeeds. A tool goes on without a subagent that the provider failed.
+    faults: BTreeMap<u64, Fault>,
+    answered: bool,
 }
 
-/// How the last request failed, where it was not the caller's own doing.
+/// How a request that was given up on had failed, where it was not the caller's own doing.
 pub(crate) enum Trouble {
     Overflow,
     Outage(anyhow::Error),
@@ -84,7 +87,8 @@ impl<'a> Gateway<'a> {
             busy_since: now,
             busy: Duration::ZERO,
             useful: Duration::ZERO,
-            last_fault: None,
+            faults: BTreeMap::new(),
+            answered: false,
         };
         Ok(Self { client, model, meter, overhear, key, most_requests, log: log.into() })
     }
@@ -106,7 +110,7 @@ impl<'a> Gateway<'a> {
                 stopped = &mut server => anyhow::bail!("the gateway stopped: {stopped:?}"),
             }
         };
-        let _ = tokio::time::timeout(LAST_REPLIES, relays.count()).await;
+        tokio::time::timeout(LAST_REPLIES, relays.try_collect::<()>()).await.unwrap_or(Ok(()))?;
         Ok(result)
     }
 
@@ -133,13 +137,24 @@ impl<'a> Gateway<'a> {
 
     pub(crate) fn trouble(&self) -> Option<Trouble> {
         let log = self.log();
-        let fault = log.last_fault.as_ref()?;
-        match fault.kind {
-            Kind::Garbled => None,
-            Kind::Overflow => Some(Trouble::Overflow),
-            // No outage, since the other tasks can go on.
-            Kind::Filtered => Some(Trouble::Outage(anyhow::anyhow!("{}", self.client.outage(fault)))),
-            _ => Some(Trouble::Outage(self.client.outage(fault).into())),
+        let Some(fault) = log.faults.values().find(|fault| !matches!(fault.kind, Kind::Garbled | Kind::Overflow))
+        else {
+            return log.faults.values().any(|fault| fault.kind == Kind::Overflow).then_some(Trouble::Overflow);
+        };
+        // It is something in this task that the provider will not take, so the other tasks can go on.
+        let is_own = fault.kind == Kind::Filtered || (fault.kind == Kind::Rejected && log.answered);
+        let outage = self.client.outage(fault);
+        Some(Trouble::Outage(if is_own { anyhow::anyhow!("{outage}") } else { outage.into() }))
+    }
+
+    fn note(&self, request: &Value, fault: Option<Fault>) {
+        let (mut log, conversation) = (self.log(), protocol::conversation(request));
+        if let Some(fault) = fault {
+            log.faults.insert(conversation, fault);
+        } else {
+            // A tool mends an overflow by starting over from a summary.
+            log.faults.retain(|other, fault| *other != conversation && fault.kind != Kind::Overflow);
+            log.answered = true;
         }
     }
 
@@ -180,7 +195,7 @@ impl<'a> Gateway<'a> {
     /// Until a reply begins, hone tries again as it does for itself. After that, only the caller can.
     async fn send(&self, call: Call, body: &Value) -> Result<()> {
         let (client, bytes) = (self.client, Bytes::from(body.to_string()));
-        let worst = worst_case(bytes.len(), self.model)?;
+        let worst = worst_case(body, self.model)?;
         let route = [call.protocol.route()].into_iter().chain(call.query.as_deref()).collect::<Vec<_>>().join("?");
         let passed_on = call.headers.iter().filter(|(name, _)| PASSED_ON.contains(&name.as_str()));
         let headers = HeaderMap::from_iter(passed_on.map(|(name, value)| (name.clone(), value.clone())));
@@ -193,12 +208,11 @@ impl<'a> Gateway<'a> {
             let error = match request.header(header::CONTENT_TYPE, "application/json").body(bytes.clone()).send().await
             {
                 Ok(response) if response.status().is_success() => {
-                    let (usage, fault) = self.pass_on(response, call.protocol, call.answer).await;
+                    let (usage, fault) = self.pass_on(response, call.protocol, call.answer, started).await;
                     if fault.is_none() {
                         client.back_off.succeeded();
-                        self.log().useful += started.elapsed();
                     }
-                    self.log().last_fault = fault;
+                    self.note(body, fault);
                     self.meter.settle(hold, usage.map_or(Charge::Unknown, Charge::Used)).await?;
                     return Ok(client
                         .check_read_whole(&body["messages"], usage.filter(|_| call.protocol == Protocol::Chat))?);
@@ -217,10 +231,10 @@ impl<'a> Gateway<'a> {
                     ensure!(client.back_off.wait(&fault, tries).await, client.outage(&fault));
                 }
                 // The caller may mend these: it compacts its context, or drops a field.
-                (Kind::Overflow | Kind::Garbled | Kind::Filtered | Kind::Rejected, Some((status, body))) => {
-                    self.log().last_fault = Some(fault);
+                (Kind::Overflow | Kind::Garbled | Kind::Filtered | Kind::Rejected, Some((status, said))) => {
+                    self.note(body, Some(fault));
                     let _ =
-                        call.answer.send((status, [(header::CONTENT_TYPE, "application/json")], body).into_response());
+                        call.answer.send((status, [(header::CONTENT_TYPE, "application/json")], said).into_response());
                     break;
                 }
                 _ => return Err(client.outage(&fault).into()),
@@ -235,16 +249,20 @@ impl<'a> Gateway<'a> {
         mut response: reqwest::Response,
         protocol: Protocol,
         answer: oneshot::Sender<Response>,
+        started: Instant,
     ) -> (Option<Usage>, Option<Fault>) {
         let (chunks, mut sent) = mpsc::unbounded_channel::<std::io::Result<Bytes>>();
         let kind = response.headers().get(header::CONTENT_TYPE).map(|kind| [(header::CONTENT_TYPE, kind.clone())]);
         let _ = answer.send((kind, Body::from_stream(stream::poll_fn(move |cx| sent.poll_recv(cx)))).into_response());
-        let mut reply = Vec::new();
+        let (mut reply, mut counted) = (Vec::new(), Duration::ZERO);
         let cut = loop {
             match response.chunk().await {
                 Ok(None) => break None,
                 Ok(Some(chunk)) if reply.len() + chunk.len() <= self.client.max_reply_bytes => {
                     reply.extend(&chunk);
+                    // So a reply that trickles is on the clock, and one that stalls is not.
+                    let so_far = started.elapsed();
+                    self.log().useful += so_far - std::mem::replace(&mut counted, so_far);
                     let _ = chunks.send(Ok(chunk));
                 }
                 Ok(Some(_)) => break Some("its reply passed limits.reply_bytes".to_owned()),
@@ -254,6 +272,7 @@ impl<'a> Gateway<'a> {
         let receipt = protocol.receipt(&reply);
         let fault = (!receipt.whole).then(|| {
             let detail = receipt.error.or(cut).unwrap_or("its reply broke off".into());
+            self.log().useful -= counted;
             // Or the caller might take half a reply for the whole.
             let _ = chunks.send(Err(std::io::ErrorKind::UnexpectedEof.into()));
             Fault::in_a_stream(detail)

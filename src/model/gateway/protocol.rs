@@ -1,5 +1,7 @@
 //! The three wire formats that pass through the gateway: what bounds a request, and where a reply says what it cost.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use serde_json::{Value, json};
 
 use crate::config::Model;
@@ -139,6 +141,23 @@ impl Protocol {
             }),
         }
     }
+}
+
+/// The same for each request of one agent, and another for each of its subagents: by what it was told before it first spoke.
+pub(super) fn conversation(request: &Value) -> u64 {
+    let turns = request.get("messages").unwrap_or(&request["input"]).as_array().into_iter().flatten();
+    let opening = turns
+        .take_while(|turn| turn["role"].is_string() && turn["role"] != "assistant")
+        .filter(|turn| turn["role"] == "user");
+    let mut hasher = DefaultHasher::new();
+    for content in opening.map(|turn| &turn["content"]) {
+        let blocks = content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice);
+        blocks
+            .iter()
+            .filter_map(|block| block.as_str().or(block["text"].as_str()))
+            .for_each(|text| text.hash(&mut hasher));
+    }
+    hasher.finish()
 }
 
 fn names_remote_file(value: &Value) -> bool {

@@ -2,7 +2,9 @@
 //!
 //! Invariant: whatever is found and not carried is named, and no link is followed out of the folder.
 
-use std::collections::{BTreeMap, HashSet};
+mod hooks;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -10,10 +12,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::render::PLUGIN_OPENING;
-use super::{FINDS_HARNESS, HOOK_HELPERS, Layout};
+use super::Layout;
 use crate::config::{Limits, Tool};
-use crate::harness::hooks::Hooks;
 use crate::harness::{Document, Part, is_litter, quota, read_text};
 use crate::store::{Blob, Store, Tree};
 use crate::text;
@@ -51,11 +51,16 @@ const NO_PLACE: [(&str, &str); 5] = [
 
 static SECTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^#.*<!-- hone:(guardrails\.md|memory\.md|tools\.md|scripts) -->$"));
-/// A file that a hook's command names: its root, if it has one, and its path from there.
-static HELPER: LazyLock<Regex> = LazyLock::new(|| {
-    let root = r#"\$\{?CLAUDE_(?:PROJECT_DIR|PLUGIN_ROOT)\}?|\$\(git rev-parse --show-toplevel\)"#;
-    pattern(&format!(r#"(?:({root})("?)/|(^|[\s"'=])(?:\./)?)((?:[\w.-]+/)*[\w-][\w.-]*)"#))
-});
+
+static INCLUDED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)(?:^|\s)@([\w.~/-]*\w)"));
+
+fn is_skill(path: &Path) -> bool {
+    path.ends_with("SKILL.md")
+}
+
+fn is_agent(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "md" || ending == "toml") && !path.ends_with("README.md")
+}
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid pattern")
@@ -73,65 +78,102 @@ pub(crate) struct Import<'a> {
     pub tree: Tree,
     /// Each is a path and a cause.
     pub left: Vec<(String, String)>,
+    /// By each subagent's name, the file that it came from.
+    pub agent_files: BTreeMap<String, PathBuf>,
+    /// The hooks that were carried, as they were written.
+    pub handlers: Vec<Value>,
+    /// Hooks' scripts that were parted from their neighbours.
+    pub moved: BTreeSet<PathBuf>,
 }
 
 impl<'a> Import<'a> {
-    pub(crate) fn from(folder: &Path, store: &'a Store, limits: &'a Limits, tripwire: &'a Tripwire) -> Result<Self> {
+    /// With `only`, just what that tool itself would read there.
+    pub(crate) fn from(
+        folder: &Path,
+        only: Option<Tool>,
+        store: &'a Store,
+        limits: &'a Limits,
+        tripwire: &'a Tripwire,
+    ) -> Result<Self> {
         let root = folder.canonicalize()?;
         ensure!(root.is_dir(), "it is not a folder");
-        let (taken, texts, hooks, tree, left) = Default::default();
-        let mut import = Self { root, store, limits, tripwire, taken, texts, hooks, tree, left };
-        import.gather()?;
+        let (taken, texts, hooks, tree, left, agent_files, handlers, moved) = Default::default();
+        let mut import =
+            Self { root, store, limits, tripwire, taken, texts, hooks, tree, left, agent_files, handlers, moved };
+        Tool::ALL
+            .into_iter()
+            .filter(|tool| only.is_none_or(|only| only == *tool))
+            .for_each(|tool| import.gather(Layout::of(tool)));
+        if only.is_none() {
+            import.gather_the_rest();
+        }
+        import.finish()?;
         Ok(import)
     }
 
-    fn gather(&mut self) -> Result<()> {
-        let layouts = [Tool::Claude, Tool::Codex, Tool::Opencode].map(Layout::of);
-        // In any other project these are its own files, and no part of its harness.
-        let is_tree = ["systemprompt.md", "system.md", "sub_agents"].iter().any(|sign| self.root.join(sign).exists());
-        let instructions = layouts
-            .iter()
-            .map(|layout| layout.instructions)
-            .chain([".claude/CLAUDE.md"])
-            .map(|file| (file, "system.md"));
-        for (file, component) in instructions.chain(TEXTS.into_iter().filter(|_| is_tree)) {
-            self.each(file, |_| true, |import, path| import.take_text(path, component));
+    fn gather(&mut self, layout: &Layout) {
+        let own = |name: &str| format!("{}/{name}", layout.project);
+        for file in [layout.instructions.into(), own(layout.instructions)] {
+            self.each(&file, |_| true, |import, path| import.take_text(path, "system.md"));
         }
-        let own = |folder: &'static str| layouts.iter().map(move |layout| format!("{}/{folder}", layout.project));
-        for folder in layouts
-            .iter()
-            .map(|layout| layout.project_skills.into())
-            .chain(own("skills"))
-            .chain(own("skill"))
-            .chain(["skills".into()])
-        {
-            self.each(&folder, |path| path.ends_with("SKILL.md"), Self::take_skill);
+        for folder in [layout.project_skills.into(), own("skills"), own("skill")] {
+            self.each(&folder, is_skill, Self::take_skill);
         }
-        for folder in own("agents").chain(own("agent")).chain(["agents".into(), "sub_agents".into()]) {
-            let is_agent = |path: &Path| {
-                path.extension().is_some_and(|ending| ending == "md" || ending == "toml")
-                    && !path.ends_with("README.md")
-            };
+        for folder in [own("agents"), own("agent")] {
             self.each(&folder, is_agent, Self::take_agent);
         }
-        for file in layouts
-            .iter()
-            .map(|layout| format!("{}/{}", layout.project, layout.hooks))
-            .chain(["settings.json".into(), "hooks.json".into()])
-        {
-            self.each(&file, |_| true, Self::take_hooks);
+        self.each(&layout.hooks_file(), |_| true, Self::take_hooks);
+        self.take_scripts(".harness/scripts");
+    }
+
+    /// What a plugin, a tool's own folder or a Harness² tree holds, and what has no place in a harness.
+    fn gather_the_rest(&mut self) {
+        // In any other project these are its own files, and no part of its harness.
+        if ["systemprompt.md", "system.md", "sub_agents"].iter().any(|sign| self.root.join(sign).exists()) {
+            TEXTS.iter().for_each(|(file, component)| {
+                self.each(file, |_| true, |import, path| import.take_text(path, component))
+            });
+            self.take_scripts("scripts");
         }
+        self.each("skills", is_skill, Self::take_skill);
+        ["agents", "sub_agents"].iter().for_each(|folder| self.each(folder, is_agent, Self::take_agent));
+        ["settings.json", "hooks.json"].iter().for_each(|file| self.each(file, |_| true, Self::take_hooks));
         self.each("hooks", |path| path.ends_with("hooks.json"), Self::take_hooks);
-        for folder in [".harness/scripts"].into_iter().chain(is_tree.then_some("scripts")) {
-            self.each(
-                folder,
-                |_| true,
-                |import, path| import.take_file(path, &Path::new("scripts").join(path.strip_prefix(folder)?)),
-            );
-        }
         for (places, why) in NO_PLACE {
             places.split(' ').for_each(|place| self.each(place, |_| true, |_, _| Err(anyhow!(why))));
         }
+        let is_source = |file: &walkdir::DirEntry| {
+            file.depth() == 0
+                || !(file.file_name().as_encoded_bytes().starts_with(b".") || file.file_name() == "node_modules")
+        };
+        for file in walkdir::WalkDir::new(&self.root)
+            .max_depth(5)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_source)
+            .flatten()
+        {
+            if file.depth() > 1
+                && Tool::ALL.iter().any(|&tool| file.file_name() == Layout::of(tool).instructions)
+                && !self.taken.contains(file.path())
+            {
+                self.leave(
+                    file.relative_path(),
+                    "it is for one folder only; a tool reads it where that folder is among a task's files",
+                );
+            }
+        }
+    }
+
+    fn take_scripts(&mut self, folder: &str) {
+        self.each(
+            folder,
+            |_| true,
+            |import, path| import.take_file(path, &Path::new("scripts").join(path.strip_prefix(folder)?)),
+        );
+    }
+
+    fn finish(&mut self) -> Result<()> {
         let mut made =
             Vec::from_iter(self.texts.iter().map(|(file, parts)| (file.as_str(), parts.join("\n\n") + "\n")));
         made.extend((!self.hooks.is_empty()).then(|| ("hooks.json", format!("{:#}\n", json!({"hooks": self.hooks})))));
@@ -223,19 +265,31 @@ impl<'a> Import<'a> {
 
     fn take_text(&mut self, path: &Path, component: &str) -> Result<()> {
         let text = self.text(path)?;
-        let is_included =
-            |line: &&str| line.starts_with('@') && !line.contains(' ') && self.root.join(&line[1..]).is_file();
-        for line in text.lines().filter(is_included).filter(|line| !line.ends_with("AGENTS.md")).collect::<Vec<_>>() {
-            self.leave(Path::new(&line[1..]), format!("{} includes it by `@`; paste in what matters", path.display()));
+        for included in INCLUDED.captures_iter(&text).map(|found| found.extract::<1>().1[0]) {
+            if included == "AGENTS.md" {
+                self.each(included, |_| true, |import, path| import.take_text(path, component));
+            } else if included.starts_with("~/") || self.root.join(included).is_file() {
+                self.leave(
+                    Path::new(included),
+                    format!("{} includes it by `@`; paste in what matters", path.display()),
+                );
+            }
         }
         let text = text.lines().filter(|line| *line != "@AGENTS.md").collect::<Vec<_>>().join("\n");
         let files = [component].into_iter().chain(SECTION.captures_iter(&text).map(|found| found.extract::<1>().1[0]));
-        for (file, part) in
-            files.zip(SECTION.split(&text).map(str::trim)).filter(|(file, part)| *file != "scripts" && !part.is_empty())
-        {
-            let parts = self.texts.entry(file.into()).or_default();
-            parts.extend((!parts.iter().any(|known| known == part)).then(|| part.into()));
+        for (file, part) in files.zip(SECTION.split(&text)) {
+            // The list of scripts is made anew each time, but what a person wrote below it is theirs.
+            let (file, listed) = if file == "scripts" { (component, true) } else { (file, false) };
+            let part = Vec::from_iter(part.lines().filter(|line| !(listed && line.starts_with("- .harness/scripts/"))))
+                .join("\n");
+            let (part, parts) = (part.trim(), self.texts.entry(file.into()).or_default());
+            let holds = |whole: &str, piece: &str| format!("\n{whole}\n").contains(&format!("\n{piece}\n"));
+            if !part.is_empty() && !parts.iter().any(|known| holds(known, part)) {
+                parts.retain(|known| !holds(part, known));
+                parts.push(part.into());
+            }
         }
+        self.texts.retain(|_, parts| !parts.is_empty());
         Ok(())
     }
 
@@ -258,11 +312,18 @@ impl<'a> Import<'a> {
         let name = named_by.file_prefix().unwrap_or_default().to_string_lossy();
         let (text, to) = (self.text(path)?, PathBuf::from(format!("agents/{name}.md")));
         ensure!(Part::of(&to.to_string_lossy()).is_some(), "it has no name");
+        self.agent_files.entry(name.to_string()).or_insert_with(|| path.into());
         if path.extension().is_some_and(|ending| ending == "toml") {
             let fields: Value = toml::from_str(&text).map_err(|error| anyhow!("{}", error.message()))?;
             let body = fields["developer_instructions"].as_str().context("it has no `developer_instructions`")?;
             let document =
                 format!("---\nname: {}\ndescription: {}\n---\n\n{}\n", json!(name), fields["description"], body.trim());
+            let keys = fields.as_object().into_iter().flat_map(|fields| fields.keys().map(String::as_str));
+            let others =
+                Vec::from_iter(keys.filter(|key| !["name", "description", "developer_instructions"].contains(key)));
+            if !others.is_empty() {
+                self.leave(path, format!("only its instructions are carried, and not: {}", others.join(", ")));
+            }
             return self.put(&to, self.store.put_bytes(document.as_bytes())?);
         }
         ensure!(
@@ -270,79 +331,5 @@ impl<'a> Import<'a> {
             "it has no `description`, so no agent would call it"
         );
         self.take_file(path, &to)
-    }
-
-    fn take_hooks(&mut self, path: &Path) -> Result<()> {
-        let text = self.text(path)?;
-        let json = text.strip_prefix(PLUGIN_OPENING).and_then(|rest| rest.lines().next()).unwrap_or(&text);
-        let file: serde_json::Map<String, Value> = serde_json::from_str(json).context("it is not a JSON object")?;
-        let others = Vec::from_iter(
-            file.keys().map(String::as_str).filter(|key| !["hooks", "$schema", "description"].contains(key)),
-        );
-        if !others.is_empty() {
-            self.leave(path, format!("only its hooks are carried, and not: {}", others.join(", ")));
-        }
-        for (event, groups) in file.get("hooks").and_then(Value::as_object).into_iter().flatten() {
-            for group in groups.as_array().map_or(std::slice::from_ref(groups), Vec::as_slice) {
-                for handler in group["hooks"].as_array().map_or(std::slice::from_ref(group), Vec::as_slice) {
-                    match self.hook(event, &group["matcher"], handler) {
-                        Ok(group) if self.hooks.get(event).is_some_and(|known| known.contains(&group)) => {}
-                        Ok(group) => self.hooks.entry(event.clone()).or_default().push(group),
-                        Err(error) => self.leave(path, format!("a {event} hook: {error:#}")),
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// With its helpers. One whose helper is missing would fail on every call, and might block them all.
-    fn hook(&mut self, event: &str, matcher: &Value, handler: &Value) -> Result<Value> {
-        let without_nulls = |mut value: Value| {
-            value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
-            value
-        };
-        let group = |command: &str| {
-            let handler = json!({"type": handler["type"], "command": command, "timeout": handler["timeout"]});
-            without_nulls(json!({"matcher": matcher, "hooks": [without_nulls(handler)]}))
-        };
-        let command = handler["command"].as_str().unwrap_or_default().trim_start_matches(FINDS_HARNESS);
-        if let Some(fault) = Hooks::parse(&json!({"hooks": {event: [group(command)]}}).to_string()).1.first() {
-            return Err(anyhow!("{}", fault.trim_start_matches(event).trim_start_matches(": ")));
-        }
-        let (mut rewritten, mut done) = (String::new(), 0);
-        for found in HELPER.captures_iter(command) {
-            let (helper, whole) = (Path::new(&found[4]), found.get_match());
-            let is_ours = found.get(1).is_some()
-                || [".claude/", ".codex/", ".opencode/"].iter().any(|own| found[4].starts_with(own));
-            let is_program = helper.extension().is_some_and(|ending| {
-                ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb"].iter().any(|known| ending == *known)
-            });
-            let is_there = self.files(helper).0 == [helper];
-            ensure!(is_there || !(is_ours && is_program), "it runs {}, which is not in the folder", helper.display());
-            if !is_there || !(is_ours || is_program) || helper.starts_with(".harness") {
-                continue;
-            }
-            // Its neighbours come too, if they are there for the hooks, since it may import them.
-            let home = helper.ancestors().find(|folder| folder.ends_with("hooks"));
-            let base = home.or(helper.parent()).unwrap_or(helper);
-            for file in home
-                .map_or(vec![helper.into()], |home| self.files(home).0)
-                .iter()
-                .filter(|file| !file.ends_with("hooks.json"))
-            {
-                self.take_file(file, &Path::new(HOOK_HELPERS).join(file.strip_prefix(base)?))?;
-            }
-            let [quote, before] = [2, 3].map(|group| found.get(group).map_or("", |text| text.as_str()));
-            rewritten += &format!(
-                "{}{before}$HONE_HARNESS{quote}/{HOOK_HELPERS}{}",
-                &command[done..whole.start()],
-                helper.strip_prefix(base)?.display()
-            );
-            done = whole.end();
-        }
-        rewritten += &command[done..];
-        ensure!(!rewritten.contains("CLAUDE_PLUGIN_ROOT"), "it needs the rest of its plugin");
-        Ok(group(&rewritten))
     }
 }

@@ -1,0 +1,108 @@
+//! Carries a tool's hooks over, with the scripts that they run.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::{Import, pattern};
+use crate::config::Tool;
+use crate::harness::hooks::Hooks;
+use crate::harness::layout::render::PLUGIN_OPENING;
+use crate::harness::layout::{FINDS_HARNESS, HOOK_HELPERS, Layout};
+
+/// A file that a hook's command names: its root, if it has one, and its path from there.
+static HELPER: LazyLock<Regex> = LazyLock::new(|| {
+    let root = r#"\$\{?CLAUDE_(?:PROJECT_DIR|PLUGIN_ROOT)\}?|\$\(git rev-parse --show-toplevel\)"#;
+    pattern(&format!(r#"(?:({root})("?)/|(^|[\s"'=])(?:\./)?)((?:[\w.-]+/)*[\w-][\w.-]*)"#))
+});
+
+impl Import<'_> {
+    pub(super) fn take_hooks(&mut self, path: &Path) -> Result<()> {
+        let text = self.text(path)?;
+        let json = text.strip_prefix(PLUGIN_OPENING).and_then(|rest| rest.lines().next()).unwrap_or(&text);
+        let file: serde_json::Map<String, Value> = serde_json::from_str(json).context("it is not a JSON object")?;
+        let others = Vec::from_iter(
+            file.keys().map(String::as_str).filter(|key| !["hooks", "$schema", "description"].contains(key)),
+        );
+        if !others.is_empty() {
+            self.leave(path, format!("only its hooks are carried, and not: {}", others.join(", ")));
+        }
+        for (event, groups) in file.get("hooks").and_then(Value::as_object).into_iter().flatten() {
+            for group in groups.as_array().map_or(std::slice::from_ref(groups), Vec::as_slice) {
+                for handler in group["hooks"].as_array().map_or(std::slice::from_ref(group), Vec::as_slice) {
+                    match self.hook(event, &group["matcher"], handler).inspect(|_| self.handlers.push(handler.clone()))
+                    {
+                        Ok(group) if self.hooks.get(event).is_some_and(|known| known.contains(&group)) => {}
+                        Ok(group) => self.hooks.entry(event.clone()).or_default().push(group),
+                        Err(error) => self.leave(path, format!("a {event} hook: {error:#}")),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// With its helpers. One whose helper is missing would fail on every call, and might block them all.
+    fn hook(&mut self, event: &str, matcher: &Value, handler: &Value) -> Result<Value> {
+        let without_nulls = |mut value: Value| {
+            value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
+            value
+        };
+        let group = |command: &str| {
+            let handler = json!({"type": handler["type"], "command": command, "timeout": handler["timeout"]});
+            without_nulls(json!({"matcher": matcher, "hooks": [without_nulls(handler)]}))
+        };
+        let command = handler["command"].as_str().unwrap_or_default().trim_start_matches(FINDS_HARNESS);
+        if let Some(fault) = Hooks::parse(&json!({"hooks": {event: [group(command)]}}).to_string()).1.first() {
+            return Err(anyhow!("{}", fault.trim_start_matches(event).trim_start_matches(": ")));
+        }
+        // Without its condition, a hook that blocks one command would block them all.
+        let is_set = |key: &&str| !handler[*key].is_null() && handler[*key] != false;
+        if let Some(key) = ["if", "args", "async", "asyncRewake", "once", "shell"].into_iter().find(is_set) {
+            return Err(anyhow!("hone cannot honour its `{key}`"));
+        }
+        let (mut rewritten, mut done) = (String::new(), 0);
+        for found in HELPER.captures_iter(command) {
+            let (helper, whole) = (Path::new(&found[4]), found.get_match());
+            let is_ours = found.get(1).is_some()
+                || Tool::ALL
+                    .iter()
+                    .any(|&tool| helper.parent().is_some_and(|folder| folder.starts_with(Layout::of(tool).project)));
+            let is_program = helper.extension().is_some_and(|ending| {
+                ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb"].iter().any(|known| ending == *known)
+            });
+            let is_there = self.files(helper).0 == [helper];
+            ensure!(is_there || !(is_ours && is_program), "it runs {}, which is not in the folder", helper.display());
+            if !is_there || !(is_ours || is_program) || helper.starts_with(".harness") {
+                continue;
+            }
+            // Its neighbours come too, if they are there for the hooks, since it may import them.
+            let home = helper.ancestors().find(|folder| folder.ends_with("hooks"));
+            self.moved.extend(home.is_none().then(|| helper.into()));
+            let base = home.or(helper.parent()).unwrap_or(helper);
+            for file in home
+                .map_or(vec![helper.into()], |home| self.files(home).0)
+                .iter()
+                .filter(|file| !file.ends_with("hooks.json"))
+            {
+                self.take_file(file, &Path::new(HOOK_HELPERS).join(file.strip_prefix(base)?))?;
+            }
+            let [quote, before] = [2, 3].map(|group| found.get(group).map_or("", |text| text.as_str()));
+            let is_quoted =
+                command[..found.get(1).or(found.get(4)).map_or(0, |part| part.start())].matches('"').count() % 2 == 1;
+            let root = if is_quoted { "$HONE_HARNESS" } else { "\"$HONE_HARNESS\"" };
+            rewritten += &format!(
+                "{}{before}{root}{quote}/{HOOK_HELPERS}{}",
+                &command[done..whole.start()],
+                helper.strip_prefix(base)?.display()
+            );
+            done = whole.end();
+        }
+        rewritten += &command[done..];
+        ensure!(!rewritten.contains("CLAUDE_PLUGIN_ROOT"), "it needs the rest of its plugin");
+        Ok(group(&rewritten))
+    }
+}
