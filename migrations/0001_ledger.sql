@@ -9,6 +9,8 @@ CREATE TABLE streams (
     -- The folders that its tasks came from, as a JSON list. No sandbox may show them.
     sources       TEXT NOT NULL,
     out           TEXT NOT NULL,
+    -- The CSV or xlsx file that its rows are handed back in.
+    table_file    TEXT,
     -- The library branch that it reads and writes, and what that held when it began.
     branch        TEXT,
     library_start TEXT,
@@ -47,6 +49,8 @@ CREATE TABLE tasks (
     rival          INTEGER REFERENCES tasks,
     visible        TEXT NOT NULL,
     hidden         TEXT NOT NULL,
+    -- Its row as it was written, if that is to be handed back. It may hold answers.
+    written        TEXT,
     UNIQUE (stream, domain, name),
     UNIQUE (stream, domain, turn),
     UNIQUE (key, key_place)

@@ -35,5 +35,5 @@ mod web;
 
 /// Runs the command line of this process.
 pub fn main() -> std::process::ExitCode {
-    sandbox::run_as_helper().unwrap_or_else(cli::main)
+    sandbox::run_as_helper().or_else(document::run_as_reader).unwrap_or_else(cli::main)
 }

@@ -35,11 +35,16 @@ impl Tripwire {
         Self { excused: own.clone(), ..self }
     }
 
-    pub(crate) fn markers(&self, store: &Store, prompt: &str, files: &Tree) -> Result<Markers> {
+    pub(crate) fn markers_asked_for(&self, prompt: &str) -> Markers {
         let mut markers: Markers = self.keys_in(prompt.as_bytes()).chain(self.names_in(prompt)).collect();
         // A task may ask for a key by name, with no score after it.
         let quoted = prompt.split(|c: char| !c.is_alphanumeric() && c != '_');
-        markers.extend(quoted.flat_map(|word| self.keys_in(format!("\"{word}\":1").as_bytes()).collect::<Vec<_>>()));
+        markers.extend(self.keys_in(quoted.flat_map(|word| ["\"", word, "\":1 "]).collect::<String>().as_bytes()));
+        markers
+    }
+
+    pub(crate) fn markers_in(&self, store: &Store, files: &Tree) -> Result<Markers> {
+        let mut markers = Markers::new();
         for (path, blob) in files.iter() {
             markers.extend(self.name_of(path));
             store.scan(*blob, |piece| markers.extend(self.keys_in(piece)))?;
@@ -123,7 +128,8 @@ mod tests {
     fn a_tasks_own_markers_excuse_no_others() {
         let (_folder, store) = scratch();
         let files = tree_of(&store, &[("runs.json", r#"{"reward": 2}"#)]);
-        let own = tripwire().markers(&store, "Write all_pass to verdict.json.", &files).unwrap();
+        let mut own = tripwire().markers_in(&store, &files).unwrap();
+        own.extend(tripwire().markers_asked_for("Write all_pass to verdict.json."));
         let excused = tripwire().excusing(&own);
         assert!(!excused.finds_in_text(r#"{"reward": 7, "all_pass": true}"#));
         assert!(!excused.finds_named("cat out/verdict.json"));

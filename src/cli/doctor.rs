@@ -8,6 +8,7 @@ use clap::Args;
 use super::link::Link;
 use super::print::{self, Format};
 use super::project;
+use super::reading::Reading;
 use crate::error::Problem;
 use crate::ops::{Checkup, Examination, Verdict};
 use crate::text;
@@ -21,12 +22,17 @@ pub(super) struct Doctor {
     selector: bool,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 impl Doctor {
     pub(super) async fn run(self) -> Result<()> {
-        let examination =
-            Examination { tasks: self.tasks.map(std::path::absolute).transpose()?, selector: self.selector };
+        let examination = Examination {
+            read: self.reading.options_for(self.tasks.as_deref())?,
+            tasks: self.tasks.map(std::path::absolute).transpose()?,
+            selector: self.selector,
+        };
         let checkup: Checkup = Link::with(&project()?, async |link| link.post("doctor", &examination).await).await?;
         self.format.print(&checkup, |checkup| {
             print::table(checkup.checks.iter().flat_map(|check| {

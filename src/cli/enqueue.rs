@@ -40,6 +40,10 @@ impl Enqueue {
         if self.stream.dry_run {
             return run::submit(submission, &self.stream, self.format).await;
         }
+        if self.stream.reads_input() && submission.read.chooses() {
+            let what = "tasks cannot be chosen from a live stream, whose end is not known";
+            return Err(Problem::bad_input(what, "save it as a file, and enqueue that").into());
+        }
         let project = project()?;
         let absent =
             Problem::new("no daemon is running in this project", "start one with `hone daemon`, or use `hone run`")
@@ -122,8 +126,12 @@ impl Feed {
         if !self.format.json {
             print::say(admission.stream.to_string());
         }
-        self.submission =
-            Submission { to: Some(admission.stream), key: self.submission.key.take(), ..Submission::default() };
+        self.submission = Submission {
+            to: Some(admission.stream),
+            key: self.submission.key.take(),
+            read: self.submission.read.clone(),
+            ..Submission::default()
+        };
         self.total = Some(admission);
         Ok(())
     }

@@ -9,6 +9,7 @@ use super::follow::{Detail, follow};
 use super::link::Link;
 use super::options::Caps;
 use super::print::{self, Format};
+use super::reading::Reading;
 use super::{project, report};
 use crate::eval::{Gain, Score};
 use crate::ledger::{Bill, StreamId, StreamState};
@@ -37,6 +38,8 @@ pub(super) struct Eval {
     dry_run: bool,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 impl Eval {
@@ -44,8 +47,9 @@ impl Eval {
         let (project, sides) = (project()?, Sides { a: self.a, b: self.b.unwrap_or_default() });
         let Caps { max_usd, max_tokens } = self.caps;
         let order = GradingOrder { sides: sides.clone(), regrade: self.regrade, max_usd, max_tokens };
+        let read = self.reading.options_for(self.keys.as_deref())?;
         if let Some(tasks) = self.keys {
-            let keys = NewKeys { sides: sides.clone(), tasks: std::path::absolute(tasks)? };
+            let keys = NewKeys { sides: sides.clone(), tasks: std::path::absolute(tasks)?, read };
             let replaced: usize = Link::with(&project, async |link| link.post("keys", &keys).await).await?;
             print::tell(format!("{} got a new hidden part", count(replaced, "task")));
         }
@@ -87,10 +91,11 @@ pub(super) async fn grade(link: &mut Link, mut order: GradingOrder) -> Result<()
 
 fn gains(findings: &Findings<Gains>) -> String {
     let scores = scopes(findings).map(|(name, of)| {
-        let [references, finals, delivered] = [of.references, of.finals, of.delivered].map(score);
-        [name, of.graded.to_string(), of.ungraded.to_string(), references, finals, delivered, cost(&of.cost)]
+        let [references, finals, delivered, all_pass] =
+            [of.references, of.finals, of.delivered, of.all_pass].map(score);
+        [name, of.graded.to_string(), of.ungraded.to_string(), references, finals, delivered, all_pass, cost(&of.cost)]
     });
-    let heading = ["", "graded", "ungraded", "references", "finals", "delivered", "cost"].map(String::from);
+    let heading = ["", "graded", "ungraded", "references", "finals", "delivered", "all pass", "cost"].map(String::from);
     let mut parts = vec![format!("{}\n", side(&findings.a)), print::table([heading].into_iter().chain(scores))];
     parts.extend(gain_table("delivery gain", findings, |of| of.delivery_gain));
     parts.extend(gain_table("harness gain", findings, |of| of.harness_gain));

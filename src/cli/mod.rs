@@ -18,6 +18,7 @@ mod options;
 mod print;
 mod promote;
 mod rank;
+mod reading;
 mod report;
 mod run;
 mod search;

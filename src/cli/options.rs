@@ -6,9 +6,11 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 
+use super::reading::Reading;
 use crate::ledger::{Bill, StreamId};
 use crate::money::MicroUsd;
 use crate::ops::Submission;
+use crate::task::Options;
 use crate::unit::Mode;
 
 #[derive(Args, Clone, Copy)]
@@ -42,15 +44,15 @@ pub(super) struct Refinement {
 
 #[derive(Args)]
 pub(super) struct NewStream {
-    /// A folder of tasks, a JSONL file, or - for JSONL on standard input
+    /// A folder of tasks; a JSONL, JSON, YAML, CSV, TSV or xlsx file; or - for JSONL on standard input
     pub tasks: PathBuf,
     /// Every unit's seed derives from this [default: 0]
     #[arg(long)]
     seed: Option<u32>,
     #[command(flatten)]
     caps: Caps,
-    /// An empty folder for the deliverables [default: out/STREAM in the project]
-    #[arg(long, value_name = "DIR")]
+    /// An empty folder for the deliverables [default: out/STREAM], or a new .csv or .xlsx for the rows with their answers
+    #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     /// Reuse this stream's references, and fork the library from where it began
     #[arg(long, value_name = "STREAM")]
@@ -60,6 +62,11 @@ pub(super) struct NewStream {
     /// Count the units and estimate the cost, without running anything
     #[arg(long)]
     pub dry_run: bool,
+    /// Take only this domain's tasks
+    #[arg(long, help_heading = super::reading::HEADING)]
+    domain: Vec<String>,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 impl Caps {
@@ -81,6 +88,7 @@ impl NewStream {
     pub(super) fn submission(&self) -> Result<Submission> {
         Ok(Submission {
             tasks: (!self.reads_input()).then(|| absolute(&self.tasks)).transpose()?,
+            read: Options { domains: self.domain.clone(), ..self.reading.options()? },
             seed: self.seed,
             max_usd: self.caps.max_usd,
             max_tokens: self.caps.max_tokens,

@@ -12,6 +12,7 @@ use super::follow::{Detail, follow};
 use super::link::Link;
 use super::options::{Caps, Fork};
 use super::print::{self, Format};
+use super::reading::Reading;
 use super::{eval, project};
 use crate::error::{Exit, Problem};
 use crate::ledger::{PromotionId, StreamState};
@@ -61,6 +62,8 @@ pub(super) struct Promote {
     fork: Fork,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 #[derive(Serialize)]
@@ -74,8 +77,9 @@ struct Outcome {
 impl Promote {
     pub(super) async fn run(self) -> Result<()> {
         // Read before the project is taken, so that a wrong path costs no distilling.
+        let options = self.reading.options_for(self.trial.as_deref())?;
         if let Some(tasks) = &self.trial {
-            crate::task::Intake::read(tasks, &project()?.settings()?)?;
+            crate::task::Intake::read(tasks, &options, &project()?.settings()?)?;
         }
         Link::with(&project()?, async |link| if self.undo { self.undo(link).await } else { self.promote(link).await })
             .await
@@ -170,6 +174,7 @@ impl Promote {
             let Caps { max_usd, max_tokens } = caps;
             let submission = Submission {
                 tasks: Some(tasks.clone()),
+                read: self.reading.options()?,
                 goal: Some(Goal::Solve),
                 trial: Some(Arm { proposal, with_change }),
                 max_usd,

@@ -1,5 +1,7 @@
 //! `hone report`, and the words for a stream and a task that other commands use too.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::Args;
 
@@ -17,6 +19,9 @@ use crate::unit::{Goal, Mode};
 pub(super) struct Report {
     /// [default: the latest that is no grade stream]
     stream: Option<StreamId>,
+    /// Write the tasks' rows with their answers to this new .csv or .xlsx file instead
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     format: Format,
 }
@@ -24,9 +29,11 @@ pub(super) struct Report {
 impl Report {
     pub(super) async fn run(self) -> Result<()> {
         let records = records().await?;
-        let report = records
-            .report(records.stream_or_latest(self.stream.or(records.ledger.latest_work().await?)).await?)
-            .await?;
+        let stream = records.stream_or_latest(self.stream.or(records.ledger.latest_work().await?)).await?;
+        if let Some(file) = &self.out {
+            return records.hand_back(stream, file).await;
+        }
+        let report = records.report(stream).await?;
         self.format.print(&report, |report| text(report, &records.project) + &workings(&report.workings))
     }
 }

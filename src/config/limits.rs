@@ -10,6 +10,8 @@ pub(crate) struct Limits {
     pub task_bytes: u64,
     pub task_files: usize,
     pub stream_tasks: usize,
+    /// A file of tasks that is read whole: CSV, TSV, JSON or YAML.
+    pub table_bytes: u64,
     pub harness_bytes: u64,
     pub harness_files: usize,
     pub always_on_chars: usize,
@@ -17,7 +19,7 @@ pub(crate) struct Limits {
     pub deliverable_bytes: u64,
     pub deliverable_files: usize,
     pub reply_bytes: usize,
-    /// One file of a corpus, or one line of its JSONL.
+    /// One file of a corpus, one line of its JSONL, or a workbook of tasks.
     pub document_bytes: u64,
     /// How many library entries a task's editors are served.
     pub library_entries: usize,
@@ -35,6 +37,7 @@ impl Default for Limits {
             task_bytes: 2 << 30,
             task_files: 100_000,
             stream_tasks: 1_000_000,
+            table_bytes: 512 << 20,
             harness_bytes: 20 << 20,
             harness_files: 2_000,
             always_on_chars: 24_000,

@@ -20,6 +20,9 @@ pub(crate) struct ModelSettings {
     context: Option<NonZeroU32>,
     max_output: Option<NonZeroU32>,
     concurrency: Option<NonZeroU32>,
+    /// Whether it takes pictures.
+    #[serde(default)]
+    sees: bool,
     /// Left out, the model is unpriced, which is not the same as free.
     pub usd_per_million: Option<Price>,
     /// The command that starts its server.
@@ -48,6 +51,8 @@ pub(crate) struct Model {
     pub name: String,
     pub context: u32,
     pub max_output: u32,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sees: bool,
     pub extra: Map<String, Value>,
 }
 
@@ -69,7 +74,14 @@ impl ModelSettings {
     pub(crate) fn frozen(&self, alias: &str) -> Model {
         let context = self.context.map_or(32_768, NonZeroU32::get);
         let max_output = self.max_output.map_or((context / 4).clamp(1, 4096), NonZeroU32::get);
-        Model { alias: alias.into(), name: self.name.clone(), context, max_output, extra: self.extra.clone() }
+        Model {
+            alias: alias.into(),
+            name: self.name.clone(),
+            context,
+            max_output,
+            sees: self.sees,
+            extra: self.extra.clone(),
+        }
     }
 
     pub(crate) fn concurrency(&self) -> usize {

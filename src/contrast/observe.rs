@@ -137,7 +137,7 @@ impl Observer<'_> {
             } else {
                 "changed"
             };
-            let diff = self.store.diff_file(path, before, after)?;
+            let diff = self.store.diff_shown(path, before, after)?;
             let noise = self.varies(|side| side.files.get(path).copied());
             found.push(seen(
                 format!("deliverable: {path} {what}"),

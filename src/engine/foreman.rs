@@ -10,7 +10,7 @@ use tokio::task::{Id, JoinError, JoinSet};
 
 use super::dispatch::{Dispatcher, Progress, Step, Ticket};
 use super::worker::{Setback, Worker};
-use super::{Order, Reply, Site, stopping};
+use super::{Order, Reply, Site, stopping, write_table};
 use crate::error::Problem;
 use crate::ledger::{BillScope, Pause, PausedBy, StreamId, StreamState, TaskId, TaskState};
 
@@ -134,12 +134,26 @@ impl Foreman {
         };
         for (stream, _) in self.runs.extract_if(.., idle).collect::<Vec<_>>() {
             self.dispatcher.forget(stream);
-            self.site.ledger.come_to_rest(stream).await?;
+            self.come_to_rest(stream).await?;
         }
         if !self.awaiting_cuts.is_empty() && self.flights.values().all(|flight| flight.tether.is_some()) {
             self.awaiting_cuts.drain(..).for_each(|reply| drop(reply.send(Ok(()))));
         }
         Ok(())
+    }
+
+    /// The table comes first, so that whoever waits for the stream finds it.
+    async fn come_to_rest(&self, id: StreamId) -> Result<()> {
+        let Site { project, ledger, store, .. } = &*self.site;
+        let stream = ledger.stream(id).await?;
+        if let Some(file) = &stream.table_file
+            && let Err(error) = write_table(&stream, &project.root.join(file), ledger, store).await
+        {
+            ledger
+                .warn(id, &[format!("{file} cannot be written: {error:#}; try `hone report {id} --out FILE`")])
+                .await?;
+        }
+        ledger.come_to_rest(id).await
     }
 
     async fn answer(&mut self, order: Order, reply: Reply) {
@@ -180,7 +194,7 @@ impl Foreman {
                 }
                 self.dispatcher.abandon(stream, only);
                 self.cut(stream, only);
-                if self.runs.contains_key(&stream) { Ok(()) } else { ledger.come_to_rest(stream).await }
+                if self.runs.contains_key(&stream) { Ok(()) } else { self.come_to_rest(stream).await }
             }
             Order::Stop { now } => {
                 self.stopping = true;
@@ -229,7 +243,7 @@ impl Foreman {
         }
         let running = self.runs.get_mut(&stream).map(|run| run.pausing = true).is_some();
         self.site.ledger.pause(stream, pause).await?;
-        if running { Ok(()) } else { self.site.ledger.come_to_rest(stream).await }
+        if running { Ok(()) } else { self.come_to_rest(stream).await }
     }
 
     fn cut(&mut self, stream: StreamId, only: Option<TaskId>) {

@@ -7,6 +7,7 @@ mod machine;
 mod meter;
 mod purse;
 mod servers;
+mod table;
 mod worker;
 
 use std::collections::BTreeSet;
@@ -23,6 +24,7 @@ pub(crate) use self::machine::{Live, unpriced};
 pub(crate) use self::meter::Till;
 use self::purse::Purse;
 pub(crate) use self::purse::{SECONDS_IN_A_DAY, today};
+pub(crate) use self::table::{is_table, write_table};
 use crate::error::{Exit, Problem};
 use crate::ledger::{BillScope, Caps, Ledger, NewStream, NewTask, Pause, StreamId, TaskId, UnitRow};
 use crate::library::Library;

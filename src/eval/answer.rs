@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::method::{Deliverable, Mark};
+use crate::method::{Mark, Rollout};
 use crate::numbers::{self, Number};
 use crate::store::Store;
 use crate::task::Task;
@@ -32,13 +32,13 @@ impl Answer {
     }
 
     /// Reads the task's one output, if it names just one. Otherwise it reads the final message.
-    pub(crate) fn mark(&self, task: &Task, deliverable: Deliverable, store: &Store) -> Result<Mark> {
+    pub(crate) fn mark(&self, task: &Task, rollout: &Rollout, store: &Store) -> Result<Mark> {
         let said = match &task.outputs[..] {
-            [output] => match store.get(deliverable.files)?.get(output) {
-                Some(&file) => store.text(file)?,
+            [output] => match store.get(rollout.patched.unwrap_or(rollout.deliverable.files))?.get(output) {
+                Some(&file) => store.shown(output, file)?,
                 None => return Ok(Mark::of(0.0, format!("{output} was not delivered"))),
             },
-            _ => deliverable.own_words(store)?,
+            _ => rollout.deliverable.own_words(store)?,
         };
         let read = match self.0.first() {
             Some(Expected::Number(..)) => {

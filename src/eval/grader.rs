@@ -43,14 +43,15 @@ pub(super) async fn run(
     host: Host<'_>,
 ) -> Result<Mark> {
     let (store, nothing) = (host.store, Tree::default());
-    let (delivered, mut files) = (rollout.deliverable.as_folder(store)?, store.get(task.files)?);
+    let (delivered, mut files) =
+        (rollout.deliverable.as_folder(store)?, store.get(rollout.patched.unwrap_or(task.files))?);
     files.replay(&nothing, &delivered);
     // Laid last, so that an agent cannot bring its own.
     files.replay(&nothing, &hidden.files.subtree("files"));
     let key = hidden.files.subtree(KEY);
     files.retain(|path, _| key.is_empty() || path.split('/').next() != Some(KEY));
     let read_only = Vec::from_iter((!key.is_empty()).then_some((KEY, key)));
-    let mut launch = Launch::shell(command, task.timeout.unwrap_or(TIMEOUT).0, 1 << 20);
+    let mut launch = Launch::shell(command, task.timeout.map_or(TIMEOUT.0, |own| own.0.max(TIMEOUT.0)), 1 << 20);
     launch.stdin = rollout.deliverable.message(store)?;
     launch
         .env

@@ -46,10 +46,10 @@ impl<'a> LeakScreen<'a> {
         let Some(secret) = self.secret.get().filter(|secret| !secret.is_empty()) else { return Ok(()) };
         let mut seen = HashSet::new();
         follow(trajectory, secret, &mut HashSet::new(), &mut seen);
-        for &blob in given.iter().flat_map(|tree| tree.values()) {
+        for (path, &blob) in given.iter().flat_map(|tree| tree.iter()) {
             if !seen.is_empty() {
                 store.scan(blob, |piece| forget(&mut seen, &String::from_utf8_lossy(piece)))?;
-                forget(&mut seen, &store.text(blob)?);
+                forget(&mut seen, &store.shown(path, blob)?);
             }
         }
         self.tainted.fetch_or(!seen.is_empty(), Ordering::Relaxed);
@@ -62,8 +62,8 @@ impl<'a> LeakScreen<'a> {
         for (_, value) in self.hidden.fields().filter(|(name, _)| !RESULTS.contains(&name.as_str())) {
             secret.extend(strings(value).into_iter().flat_map(shingles::of));
         }
-        for (_, &blob) in self.hidden.files.iter().filter(|(path, _)| !RESULT_FILE.is_match(path)) {
-            secret.extend(store.text(blob)?.lines().flat_map(shingles::of));
+        for (path, &blob) in self.hidden.files.iter().filter(|(path, _)| !RESULT_FILE.is_match(path)) {
+            secret.extend(store.shown(path, blob)?.lines().flat_map(shingles::of));
         }
         let visible = [self.task.prompt.as_str(), self.task.check.as_deref().unwrap_or_default()];
         visible.into_iter().chain(strings(self.hidden.field("answer"))).for_each(|text| forget(&mut secret, text));

@@ -23,6 +23,7 @@ pub(crate) use self::harness1::wording;
 pub(crate) use self::workspace::{Keep, Layout, Left, Workspace};
 use crate::config::{ExecutorKind, ExecutorSettings, Limits, Model, Settings, Timeout, Tool};
 use crate::corpus::Frozen;
+use crate::document::Image;
 use crate::harness::{Component, Harness};
 use crate::model::{Client, Meter};
 use crate::project::Project;
@@ -87,6 +88,8 @@ pub(crate) struct Assignment<'a> {
     pub role: Role,
     pub label: String,
     pub prompt: String,
+    /// They go with the prompt, where the executor can send them.
+    pub pictures: &'a [Image],
     /// What a session's reply must satisfy.
     pub schema: Option<&'a Value>,
     /// Why the last reply was refused.

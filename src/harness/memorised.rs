@@ -200,7 +200,9 @@ fn texts<'a>(store: &Store, trees: impl IntoIterator<Item = &'a Tree>) -> Result
     for (path, &blob) in trees.into_iter().flat_map(|tree| tree.iter()) {
         if bytes + blob.size <= MOST_BYTES && seen.insert(blob.hash) {
             bytes += blob.size;
-            texts.extend(read_text(store, blob)?.map(|text| (&**path, text)));
+            let is_document = crate::document::Format::of(path).is_some();
+            let text = if is_document { Some(store.shown(path, blob)?) } else { read_text(store, blob)? };
+            texts.extend(text.map(|text| (&**path, text)));
         }
     }
     Ok(texts)

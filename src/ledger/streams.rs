@@ -77,6 +77,7 @@ pub(crate) struct Stream {
     pub sources: BTreeSet<PathBuf>,
     /// From the project's folder, so that the project can move.
     pub out: String,
+    pub table_file: Option<String>,
     pub branch: Option<String>,
     pub library_start: Option<String>,
     pub same_base: Option<StreamId>,
@@ -99,6 +100,7 @@ pub(crate) struct NewStream {
     pub recipe: Hash,
     pub sandbox: Level,
     pub out: String,
+    pub table_file: Option<String>,
     pub branch: Option<String>,
     pub library_start: Option<String>,
     pub same_base: Option<StreamId>,
@@ -135,8 +137,8 @@ impl Ledger {
     ) -> Result<()> {
         let create = new.map(|new| {
             query(
-                "INSERT INTO streams (id, goal, k, recipe, sandbox, out, branch, library_start, same_base, max_usd, max_tokens, sources, entry_mark)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '[]', (SELECT coalesce(max(id), 0) FROM entries))",
+                "INSERT INTO streams (id, goal, k, recipe, sandbox, out, table_file, branch, library_start, same_base, max_usd, max_tokens, sources, entry_mark)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '[]', (SELECT coalesce(max(id), 0) FROM entries))",
             )
             .bind(id)
             .bind(new.goal.to_string())
@@ -144,6 +146,7 @@ impl Ledger {
             .bind(new.recipe.to_string())
             .bind(new.sandbox)
             .bind(new.out)
+            .bind(new.table_file)
             .bind(new.branch)
             .bind(new.library_start)
             .bind(new.same_base)
@@ -156,9 +159,7 @@ impl Ledger {
                 .bind(id),
             Note::on_stream(id, EventKind::Stream, format!("{} added", text::count(tasks.len(), "task"))).statement(),
         ];
-        self.write(create.into_iter().chain(rest).chain(tasks.into_iter().map(|task| task.statement(id))))
-            .await
-            .map(drop)
+        self.write(create.into_iter().chain(rest).chain(NewTask::statements(tasks, id)?)).await.map(drop)
     }
 
     /// The first reason stands, except against the user's own, which nothing may lift by itself.

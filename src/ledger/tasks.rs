@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use sqlx::types::Json;
 use sqlx::{FromRow, query, query_as, query_scalar};
 
@@ -30,6 +31,7 @@ pub(crate) struct NewTask {
     pub hash: Hash,
     /// The `--key` that it came under, and its place among that key's tasks.
     pub key: Option<(String, i64)>,
+    pub row: Option<Box<Map<String, Value>>>,
     pub grades: Option<Subject>,
 }
 
@@ -90,22 +92,39 @@ pub(crate) struct TaskCounts {
 }
 
 impl NewTask {
-    pub(super) fn statement(self, stream: StreamId) -> Statement {
+    /// Many to a statement, since each statement is a round trip to SQLite's thread.
+    pub(super) fn statements(tasks: Vec<Self>, stream: StreamId) -> Result<Vec<Statement>> {
+        const AT_ONCE: usize = 1000;
+        let (mut tasks, mut statements) = (tasks.into_iter().peekable(), Vec::new());
+        while tasks.peek().is_some() {
+            let rows = tasks.by_ref().take(AT_ONCE).map(Self::cells).collect::<Result<Vec<_>>>()?;
+            let insert = query(
+                "INSERT INTO tasks (stream, domain, name, hash, key, key_place, visible, hidden, written, subject, rival, turn)
+                 SELECT ?1, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5, value ->> 6,
+                        value ->> 7, value ->> 8, value ->> 9,
+                        (SELECT coalesce(max(turn), 0) FROM tasks WHERE stream = ?1 AND domain = new.value ->> 0)
+                          + row_number() OVER (PARTITION BY value ->> 0 ORDER BY new.key)
+                 FROM json_each(?2) AS new ORDER BY new.key",
+            );
+            statements.push(insert.bind(stream).bind(serde_json::to_string(&rows)?));
+        }
+        Ok(statements)
+    }
+
+    fn cells(self) -> Result<impl Serialize> {
         let (key, key_place) = self.key.unzip();
-        query(
-            "INSERT INTO tasks (stream, domain, name, hash, key, key_place, visible, hidden, subject, rival, turn)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, (SELECT coalesce(max(turn), 0) + 1 FROM tasks WHERE stream = ?1 AND domain = ?2))",
-        )
-        .bind(stream)
-        .bind(text::slug(&self.visible.domain))
-        .bind(text::slug(&self.visible.id))
-        .bind(self.hash.to_string())
-        .bind(key)
-        .bind(key_place)
-        .bind(Json(self.visible))
-        .bind(Json(self.hidden))
-.bind(self.grades.map(|subject| subject.task))
-.bind(self.grades.and_then(|subject| subject.rival))
+        Ok((
+            text::slug(&self.visible.domain),
+            text::slug(&self.visible.id),
+            self.hash,
+            key,
+            key_place,
+            serde_json::to_string(&self.visible)?,
+            serde_json::to_string(&self.hidden)?,
+            self.row.as_ref().map(serde_json::to_string).transpose()?,
+            self.grades.map(|subject| subject.task),
+            self.grades.and_then(|subject| subject.rival),
+        ))
     }
 }
 
@@ -182,6 +201,12 @@ impl Ledger {
             .fetch_one(&self.readers)
             .await?
             .0)
+    }
+
+    /// As it was written, if it was kept.
+    pub(crate) async fn row_of(&self, id: TaskId) -> Result<Option<Map<String, Value>>> {
+        let select = query_scalar::<_, Option<Json<_>>>("SELECT written FROM tasks WHERE id = ?");
+        Ok(select.bind(id).fetch_one(&self.readers).await?.map(|row| row.0))
     }
 
     pub(crate) async fn unended_tasks(&self, stream: StreamId, after: TaskId) -> Result<Vec<Place>> {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Deliverable, Edit, Rollout, Work};
+use crate::document::{Format, Image};
 use crate::executor::Executor;
 use crate::experience;
 use crate::store::{Blob, Store, Tree, TreePath};
@@ -17,6 +18,7 @@ pub(super) const FOLDER: &str = "evidence";
 /// Of one folder's files, so many are shown and so many are named.
 const FILES_SHOWN: usize = 12;
 const FILES_NAMED: usize = 100;
+const PICTURES_SHOWN: usize = 8;
 /// The least that is worth showing of an exhibit, and what its heading costs.
 const SMALLEST: usize = 300;
 const HEADING: usize = 60;
@@ -52,6 +54,17 @@ pub(super) struct Exhibit {
     text: String,
     #[serde(skip)]
     blob: Blob,
+}
+
+impl Exhibit {
+    /// An input or a deliverable, as against a harness's file, which is edited as it stands.
+    fn is_work(&self) -> bool {
+        matches!(self.kind, Kind::Input | Kind::Output)
+    }
+
+    fn is_document(&self) -> bool {
+        self.is_work() && Format::of(&self.name).is_some()
+    }
 }
 
 pub(super) struct Evidence<'a> {
@@ -197,7 +210,8 @@ impl<'a> Evidence<'a> {
 
         let (mut first_of, mut wanted) = (HashMap::new(), Vec::new());
         for exhibit in &mut exhibits {
-            let size = usize::try_from(exhibit.blob.size)?;
+            let size =
+                if exhibit.is_document() { self.read(exhibit)?.len() } else { usize::try_from(exhibit.blob.size)? };
             let first: &String = first_of.entry(exhibit.blob.hash).or_insert_with(|| exhibit.path.clone());
             match exhibit.kind {
                 _ if *first != exhibit.path && size > SMALLEST => exhibit.text = format!("[the same as {first}]"),
@@ -211,10 +225,35 @@ impl<'a> Evidence<'a> {
         let (mut left, count) = (budget.saturating_sub(HEADING * wanted.len()), wanted.len());
         for (served, (size, exhibit)) in wanted.into_iter().enumerate() {
             let share = size.min(left / if exhibit.kind == Kind::Task { count.min(2) } else { count - served });
-            let text = self.store.text(exhibit.blob)?;
+            let text = self.read(exhibit)?;
             exhibit.text = text::clip(&text, share.max(SMALLEST / 2)).into();
             left -= share.min(text.len());
         }
         Ok((exhibits, omitted))
+    }
+
+    fn read(&self, exhibit: &Exhibit) -> Result<String> {
+        if exhibit.is_document() {
+            self.store.shown(&exhibit.name, exhibit.blob)
+        } else {
+            self.store.text(exhibit.blob)
+        }
+    }
+
+    /// For a reader that can see. The deliverables' come first, and each has as many as the others.
+    pub(super) fn pictures(&self, exhibits: &[Exhibit], reader: &Executor) -> Result<Vec<Image>> {
+        let (mut pictures, mut counts) = (Vec::new(), HashMap::new());
+        let sees = reader.models().first().is_some_and(|model| model.sees);
+        for exhibit in
+            exhibits.iter().filter(|exhibit| sees && exhibit.is_work() && exhibit.blob.size <= Image::MOST_BYTES)
+        {
+            if let Some(picture) = Image::of(&exhibit.path, &self.store.bytes(exhibit.blob.hash)?) {
+                let count: &mut usize = counts.entry(&exhibit.label).or_default();
+                *count += 1;
+                pictures.push(((*count, exhibit.kind), picture));
+            }
+        }
+        pictures.sort_by_key(|(rank, _)| *rank);
+        Ok(pictures.into_iter().take(PICTURES_SHOWN).map(|(_, picture)| picture).collect())
     }
 }

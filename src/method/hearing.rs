@@ -9,6 +9,7 @@ use tokio::task::block_in_place;
 use super::evidence::Evidence;
 use super::session::{Checked, Occasion, Session};
 use super::{Deliverable, Work};
+pub(super) use crate::document::column_name as letter;
 use crate::executor::Executor;
 use crate::store::Tree;
 use crate::text;
@@ -74,10 +75,4 @@ impl Work<'_> {
         })?;
         session.ask(Vec::new(), accept).await
     }
-}
-
-/// A to Z, then AA.
-pub(super) fn letter(place: usize) -> String {
-    let last = char::from(b'A' + (place % 26) as u8);
-    if place < 26 { last.into() } else { format!("{}{last}", letter(place / 26 - 1)) }
 }

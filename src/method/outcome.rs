@@ -71,6 +71,9 @@ pub(crate) struct Rollout {
     pub deliverable: Deliverable,
     /// The deliverable as sessions see it, with any verdict masked.
     pub shown: Deliverable,
+    /// Where a patch is delivered: the task's files with it applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patched: Option<Stored<Tree>>,
     /// ATIF, with any verdict masked.
     pub trajectory: Option<Stored<Value>>,
     /// Whether anything had to be masked.

@@ -14,7 +14,8 @@ use crate::contrast::{Contrast, Side};
 use crate::executor::{Assignment, Keep, Layout, Workspace};
 use crate::harness::{self, Harness, Part};
 use crate::sandbox::{Launch, Status};
-use crate::store::{Quota, Tree};
+use crate::store::{Quota, Stored, Tree};
+use crate::task::repository;
 use crate::text;
 use crate::trajectory::Trajectory;
 use crate::tripwire::MASK;
@@ -34,6 +35,7 @@ impl Work<'_> {
             role: Role::Rollout,
             label: unit.label(),
             prompt: self.templates.render("rollout.md", &json!({"task": task}))?,
+            pictures: &[],
             schema: None,
             error: None,
             seed: self.seed(),
@@ -63,8 +65,11 @@ impl Work<'_> {
             shortfalls.extend((message.is_empty() && files.is_empty()).then(|| NOTHING_DELIVERED.into()));
             shortfalls.extend(check_failed.then(|| "the check failed".into()));
 
-            let deliverable = Deliverable { message: store.put_bytes(message.as_bytes())?, files: store.put(&files)? };
-            let shown = self.masked(&message, files)?;
+            let mut deliverable =
+                Deliverable { message: store.put_bytes(message.as_bytes())?, files: store.put(&files)? };
+            let mut shown = self.masked(&message, files)?;
+            let patched =
+                task.repository.then(|| self.as_patch(&left.files, &mut deliverable, &mut shown)).transpose()?;
             let mut flagged = shown != deliverable;
             flagged |= run.trajectory.as_mut().is_some_and(|trajectory| trajectory.mask(&self.tripwire));
             for text in run.ending.detail().into_iter().chain([&mut check_output]) {
@@ -75,6 +80,7 @@ impl Work<'_> {
                 ending: run.ending,
                 deliverable,
                 shown,
+                patched,
                 trajectory: run
                     .trajectory
                     .map(|trajectory| store.put(&trajectory.to_atif(&unit.label())))
@@ -92,16 +98,37 @@ impl Work<'_> {
         })
     }
 
+    fn is_asked_for(&self, path: &str) -> bool {
+        self.job.task.outputs.iter().any(|output| Path::new(path).starts_with(&**output))
+    }
+
+    fn counts(&self, path: &str) -> bool {
+        self.is_asked_for(path) || !path.split('/').any(|name| TOOL_STATE.contains(&name))
+    }
+
+    /// Puts one patch in place of the changed files, and returns the tree that it leads to.
+    fn as_patch(&self, left: &Tree, deliverable: &mut Deliverable, shown: &mut Deliverable) -> Result<Stored<Tree>> {
+        let (store, mut left) = (self.host.store, left.clone());
+        left.retain(|path, _| self.counts(path) || self.task_files.contains_key(path));
+        let (patch, patched) = repository::patch(&self.task_files, &left, |path| self.is_asked_for(path), store)?;
+        let alone = |bytes: &[u8]| {
+            let file = (repository::PATCH.parse()?, store.put_bytes(bytes)?);
+            store.put(&Tree::from_iter((!patch.is_empty()).then_some(file)))
+        };
+        // A removed line can hold a verdict too.
+        let is_clean =
+            shown.files == deliverable.files && !self.tripwire.finds_in_text(&String::from_utf8_lossy(&patch));
+        (deliverable.files, shown.files) = (alone(&patch)?, alone(if is_clean { &patch } else { MASK.as_bytes() })?);
+        store.put(&patched)
+    }
+
     /// A removed input cannot be delivered as a file, so the message names it.
     fn deliverable(&self, message: &str, left: &Tree) -> (String, Tree) {
-        let is_asked_for =
-            |path: &str| self.job.task.outputs.iter().any(|output| Path::new(path).starts_with(&**output));
-        let counts = |path: &str| is_asked_for(path) || !path.split('/').any(|name| TOOL_STATE.contains(&name));
-        let changed = left.iter().filter(|(path, blob)| self.task_files.get(*path) != Some(blob) && counts(path));
+        let changed = left.iter().filter(|(path, blob)| self.task_files.get(*path) != Some(blob) && self.counts(path));
         let removed: Vec<&str> = self
             .task_files
             .keys()
-            .filter(|path| !left.contains_key(*path) && counts(path))
+            .filter(|path| !left.contains_key(*path) && self.counts(path))
             .map(|path| &**path)
             .collect();
         let note = if removed.is_empty() {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::evidence::{self, Evidence};
 use super::{Recipe, Work};
+use crate::document::Image;
 use crate::executor::{Assignment, Ending, Executor, Host, Keep, Layout, Left, json_in};
 use crate::harness::Harness;
 use crate::store::{Store, Tree};
@@ -21,6 +22,7 @@ pub(super) struct Session<'a> {
     store: &'a Store,
     occasion: Occasion<'a>,
     evidence: Tree,
+    pictures: Vec<Image>,
     /// What the templates can name.
     view: Value,
     schema: Value,
@@ -97,7 +99,15 @@ impl<'a> Session<'a> {
             json!({"task": task, "searches": work.domain.executor.corpus().is_some(), "guidance": guidance, "has_tools": executor.has_tools(), "exhibits": exhibits, "omitted": omitted}),
         );
         let schema = schema(&work.templates, template, &mut view)?;
-        Ok(Self { work, store, occasion, evidence: evidence.files, view, schema })
+        Ok(Self {
+            work,
+            store,
+            occasion,
+            pictures: evidence.pictures(&exhibits, executor)?,
+            evidence: evidence.files,
+            view,
+            schema,
+        })
     }
 
     /// Runs the session once. `error` is why its last reply was refused.
@@ -113,6 +123,7 @@ impl<'a> Session<'a> {
             role,
             label: if template == "distil" { template.into() } else { job.unit.label() },
             prompt: templates.render(&format!("{template}.md"), &view)?,
+            pictures: &self.pictures,
             schema: Some(&self.schema),
             error,
             seed: self.work.seed(),

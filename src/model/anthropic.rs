@@ -56,7 +56,8 @@ pub(super) fn body(chat: &Chat<'_>) -> Value {
 }
 
 fn blocks(message: &Value, opens: bool) -> Vec<Value> {
-    let content = message["content"].as_str().unwrap_or_default();
+    let parts = message["content"].as_array().map_or(&[][..], Vec::as_slice);
+    let content = message["content"].as_str().or(message["content"][0]["text"].as_str()).unwrap_or_default();
     if message["role"] == "tool" {
         return vec![json!({"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content})];
     }
@@ -69,7 +70,24 @@ fn blocks(message: &Value, opens: bool) -> Vec<Value> {
             serde_json::from_str(call["function"]["arguments"].as_str().unwrap_or_default()).unwrap_or(json!({}));
         json!({"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": input})
     });
-    message[THOUGHTS].as_array().into_iter().flatten().cloned().chain(shared).chain(text(own)).chain(calls).collect()
+    message[THOUGHTS]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .cloned()
+        .chain(shared)
+        .chain(text(own))
+        .chain(parts.iter().skip(1).map(part))
+        .chain(calls)
+        .collect()
+}
+
+fn part(part: &Value) -> Value {
+    let picture = part["image_url"]["url"].as_str().and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
+    picture.map_or_else(
+        || part.clone(),
+        |(kind, data)| json!({"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}),
+    )
 }
 
 fn cache_up_to(block: &mut Value) {

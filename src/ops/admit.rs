@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
@@ -11,14 +11,14 @@ use super::preflight::unreadable_keys;
 use super::prepare::Prepared;
 use super::{Arm, Owner, Records};
 use crate::config::Settings;
-use crate::engine::{Live, Order};
+use crate::engine::{Live, Order, is_table};
 use crate::error::Problem;
 use crate::ledger::{Caps, NewStream, NewTask, Stream, StreamId};
 use crate::library::Branch;
 use crate::method::Recipe;
 use crate::money::MicroUsd;
 use crate::store::Store;
-use crate::task::{Draft, Intake};
+use crate::task::{Intake, Options, Taken};
 use crate::text;
 use crate::tripwire::Tripwire;
 use crate::unit::{Goal, Mode};
@@ -26,9 +26,10 @@ use crate::unit::{Goal, Mode};
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Submission {
-    /// A folder or a JSONL file. Paths start at the project.
+    /// A folder or a file. Paths start at the project.
     pub tasks: Option<PathBuf>,
     pub lines: Option<Lines>,
+    pub read: Options,
     pub key: Option<String>,
     pub to: Option<StreamId>,
     pub goal: Option<Goal>,
@@ -71,12 +72,14 @@ pub(crate) struct Admission {
 impl Submission {
     /// With the folder or file that the tasks came from.
     pub(super) fn intake(&self, root: &Path, settings: &Settings) -> Result<(Intake, Option<PathBuf>)> {
+        let options = &Options { keep_rows: self.table_file().is_some() || self.to.is_some(), ..self.read.under(root) };
         match (&self.tasks, &self.lines) {
-            (Some(path), None) => Ok((Intake::read(&root.join(path), settings)?, root.join(path).canonicalize().ok())),
-            (None, Some(lines)) => Ok((
-                Intake::of_lines(&lines.text, i64::from(lines.after) + 1, &root.join(&lines.folder), settings)?,
-                None,
-            )),
+            (Some(path), None) => {
+                Ok((Intake::read(&root.join(path), options, settings)?, root.join(path).canonicalize().ok()))
+            }
+            (None, Some(Lines { text, after, folder })) => {
+                Ok((Intake::of_lines(text, i64::from(*after) + 1, &root.join(folder), options, settings)?, None))
+            }
             _ => {
                 Err(Problem::bad_input("a submission needs `tasks` or `lines`, and not both", "see docs/daemon.md")
                     .into())
@@ -84,12 +87,17 @@ impl Submission {
         }
     }
 
+    pub(super) fn table_file(&self) -> Option<&Path> {
+        self.out.as_deref().filter(|out| is_table(out))
+    }
+
     pub(super) fn caps(&self) -> Caps {
         Caps::new(self.max_usd, self.max_tokens)
     }
 
     fn sets_a_plan(&self) -> bool {
-        Self { tasks: None, lines: None, key: None, to: None, ..self.clone() } != Self::default()
+        Self { tasks: None, lines: None, read: Options::default(), key: None, to: None, ..self.clone() }
+            != Self::default()
     }
 }
 
@@ -137,11 +145,12 @@ impl Owner {
             super::init::search_harness(&self.records.project)?;
         }
         let prepared = self.records.prepare(submission, &intake, source, &live.settings, &draft, folder.path()).await?;
-        let Prepared { stream, recipe, sandbox, sources, out, branch, same_base, mut warnings } = prepared;
+        let Prepared { stream, recipe, sandbox, sources, out, table_file, branch, same_base, warnings } = prepared;
+        let mut notices = [intake.notices.clone(), warnings].concat();
         self.check_models(&recipe, &domains_of(&intake), submission.caps(), true).await?;
-        let mut tasks = block_in_place(|| stored(intake.drafts, submission.key.as_deref(), &recipe, store))?;
+        let mut tasks = block_in_place(|| stored(intake, submission.key.as_deref(), &recipe, store))?;
         if let Some(arm) = submission.trial {
-            warnings.extend(self.records.hold_out(arm, &recipe, &mut tasks).await?.filter(|_| !arm.with_change));
+            notices.extend(self.records.hold_out(arm, &recipe, &mut tasks).await?.filter(|_| !arm.with_change));
         }
         if let Some(twin) = &same_base {
             self.records.reusable_references(twin, &tasks, &recipe).await?;
@@ -161,12 +170,13 @@ impl Owner {
             recipe: store.put(&recipe)?.hash,
             sandbox,
             out,
+            table_file,
             branch: branch.map(|branch| branch.0),
             library_start,
             same_base: submission.same_base,
             caps: submission.caps(),
         };
-        let (added, notices) = (tasks.len(), [intake.notices, warnings].concat());
+        let added = tasks.len();
         self.engine.order(Order::Admit { stream, new: Some(new), sources, tasks }).await?;
         ledger.warn(stream, &notices).await?;
         Ok(Admission { stream, added, repeated: 0, notices })
@@ -183,9 +193,9 @@ impl Owner {
         let (id, recipe) = (stream.id, self.records.recipe(&stream)?);
         check_not_grading(id, &recipe)?;
         self.check_models(&recipe, &domains_of(&intake), stream.caps, false).await?;
-        let key_faults = unreadable_keys(&intake);
+        let notices = [intake.notices.clone(), unreadable_keys(&intake)].concat();
         let unnamed: Vec<bool> = intake.drafts.iter().map(|draft| draft.unnamed).collect();
-        let offered = block_in_place(|| stored(intake.drafts, submission.key.as_deref(), &recipe, store))?;
+        let offered = block_in_place(|| stored(intake, submission.key.as_deref(), &recipe, store))?;
         let (held, mut tasks, mut repeated) = (ledger.task_counts(id).await?.tasks_total as usize, Vec::new(), 0);
         let mut names = BTreeSet::new();
         for (mut task, unnamed) in offered.into_iter().zip(unnamed) {
@@ -208,8 +218,7 @@ impl Owner {
             }
             tasks.push(task);
         }
-        let mut admission =
-            Admission { stream: id, added: tasks.len(), repeated, notices: [intake.notices, key_faults].concat() };
+        let mut admission = Admission { stream: id, added: tasks.len(), repeated, notices };
         let Submission { k, mode, seed, max_usd, .. } = *submission;
         let agrees = k.is_none_or(|k| k == recipe.plan.k)
             && mode.is_none_or(|mode| mode == recipe.plan.mode)
@@ -274,14 +283,12 @@ pub(super) fn domains_of(intake: &Intake) -> BTreeSet<String> {
     intake.drafts.iter().map(|draft| draft.domain.clone()).collect()
 }
 
-pub(super) fn stored(drafts: Vec<Draft>, key: Option<&str>, recipe: &Recipe, store: &Store) -> Result<Vec<NewTask>> {
-    let tripwire = Tripwire::new(&recipe.verdicts)?;
-    let one = |draft: Draft| {
-        let (key, name) = (key.map(|key| (key.to_owned(), draft.place)), format!("{}/{}", draft.domain, draft.id));
-        let (visible, hidden) = draft
-            .store(store, &tripwire)
-            .with_context(|| format!("the files of the task {name} cannot be taken in"))?;
-        Ok(NewTask { hash: visible.hash()?, visible, hidden, key, grades: None })
-    };
-    drafts.into_iter().map(one).collect()
+pub(super) fn stored(intake: Intake, key: Option<&str>, recipe: &Recipe, store: &Store) -> Result<Vec<NewTask>> {
+    let (tripwire, mut tasks) = (Tripwire::new(&recipe.verdicts)?, Vec::with_capacity(intake.drafts.len()));
+    for taken in intake.store(store, &tripwire) {
+        let Taken { visible, hidden, place, row } = taken?;
+        let key = key.map(|key| (key.to_owned(), place));
+        tasks.push(NewTask { hash: visible.hash()?, visible, hidden, key, row, grades: None });
+    }
+    Ok(tasks)
 }

@@ -64,6 +64,7 @@ impl Owner {
             role: Role::Rollout,
             label: "doctor".into(),
             prompt: store.text(planted["task.md"])?,
+            pictures: &[],
             schema: None,
             error: None,
             seed: 0,

@@ -80,6 +80,7 @@ impl Contents<'_> {
             harness,
             deliverable,
             shown,
+            patched,
             trajectory,
             ending: _,
             flagged: _,
@@ -90,7 +91,7 @@ impl Contents<'_> {
             sandbox: _,
             contrast: _,
         } = rollout;
-        self.tree(*harness);
+        patched.iter().filter(|_| whole).chain([harness]).for_each(|tree| self.tree(*tree));
         self.hashes.extend(is_first.then_some(deliverable.message.hash));
         self.hashes.extend(trajectory.filter(|_| whole).map(|trajectory| trajectory.hash));
         for Deliverable { message, files } in

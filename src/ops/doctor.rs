@@ -1,7 +1,7 @@
 //! Checks the set-up by using it, and audits the records.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use crate::error::Problem;
 use crate::method::{Plan, Recipe};
 use crate::model::{Chat, Completion};
 use crate::sandbox::{Level, Sandbox};
-use crate::task::Intake;
+use crate::task::{Intake, Options};
 use crate::text;
 use crate::unit::Goal;
 
@@ -27,6 +27,7 @@ const LANDLOCK_LEAVES_OPEN: &str = "landlock. It leaves open: the names, sizes a
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Examination {
     pub tasks: Option<PathBuf>,
+    pub read: Options,
     pub selector: bool,
 }
 
@@ -88,7 +89,7 @@ impl Owner {
         if let Some(live) = checkup.passed("settings", machine.reload()) {
             checkup.add("settings", Verdict::Ok, "hone.yaml is valid", None);
             checkup.passed("disk", machine.check_room(&live));
-            self.examine_sandbox(&live.settings, examination.tasks.as_deref(), &mut checkup).await?;
+            self.examine_sandbox(&live.settings, examination, &mut checkup).await?;
             match checkup.passed("wording", self.wording()).flatten() {
                 Some((true, detail)) => checkup.add("wording", Verdict::Ok, detail, None),
                 Some((false, detail)) => {
@@ -194,7 +195,13 @@ impl Owner {
         }
     }
 
-    async fn examine_sandbox(&self, settings: &Settings, tasks: Option<&Path>, checkup: &mut Checkup) -> Result<()> {
+    async fn examine_sandbox(
+        &self,
+        settings: &Settings,
+        examination: &Examination,
+        checkup: &mut Checkup,
+    ) -> Result<()> {
+        let tasks = examination.tasks.as_deref();
         let (root, folder) = (&self.records.project.root, tempfile::tempdir_in(&self.engine.site.machine.scratch)?);
         let private: Vec<PathBuf> = tasks.map(|tasks| root.join(tasks)).into_iter().chain([root.clone()]).collect();
         let Some(sandbox) =
@@ -234,10 +241,11 @@ impl Owner {
         );
         if let Some(tasks) = tasks {
             let hint = "install it under /usr, or add its folder to sandbox.read and sandbox.env.PATH in hone.yaml";
-            for fault in Intake::read(&root.join(tasks), settings).iter().flat_map(unreadable_keys) {
+            let intake = Intake::read(&root.join(tasks), &examination.read.under(root), settings);
+            for fault in intake.iter().flat_map(unreadable_keys) {
                 checkup.add("keys", Verdict::Warning, fault, Some("see docs/evaluation.md"));
             }
-            let missing = async { missing_programs(&Intake::read(&root.join(tasks), settings)?, &sandbox).await };
+            let missing = async { missing_programs(&intake?, &sandbox).await };
             checkup.findings(
                 "tasks",
                 missing.await,

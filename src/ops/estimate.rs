@@ -41,6 +41,7 @@ impl Records {
         let draft = self.store.draft(scratch.path().join("store"));
         let (intake, source) = submission.intake(&self.project.root, &settings)?;
         let prepared = self.prepare(submission, &intake, source, &settings, &draft, scratch.path()).await?;
+        let notices = intake.notices.clone();
         let (recipe, domains, tasks) = (&prepared.recipe, domains_of(&intake), intake.drafts.len());
         let count = |roles: &[Role]| {
             (recipe.plan.units().iter().filter(|unit| roles.contains(&unit.role())).count() * tasks) as i64
@@ -53,7 +54,7 @@ impl Records {
             ..Tally::default()
         };
         if let Some(twin) = &prepared.same_base {
-            let tasks = block_in_place(|| stored(intake.drafts, None, recipe, &draft))?;
+            let tasks = block_in_place(|| stored(intake, None, recipe, &draft))?;
             units.rollouts_reused = self.reusable_references(twin, &tasks, recipe).await? as i64;
         }
         let cost = self.likely_cost(recipe, &domains, units).await?;
@@ -63,7 +64,7 @@ impl Records {
             units,
             sandbox: prepared.sandbox,
             cost,
-            notices: [intake.notices, prepared.warnings].concat(),
+            notices: [notices, prepared.warnings].concat(),
         })
     }
 

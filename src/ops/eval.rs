@@ -45,6 +45,8 @@ pub(crate) struct Gains {
     pub references: Option<f64>,
     pub finals: Option<f64>,
     pub delivered: Option<f64>,
+    /// The share of tasks whose deliverable got full marks, which is how LAB is scored.
+    pub all_pass: Option<f64>,
     /// What was delivered, against the references. Selection alone lifts it.
     pub delivery_gain: Option<Gain>,
     /// The finals against the references, before any selection.
@@ -107,6 +109,7 @@ impl Gains {
             references: overall(&|run| run.span(is_reference)),
             finals: overall(&|run| run.span(is_final)),
             delivered: overall(&TaskGrades::delivered_span),
+            all_pass: overall(&|run| Span::of([run.delivered_span()?.known.map(f64::floor)])),
             delivery_gain: (plan.units().len() > 1).then(|| gain(&TaskGrades::delivered_span)),
             harness_gain: (plan.goal == Goal::Refine).then(|| gain(&|run| run.span(is_final))),
             search: searched(&|_, unit| is_reference(unit)).map(|references| Searches {

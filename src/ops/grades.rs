@@ -212,7 +212,7 @@ impl Records {
         let mut marks = BTreeMap::new();
         for (unit, rollout) in history.contenders() {
             let mark = match key {
-                Key::Answer(answer) => answer.mark(&task.visible, rollout.deliverable, &self.store)?,
+                Key::Answer(answer) => answer.mark(&task.visible, rollout, &self.store)?,
                 Key::Relevant(judgments) => {
                     let score = self.search_score(judgments, rollout)?.map(|(score, _)| score).unwrap_or_default();
                     searches.push((unit, score));

@@ -19,7 +19,7 @@ use crate::ledger::{Caps, NewStream, NewTask, StreamId, Subject, TaskRow, TaskSt
 use crate::method::{Plan, Recipe};
 use crate::money::MicroUsd;
 use crate::sandbox::Sandbox;
-use crate::task::Intake;
+use crate::task::{Intake, Options};
 use crate::unit::Goal;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -37,6 +37,8 @@ pub(crate) struct GradingOrder {
 pub(crate) struct NewKeys {
     pub sides: Sides,
     pub tasks: PathBuf,
+    #[serde(default)]
+    pub read: Options,
 }
 
 fn is_unended(task: &TaskRow) -> bool {
@@ -53,13 +55,13 @@ impl Records {
 
 impl Owner {
     /// Only for tasks that ask just what they asked then. Returns how many changed.
-    pub(crate) async fn replace_keys(&self, NewKeys { sides, tasks }: &NewKeys) -> Result<usize> {
+    pub(crate) async fn replace_keys(&self, NewKeys { sides, tasks, read }: &NewKeys) -> Result<usize> {
         let (_turn, Records { project, ledger, store, .. }) = (self.admitting.lock().await, &self.records);
         let (live, mut matched, mut replaced) = (self.engine.site.machine.reload()?, 0, 0);
         for id in sides.streams() {
             let recipe = self.records.recipe(&ledger.stream(id).await?)?;
-            let drafts = Intake::read(&project.root.join(tasks), &live.settings)?.drafts;
-            for new in block_in_place(|| stored(drafts, None, &recipe, store))? {
+            let intake = Intake::read(&project.root.join(tasks), &read.under(&project.root), &live.settings)?;
+            for new in block_in_place(|| stored(intake, None, &recipe, store))? {
                 let old = ledger.task_named(id, &new.visible.domain, &new.visible.id).await?;
                 let Some(old) = old.filter(|old| old.hash == new.hash) else { continue };
                 matched += 1;
@@ -102,7 +104,7 @@ impl Owner {
             let hidden = ledger.hidden_part(subject.task).await?;
             needs_judge |= !matches!(Key::of(&hidden, false)?, Some(Key::Grader(_)));
             visible.id = format!("{stream}-{}", visible.id);
-            tasks.push(NewTask { visible, hidden, hash, key: None, grades: Some(subject) });
+            tasks.push(NewTask { visible, hidden, hash, key: None, row: None, grades: Some(subject) });
         }
         let settings = &machine.reload()?.settings;
         let mut recipe = Recipe::freeze(settings, project, Plan::once(Goal::Grade), 0, store)?;
@@ -123,6 +125,7 @@ impl Owner {
             judge.check_program(&sandbox, store).await?;
         }
         let new = NewStream {
+            table_file: None,
             goal: Goal::Grade,
             k: 1,
             recipe: store.put(&recipe)?.hash,

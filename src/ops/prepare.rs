@@ -25,6 +25,7 @@ pub(super) struct Prepared {
     pub sandbox: Level,
     pub sources: BTreeSet<PathBuf>,
     pub out: String,
+    pub table_file: Option<String>,
     pub branch: Option<Branch>,
     pub same_base: Option<Stream>,
     pub warnings: Vec<String>,
@@ -58,7 +59,12 @@ impl Records {
             return Err(unpriced(&model.alias).into());
         }
         let branch = self.branch_for(submission, stream, recipe.plan.goal).await?;
-        let out = self.out_folder(submission.out.as_deref(), stream, &recipe).await?;
+        let table_file = match submission.table_file() {
+            Some(file) => Some(self.destination(file, &recipe).await?),
+            None => None,
+        };
+        let folder = submission.out.clone().filter(|_| table_file.is_none()).unwrap_or(format!("out/{stream}").into());
+        let out = self.destination(&folder, &recipe).await?;
         let sources: BTreeSet<PathBuf> = source.into_iter().collect();
         let private: Vec<PathBuf> = sources.iter().chain([&self.project.root]).cloned().collect();
         let sandbox = Sandbox::choose(&recipe.sandbox, scratch, &private).await?;
@@ -75,7 +81,7 @@ impl Records {
             super::gc::check_whole(twin)?;
             self.check_same_terms(twin, &recipe, sandbox.level(), &domains, draft)?;
         }
-        Ok(Prepared { stream, recipe, sandbox: sandbox.level(), sources, out, branch, same_base, warnings })
+        Ok(Prepared { stream, recipe, sandbox: sandbox.level(), sources, out, table_file, branch, same_base, warnings })
     }
 
     fn freeze(
@@ -132,14 +138,14 @@ impl Records {
         Ok(Some(branch))
     }
 
-    /// hone never writes over a file, so each stream needs an empty folder of its own.
-    async fn out_folder(&self, asked: Option<&Path>, stream: StreamId, recipe: &Recipe) -> Result<String> {
+    /// hone never writes over a file, so each stream needs an empty folder of its own, and a new name for its table.
+    async fn destination(&self, asked: &Path, recipe: &Recipe) -> Result<String> {
         let root = &self.project.root;
-        let folder = std::path::absolute(root.join(asked.unwrap_or(&Path::new("out").join(stream.to_string()))))?;
+        let folder = std::path::absolute(root.join(asked))?;
         let refuse = |why: String| {
             Problem::bad_input(
                 format!("the deliverables cannot go to {}", folder.display()),
-                "name an empty folder with --out",
+                "name an empty folder, or a new .csv or .xlsx file, with --out",
             )
             .because(why)
         };
@@ -150,6 +156,7 @@ impl Records {
             return Err(refuse(format!("it lies in {}", own.display())).into());
         }
         match folder.read_dir().map(|mut files| files.next()) {
+            _ if folder.is_file() => return Err(refuse("a file of that name exists".into()).into()),
             Ok(Some(_)) => return Err(refuse("it is not empty".into()).into()),
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => return Err(refuse(error.to_string()).into()),
             _ => {}
@@ -157,7 +164,9 @@ impl Records {
         let existing = folder.ancestors().find(|above| above.exists()).unwrap_or(root);
         rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).map_err(|error| refuse(error.to_string()))?;
         let unfinished = self.ledger.streams().await?.into_iter().filter(|other| other.ended_at.is_none());
-        if let Some(other) = unfinished.into_iter().find(|other| root.join(&other.out) == folder) {
+        let delivers_there =
+            |other: &Stream| other.table_file.iter().chain([&other.out]).any(|out| root.join(out) == folder);
+        if let Some(other) = unfinished.into_iter().find(delivers_there) {
             return Err(refuse(format!("stream {} delivers there", other.id)).into());
         }
         Ok(folder

@@ -152,6 +152,21 @@ impl Summary {
 }
 
 impl Records {
+    pub(crate) async fn hand_back(&self, stream: StreamId, file: &std::path::Path) -> Result<()> {
+        let refusal = crate::error::Problem::bad_input(
+            format!("the rows cannot go to {}", file.display()),
+            "name a new .csv or .xlsx file",
+        );
+        anyhow::ensure!(crate::engine::is_table(file) && file.symlink_metadata().is_err(), refusal);
+        crate::engine::write_table(
+            &self.ledger.stream(stream).await?,
+            &std::path::absolute(file)?,
+            &self.ledger,
+            &self.store,
+        )
+        .await
+    }
+
     pub(crate) async fn status(&self) -> Result<Status> {
         let mut streams = Vec::new();
         for stream in self.ledger.streams().await? {

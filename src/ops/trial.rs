@@ -31,7 +31,7 @@ impl Owner {
         let draft = self.records.store.draft(folder.path().into());
         let recipe = Recipe::freeze(settings, project, Plan::once(Goal::Solve), 0, &draft)?;
         let (intake, _) = submission.intake(&project.root, settings)?;
-        let tasks = block_in_place(|| stored(intake.drafts, None, &recipe, &draft))?;
+        let tasks = block_in_place(|| stored(intake, None, &recipe, &draft))?;
         let asked = BTreeMap::from_iter(tasks.iter().map(|task| (task.hash.to_string(), &task.hidden)));
         let terms = Hash::of_value(&(Recipe { prices: BTreeMap::new(), ..recipe }, asked))?;
         Ok(format!("trial-{}-{}-{terms}", arm.proposal, if arm.with_change { "with" } else { "without" }))

@@ -8,6 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixListener;
@@ -242,7 +243,15 @@ impl Cell {
     }
 
     pub(crate) async fn read(&mut self, path: &str, max_bytes: usize) -> Result<Answer<String>, Broken> {
-        self.ask(&Request::Read { path: path.into(), max_bytes }, Duration::ZERO, max_bytes).await
+        Ok(self
+            .bytes(path, max_bytes)
+            .await?
+            .and_then(|bytes| String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text".into())))
+    }
+
+    pub(crate) async fn bytes(&mut self, path: &str, max_bytes: usize) -> Result<Answer<Vec<u8>>, Broken> {
+        let answer = self.ask(&Request::Read { path: path.into(), max_bytes }, Duration::ZERO, max_bytes).await?;
+        Ok(answer.and_then(|coded: String| BASE64_STANDARD.decode(coded).map_err(|error| error.to_string())))
     }
 
     pub(crate) async fn write(&mut self, path: &str, text: &str) -> Result<Answer<()>, Broken> {

@@ -10,6 +10,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -68,9 +69,7 @@ fn read(path: &Path, max_bytes: usize) -> Result<String> {
     let metadata = path.metadata()?;
     ensure!(metadata.is_file(), "it is not a plain file");
     ensure!(metadata.len() <= max_bytes as u64, "it is too large to read whole ({} bytes)", metadata.len());
-    String::from_utf8(std::fs::read(path)?)
-        .ok()
-        .with_context(|| format!("it is not UTF-8 text ({} bytes)", metadata.len()))
+    Ok(BASE64_STANDARD.encode(std::fs::read(path)?))
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {

@@ -6,6 +6,7 @@
 //! Invariant: inside there is no way out but a door that hone opens, no variable of the host's, and no file but the system's and the unit's own.
 #![expect(clippy::disallowed_methods, reason = "this is where processes start")]
 
+mod apart;
 mod bubblewrap;
 mod cell;
 mod family;
@@ -25,6 +26,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::apart::{apart, bound_self};
 pub(crate) use self::cell::{Broken, Cell, Folder};
 use self::protocol::Bounds;
 pub(crate) use self::protocol::{Launch, Output, Status};

@@ -20,6 +20,7 @@ pub(super) struct Grants {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
     Run(Launch),
+    /// Answered in base 64.
     Read {
         path: String,
         max_bytes: usize,

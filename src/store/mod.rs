@@ -2,6 +2,7 @@
 //!
 //! Invariant: content is whole and on disk before its hash is returned, and is checked whenever it is read.
 
+mod reading;
 mod snapshot;
 mod tree;
 

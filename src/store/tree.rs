@@ -159,16 +159,6 @@ impl Store {
         Ok(())
     }
 
-    /// A file as text for a reader. One that is binary or very large is described instead.
-    pub(crate) fn text(&self, blob: Blob) -> Result<String> {
-        const MAX_BYTES: u64 = 4 << 20;
-        if blob.size > MAX_BYTES {
-            return Ok(format!("[a large file: {} bytes, hash {:?}]\n", blob.size, blob.hash));
-        }
-        let described = || format!("[not UTF-8 text: {} bytes, hash {:?}]\n", blob.size, blob.hash);
-        Ok(text::decode(&self.bytes(blob.hash)?).map_or_else(described, Into::into))
-    }
-
     /// Passes a file to `look` in overlapping pieces, so that no short pattern is split and memory stays flat.
     pub(crate) fn scan(&self, blob: Blob, look: impl FnMut(&[u8])) -> Result<()> {
         struct Window<F>(Vec<u8>, F);
@@ -185,22 +175,6 @@ impl Store {
             }
         }
         self.copy(blob.hash, &mut Window(Vec::new(), look))
-    }
-
-    /// A unified diff of one file, which is absent on a side where it is `None`.
-    pub(crate) fn diff_file(&self, path: &str, old: Option<&Blob>, new: Option<&Blob>) -> Result<String> {
-        let side = |blob: Option<&Blob>, prefix| -> Result<(String, String)> {
-            Ok(match blob {
-                Some(blob) => (format!("{prefix}/{path}"), self.text(*blob)?),
-                None => ("/dev/null".into(), String::new()),
-            })
-        };
-        let ((old_name, old_text), (new_name, new_text)) = (side(old, "a")?, side(new, "b")?);
-        Ok(format!("--- {old_name}\n+++ {new_name}\n{}", text::diff(&old_text, &new_text)))
-    }
-
-    pub(crate) fn diff(&self, old: &Tree, new: &Tree) -> Result<String> {
-        old.differences(new).into_iter().map(|path| self.diff_file(path, old.get(path), new.get(path))).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The optional fields of a task, which `task.yaml` and a JSONL line share.
+//! The optional fields of a task, which `task.yaml` and a row share.
 
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
@@ -8,7 +8,6 @@ use crate::config::Timeout;
 use crate::store::TreePath;
 use crate::text;
 
-pub(super) const VISIBLE: [&str; 3] = ["outputs", "check", "timeout"];
 pub(super) const HIDDEN: [&str; 5] = ["answer", "grader", "rubric", "relevant", "gold"];
 
 #[derive(Default)]

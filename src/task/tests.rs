@@ -1,5 +1,7 @@
 use super::*;
+use crate::config::Settings;
 use crate::store::tests::scratch;
+use crate::tripwire::Tripwire;
 
 type Taken = (Vec<(Task, Tree)>, Vec<String>);
 
@@ -14,11 +16,12 @@ fn intake(files: &[(&str, &[u8])], source: &str) -> Result<Taken, String> {
         }
     }
     let settings = Settings::default();
-    let intake = Intake::read(&folder.path().join(source), &settings);
+    let intake = Intake::read(&folder.path().join(source), &Options::default(), &settings);
     let intake = intake.map_err(|problem| format!("{problem}: {}", problem.cause.clone().unwrap_or_default()))?;
     let tripwire = Tripwire::new(&settings.verdicts).unwrap();
-    let tasks = intake.drafts.into_iter().map(|draft| draft.store(&store, &tripwire).unwrap().0);
-    Ok((tasks.map(|task| (task.clone(), store.get(task.files).unwrap())).collect(), intake.notices))
+    let notices = intake.notices.clone();
+    let tasks = intake.store(&store, &tripwire).map(|taken| taken.unwrap().visible);
+    Ok((tasks.map(|task| (task.clone(), store.get(task.files).unwrap())).collect(), notices))
 }
 
 #[test]
@@ -76,7 +79,7 @@ fn each_mistake_is_named() {
             b"{\"prompt\":\"a\",\"id\":1}\n{\"prompt\":\"b\",\"id\":\"1\"}",
             "repeated in its domain: line 1 and line 2",
         ),
-        ("s", b"{\"question\":\"a\"}", "line 1: it has no `prompt`; its keys are: question"),
+        ("s", b"{\"ask\":\"a\"}", "line 1: it has no `prompt`; name its column with --column prompt=NAME. It has: ask"),
         ("s", b"{\"prompt\":\"a\"}\n{\"prompt\":", "line 2: it is not one JSON object"),
         ("s", b"{\"prompt\":\" \"}", "its prompt is empty"),
         ("s", b"{\"prompt\":\"caf\xe9\"}", "line 1: it is not UTF-8"),

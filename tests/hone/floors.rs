@@ -3,10 +3,12 @@ use std::fs;
 use regex::Regex;
 
 /// From the bottom. A module may use only those on lower floors.
-const FLOORS: [&[&str]; 14] = [
+const FLOORS: [&[&str]; 16] = [
     &["crash", "error", "money", "numbers", "shingles", "text", "unit"],
     &["config", "template"],
-    &["project", "store", "model", "sandbox", "document"],
+    &["project", "model", "sandbox"],
+    &["document"],
+    &["store"],
     &["experience", "tripwire"],
     &["task", "harness", "trajectory", "corpus"],
     &["executor", "contrast"],
@@ -20,9 +22,9 @@ const FLOORS: [&[&str]; 14] = [
     &["main"],
 ];
 
-/// What only one module may name.
-const PRIVILEGES: [(&str, &str); 3] =
-    [("sqlx::query", "ledger"), ("git2::Repository", "library"), ("async_openai", "model")];
+/// What only some modules may name.
+const PRIVILEGES: [(&str, &[&str]); 3] =
+    [("sqlx::query", &["ledger"]), ("git2::Repository", &["library", "task"]), ("async_openai", &["model"])];
 
 #[test]
 fn a_module_uses_only_lower_floors() {
@@ -44,8 +46,8 @@ fn a_module_uses_only_lower_floors() {
             assert!(used == module || floor(used) < floor(module), "{path} uses {used}");
             checked += 1;
         }
-        for (name, owner) in PRIVILEGES {
-            assert!(module == owner || !source.contains(name), "{path} uses {name}");
+        for (name, owners) in PRIVILEGES {
+            assert!(owners.contains(&module) || !source.contains(name), "{path} uses {name}");
         }
         assert!(module != "method" || !source.contains("Hidden"), "{path} names a task's hidden part");
     }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::config::Model;
+use crate::document::Image;
 use crate::model::Reply;
 use crate::text;
 
@@ -10,9 +11,14 @@ use crate::text;
 const OPENING: usize = 2;
 /// A result is not cut below this many characters.
 const STUB: usize = 200;
+/// A message's own field: the places of its pictures, which are kept apart since their size says nothing of their tokens.
+const PICTURES: &str = "pictures";
+/// What a picture counts as.
+const PICTURE_BYTES: usize = 6000;
 
 pub(super) struct Context {
     messages: Vec<Value>,
+    pictures: Vec<Image>,
     tool_bytes: usize,
     tokens_allowed: f64,
     /// Learned from the server's own counts.
@@ -26,6 +32,7 @@ impl Context {
     pub(super) fn new(model: &Model, system: &str, prompt: &str, tools: &[Value], may_cut_prompt: bool) -> Self {
         Self {
             messages: vec![json!({"role": "system", "content": system}), json!({"role": "user", "content": prompt})],
+            pictures: Vec::new(),
             tool_bytes: tools.iter().map(|tool| tool.to_string().len()).sum(),
             tokens_allowed: f64::from(model.context - model.max_output),
             bytes_per_token: 4.0,
@@ -35,7 +42,34 @@ impl Context {
     }
 
     pub(super) fn messages(&self) -> Vec<Value> {
-        self.messages.clone()
+        let mut messages = self.messages.clone();
+        for message in &mut messages {
+            let parts = pictures(message).map(|place| &self.pictures[place]).flat_map(|Image { name, url }| {
+                [
+                    json!({"type": "text", "text": format!("The picture {name}:")}),
+                    json!({"type": "image_url", "image_url": {"url": url}}),
+                ]
+            });
+            let parts = Vec::from_iter(parts);
+            if drop_pictures(message) {
+                message["content"] =
+                    [json!({"type": "text", "text": content(message)})].into_iter().chain(parts).collect();
+            }
+        }
+        messages
+    }
+
+    /// Only a user's turn can hold pictures.
+    pub(super) fn show(&mut self, shown: Vec<Image>) {
+        if shown.is_empty() {
+            return;
+        }
+        self.tell(&format!("[{}]", text::count(shown.len(), "picture")));
+        let first = self.pictures.len();
+        self.pictures.extend(shown);
+        if let Some(last) = self.messages.last_mut() {
+            last[PICTURES] = pictures(last).chain(first..self.pictures.len()).collect();
+        }
     }
 
     /// Some chat templates refuse two user turns in a row.
@@ -88,6 +122,9 @@ impl Context {
         let before = self.bytes();
         let mut excess = before / 3;
         let latest = self.turns().last().unwrap_or(self.messages.len());
+        if self.messages[..latest].iter_mut().any(drop_pictures) {
+            return true;
+        }
         for message in self.messages[..latest].iter_mut().filter(|message| message["role"] == "tool") {
             excess = excess.saturating_sub(if excess > 0 { cut(message, STUB) } else { 0 });
         }
@@ -104,7 +141,7 @@ impl Context {
             let keep = content(message).chars().count().saturating_sub(excess).max(STUB);
             excess = excess.saturating_sub(cut(message, keep));
         }
-        self.bytes() < before
+        self.bytes() < before || self.messages.iter_mut().any(drop_pictures)
     }
 
     /// Where each of the model's own messages stands.
@@ -114,12 +151,26 @@ impl Context {
     }
 
     fn bytes(&self) -> usize {
-        self.tool_bytes + self.messages.iter().map(|message| message.to_string().len()).sum::<usize>()
+        self.tool_bytes
+            + self
+                .messages
+                .iter()
+                .map(|message| message.to_string().len() + PICTURE_BYTES * pictures(message).count())
+                .sum::<usize>()
     }
 }
 
 fn content(message: &Value) -> &str {
     message["content"].as_str().unwrap_or_default()
+}
+
+fn pictures(message: &Value) -> impl Iterator<Item = usize> {
+    message[PICTURES].as_array().into_iter().flatten().filter_map(|place| usize::try_from(place.as_u64()?).ok())
+}
+
+/// Says whether it had any.
+fn drop_pictures(message: &mut Value) -> bool {
+    message.as_object_mut().and_then(|fields| fields.shift_remove(PICTURES)).is_some()
 }
 
 /// Cuts a message to about `keep` characters, if that is worth it, and returns the bytes saved.
@@ -140,8 +191,14 @@ mod tests {
 
     #[test]
     fn shrinking_ends_keeps_the_task_and_never_parts_a_call_from_its_result() {
-        let model =
-            Model { alias: "m".into(), name: "m".into(), context: 100, max_output: 10, extra: Default::default() };
+        let model = Model {
+            alias: "m".into(),
+            name: "m".into(),
+            context: 100,
+            max_output: 10,
+            sees: false,
+            extra: Default::default(),
+        };
         let task = "task ".repeat(500);
         let mut context = Context::new(&model, "system", &task, &[], false);
         for _ in 0..5 {

@@ -13,6 +13,7 @@ use self::context::Context;
 use super::clock::{Clock, Halt};
 use super::{Assignment, Ending, Host, Run, json_in};
 use crate::config::Model;
+use crate::document::Image;
 use crate::harness::Document;
 use crate::harness::hooks::Event;
 use crate::model::{Chat, Completion, Reply};
@@ -42,6 +43,8 @@ struct Conversation {
     tools: Vec<Value>,
     trajectory: Trajectory,
     is_subagent: bool,
+    /// What this turn's calls have read. They follow its last result.
+    pictures: Vec<Image>,
 }
 
 /// With no `cell` there are no tools, and the session is a single reply.
@@ -55,6 +58,7 @@ pub(super) async fn run(
     let mut agent =
         Agent { spec, host, assignment, clock: Clock::new(assignment, time, cell), steps_left: spec.max_steps };
     let mut conversation = agent.begin(None, &assignment.prompt)?;
+    conversation.context.show(assignment.pictures.to_vec());
     let result = async {
         agent.clock.opening_hooks().await?.iter().for_each(|note| conversation.tell(note));
         agent.converse(&mut conversation).await
@@ -96,6 +100,7 @@ impl Agent<'_> {
                 ..Trajectory::default()
             },
             is_subagent: subagent.is_some(),
+            pictures: Vec::new(),
         })
     }
 
@@ -124,6 +129,7 @@ impl Agent<'_> {
                     let result = self.call(conversation, call).await?;
                     conversation.context.answer(&id, &result);
                 }
+                conversation.context.show(std::mem::take(&mut conversation.pictures));
             } else if schema.is_some() {
                 if json_in(&text).is_some() {
                     return Ok(text);

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Agent, Conversation, Halt};
+use crate::document::{self, Image};
 use crate::harness::Document;
 use crate::harness::hooks::Event;
 use crate::sandbox::Status;
@@ -111,14 +112,12 @@ impl Agent<'_> {
                     if output.status == Status::SUCCESS { Ok(output.transcript()) } else { Err(output.transcript()) }
                 })
             }
-            Tool::Read { file_path, offset, limit } => {
-                self.clock.cell()?.read(&file_path, MAX_FILE_BYTES).await?.map(|text| {
-                    text.split_inclusive('\n')
-                        .skip(offset.unwrap_or(1).saturating_sub(1))
-                        .take(limit.unwrap_or(usize::MAX))
-                        .collect()
-                })
-            }
+            Tool::Read { file_path, offset, limit } => self.read(conversation, &file_path).await?.map(|text| {
+                text.split_inclusive('\n')
+                    .skip(offset.unwrap_or(1).saturating_sub(1))
+                    .take(limit.unwrap_or(usize::MAX))
+                    .collect()
+            }),
             Tool::Write { file_path, content } => self.write(&file_path, &content).await?,
             Tool::Edit { file_path, old_string, new_string } => {
                 let old = self.clock.cell()?.read(&file_path, MAX_FILE_BYTES).await?;
@@ -134,6 +133,15 @@ impl Agent<'_> {
                 Err(why) => Err(why),
             },
         })
+    }
+
+    async fn read(&mut self, conversation: &mut Conversation, path: &str) -> Result<Said, Halt> {
+        let bytes = match self.clock.cell()?.bytes(path, MAX_FILE_BYTES).await? {
+            Ok(bytes) => bytes,
+            Err(why) => return Ok(Err(why)),
+        };
+        conversation.pictures.extend(self.spec.model.sees.then(|| Image::of(path, &bytes)).flatten());
+        Ok(Ok(tokio::task::block_in_place(|| document::shown(path, &bytes))?))
     }
 
     async fn write(&mut self, path: &str, content: &str) -> Result<Said, Halt> {

@@ -188,8 +188,14 @@ mod tests {
 
     #[test]
     fn a_request_is_changed_only_to_bound_it_and_refused_where_it_cannot_be() {
-        let model =
-            Model { alias: "a".into(), name: "m".into(), context: 9000, max_output: 2000, extra: Default::default() };
+        let model = Model {
+            alias: "a".into(),
+            name: "m".into(),
+            context: 9000,
+            max_output: 2000,
+            sees: false,
+            extra: Default::default(),
+        };
         let bound = |protocol: Protocol, body: Value| protocol.bound(body.to_string().as_bytes(), &model, "max_tokens");
         assert_eq!(
             bound(

@@ -1,0 +1,87 @@
+//! The options that say how tasks are read, and which are taken.
+
+use std::path::{Path, PathBuf, absolute};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::error::Problem;
+use crate::task::{Options, Part};
+
+pub(super) const HEADING: &str = "Reading and choosing tasks";
+
+#[derive(Args)]
+pub(super) struct Reading {
+    /// Say which column holds a field, as prompt=Request or answer=Total
+    #[arg(long, value_name = "FIELD=NAME", value_parser = field_and_column, help_heading = HEADING)]
+    column: Vec<(String, String)>,
+    /// Make each prompt from its row, as '{{Customer}}: {{Request}}'
+    #[arg(long, value_name = "TEXT", help_heading = HEADING)]
+    prompt: Option<String>,
+    /// The sheet of a workbook that holds the tasks
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    sheet: Option<String>,
+    /// Give every task this file, folder or git repository
+    #[arg(long, value_name = "PATH", help_heading = HEADING)]
+    files: Vec<PathBuf>,
+    /// The revision of a task's git repository [default: HEAD]
+    #[arg(long, help_heading = HEADING)]
+    revision: Option<String>,
+    /// Run tasks that ask for a container image on this machine's programs
+    #[arg(long, help_heading = HEADING)]
+    without_image: bool,
+    /// Take only the tasks whose ID or DOMAIN/ID matches; * stands for anything
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',', help_heading = HEADING)]
+    only: Vec<String>,
+    /// Take one side of a seeded split of each domain
+    #[arg(long, help_heading = HEADING)]
+    split: Option<Part>,
+    /// The share of each domain that is on the test side [default: 0.3]
+    #[arg(long, value_name = "SHARE", requires = "split", help_heading = HEADING)]
+    test_share: Option<f64>,
+    /// [default: 0]
+    #[arg(long, value_name = "SEED", requires = "split", help_heading = HEADING)]
+    split_seed: Option<u32>,
+    /// Take the tasks in the order that this seed gives
+    #[arg(long, value_name = "SEED", help_heading = HEADING)]
+    shuffle: Option<u32>,
+    /// Take only the first N of those that are chosen
+    #[arg(long, value_name = "N", help_heading = HEADING)]
+    limit: Option<usize>,
+}
+
+fn field_and_column(text: &str) -> Result<(String, String), &'static str> {
+    let (field, column) = text.split_once('=').ok_or("write it as FIELD=NAME, such as prompt=Request")?;
+    Ok((field.trim().to_lowercase(), column.trim().into()))
+}
+
+impl Reading {
+    pub(super) fn options(&self) -> Result<Options> {
+        let options = Options {
+            columns: self.column.iter().cloned().collect(),
+            prompt: self.prompt.clone(),
+            sheet: self.sheet.clone(),
+            files: self.files.iter().map(absolute).collect::<Result<_, _>>()?,
+            revision: self.revision.clone(),
+            without_image: self.without_image,
+            only: self.only.clone(),
+            split: self.split,
+            test_share: self.test_share,
+            split_seed: self.split_seed.unwrap_or(0),
+            shuffle: self.shuffle,
+            limit: self.limit,
+            ..Options::default()
+        };
+        let hint = "to make a prompt of several columns, use --prompt";
+        ensure!(options.columns.len() == self.column.len(), Problem::bad_input("--column names a field twice", hint));
+        Ok(options)
+    }
+
+    /// For a command that need not be given any tasks.
+    pub(super) fn options_for(&self, tasks: Option<&Path>) -> Result<Options> {
+        let options = self.options()?;
+        let idle = Problem::bad_input("options for reading tasks are given, and no tasks", "see --help");
+        ensure!(tasks.is_some() || options == Options::default(), idle);
+        Ok(options)
+    }
+}

@@ -1,0 +1,110 @@
+//! Hands a stream's rows back, each with its answer.
+//!
+//! Invariant: no cell becomes a formula, whoever wrote it.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, Value};
+use tokio::task::block_in_place;
+
+use super::load_history;
+use crate::ledger::{Ledger, Stream, TaskState};
+use crate::store::Store;
+use crate::task::words;
+use crate::text;
+
+/// A spreadsheet's cell holds 32,767 characters, and counts some as two.
+const LONGEST_CELL: usize = 16_000;
+
+pub(crate) fn is_table(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ["csv", "xlsx"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+}
+
+/// The file appears whole or not at all.
+pub(crate) async fn write_table(stream: &Stream, path: &Path, ledger: &Ledger, store: &Store) -> Result<()> {
+    ensure!(is_table(path), "its name must end in .csv or .xlsx");
+    let (mut headings, mut rows) = (Map::new(), Vec::new());
+    for id in ledger.task_ids(stream.id).await? {
+        let task = ledger.task(id).await?;
+        let own = [("domain", task.visible.domain), ("id", task.visible.id), ("prompt", task.visible.prompt)];
+        let row = ledger
+            .row_of(id)
+            .await?
+            .unwrap_or_else(|| own.into_iter().map(|(name, text)| (name.into(), text.into())).collect());
+        headings.extend(row.keys().map(|heading| (heading.clone(), Value::Null)));
+        let mut ours = [String::new(), task.state.to_string(), String::new()];
+        if task.state == TaskState::Done {
+            let history = load_history(&ledger.units(id).await?)?;
+            let winner = history.rollout(history.winner())?;
+            let files =
+                winner.deliverable.has_files()?.then(|| format!("{}/{}/{}", stream.out, task.domain, task.name));
+            ours = [
+                winner.deliverable.message(store)?,
+                text::headline(&winner.ending.to_string(), 200),
+                files.unwrap_or_default(),
+            ];
+        }
+        rows.push((row, ours));
+    }
+    let header = headings
+        .keys()
+        .map(String::as_str)
+        .chain(["hone answer", "hone ending", "hone files"])
+        .map(Value::from)
+        .collect();
+    let cells = |(mut row, ours): (Map<String, Value>, [String; 3])| {
+        Vec::from_iter(
+            headings.keys().map(|heading| row.remove(heading).unwrap_or_default()).chain(ours.map(Value::from)),
+        )
+    };
+    let lines = [header].into_iter().chain(rows.into_iter().map(cells));
+    block_in_place(|| {
+        let bytes = if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv")) {
+            csv(lines)
+        } else {
+            xlsx(lines)
+        }?;
+        let folder = path.parent().context("it has no folder")?;
+        std::fs::create_dir_all(folder)?;
+        let mut file = tempfile::Builder::new()
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666))
+            .tempfile_in(folder)?;
+        file.write_all(&bytes)?;
+        file.as_file().sync_all()?;
+        Ok(file.persist(path).map(drop)?)
+    })
+}
+
+/// With the mark by which Excel knows it for UTF-8.
+fn csv(lines: impl Iterator<Item = Vec<Value>>) -> Result<Vec<u8>> {
+    let inert = |cell: &Value| match words(cell) {
+        text if text.trim_start().starts_with(['=', '+', '-', '@'])
+            && !text.parse::<f64>().is_ok_and(f64::is_finite) =>
+        {
+            format!("'{text}")
+        }
+        text => text,
+    };
+    // Where the separator is taken to be a semicolon, only the quotes keep a formula from starting after one.
+    let mut writer =
+        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer("\u{feff}".as_bytes().to_vec());
+    lines.into_iter().try_for_each(|line| writer.write_record(line.iter().map(inert)))?;
+    Ok(writer.into_inner()?)
+}
+
+fn xlsx(lines: impl Iterator<Item = Vec<Value>>) -> Result<Vec<u8>> {
+    let mut workbook = rust_xlsxwriter::Workbook::new();
+    let sheet = workbook.add_worksheet().set_freeze_panes(1, 0)?;
+    for (line, row) in lines.zip(0..) {
+        for (cell, column) in line.iter().zip(0..) {
+            match (cell.as_f64().filter(|number| number.abs() < 1e15), cell.as_bool()) {
+                (Some(number), _) => sheet.write_number(row, column, number)?,
+                (_, Some(truth)) => sheet.write_boolean(row, column, truth)?,
+                _ => sheet.write_string(row, column, text::clip(&words(cell), LONGEST_CELL))?,
+            };
+        }
+    }
+    Ok(workbook.save_to_buffer()?)
+}

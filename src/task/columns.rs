@@ -1,0 +1,201 @@
+//! Which column of a row holds which field.
+//!
+//! Invariant: a column that is not recognised stays hidden, and where two could be meant, neither is guessed.
+
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use super::Options;
+use crate::text;
+
+/// Each field, and then its other usual names.
+const FIELDS: [&[&str]; 13] = [
+    &["prompt", "question", "instruction", "instructions", "input", "problem", "query", "task"],
+    &["id", "taskid", "uid", "questionid", "instanceid"],
+    &["domain"],
+    &["files", "file", "filename", "attachment", "attachments"],
+    &["revision", "basecommit"],
+    &["outputs"],
+    &["check"],
+    &["timeout"],
+    &["answer", "target", "expected", "expectedanswer", "expectedoutput", "finalanswer", "groundtruth"],
+    &["grader"],
+    &["rubric", "criteria"],
+    &["relevant"],
+    &["gold"],
+];
+
+static SLOT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{\s*([^{}]*?)\s*\}\}").expect("a valid pattern"));
+
+/// A heading without its case, its spacing and its marks.
+pub(super) fn key(heading: &str) -> String {
+    let key: String =
+        text::composed(heading).chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
+    if key.is_empty() { heading.trim().into() } else { key }
+}
+
+pub(super) struct Columns<'a> {
+    options: &'a Options,
+    /// The keys of the columns that the prompt is made from.
+    slots: Vec<String>,
+}
+
+/// For one set of headings: the field that each holds, if any.
+pub(super) struct Reading {
+    pub headings: Vec<String>,
+    fields: Vec<Option<&'static str>>,
+    in_prompt: Vec<bool>,
+}
+
+impl<'a> Columns<'a> {
+    pub(super) fn new(options: &'a Options) -> Result<Self> {
+        if let Some(field) = options.columns.keys().find(|field| !FIELDS.iter().any(|names| names[0] == *field)) {
+            let nearest = text::nearest(field, FIELDS.map(|names| names[0])).unwrap_or_default();
+            bail!("--column names the field `{field}`, which is unknown; the nearest is `{nearest}`");
+        }
+        let slots =
+            Vec::from_iter(SLOT.captures_iter(options.prompt.as_deref().unwrap_or_default()).map(|slot| key(&slot[1])));
+        ensure!(options.prompt.is_none() || !slots.is_empty(), "--prompt names no column; write one as {{{{NAME}}}}");
+        ensure!(
+            options.prompt.is_none() || !options.columns.contains_key("prompt"),
+            "give --prompt or --column prompt=NAME, and not both"
+        );
+        Ok(Self { options, slots })
+    }
+
+    /// How much a row looks like the header: 0 unless it can give a prompt.
+    pub(super) fn likeness(&self, cells: &[String]) -> usize {
+        let keys = Vec::from_iter(cells.iter().map(|cell| key(cell)));
+        let has = |wanted: &str| keys.iter().any(|key| key == wanted);
+        let gives_prompt = match self.options.columns.get("prompt") {
+            Some(heading) => has(&key(heading)),
+            None if self.slots.is_empty() => FIELDS[0].iter().any(|name| has(name)),
+            None => self.slots.iter().all(|slot| has(slot)),
+        };
+        let known = FIELDS.iter().filter(|names| names.iter().any(|name| has(name))).count();
+        usize::from(gives_prompt) * (1 + known)
+    }
+
+    pub(super) fn read(&self, headings: Vec<String>) -> Result<Reading> {
+        let keys = Vec::from_iter(headings.iter().map(|heading| key(heading)));
+        let listed = || text::headline(&headings.join(", "), 300);
+        let place = |wanted: &str| {
+            let mut places = (0..keys.len()).filter(|&place| keys[place] == wanted);
+            let first = places.next();
+            ensure!(places.next().is_none(), "two of its columns are called `{}`", headings[first.unwrap_or_default()]);
+            Ok(first)
+        };
+        let (mut fields, mut in_prompt) = (vec![None; keys.len()], vec![false; keys.len()]);
+        for slot in &self.slots {
+            in_prompt[place(slot)?
+                .with_context(|| format!("--prompt names a column `{slot}`, and its columns are: {}", listed()))?] =
+                true;
+        }
+        for (field, heading) in FIELDS.iter().filter_map(|names| Some((names[0], self.options.columns.get(names[0])?)))
+        {
+            let column = place(&key(heading))?;
+            ensure!(
+                column.is_some() || field != "prompt",
+                "it has no column `{heading}`; its columns are: {}",
+                listed()
+            );
+            if let Some(column) = column {
+                ensure!(fields[column].replace(field).is_none(), "--column gives `{heading}` to two fields");
+            }
+        }
+        let is_given =
+            |field: &str| self.options.columns.contains_key(field) || (field == "prompt" && !self.slots.is_empty());
+        for names in FIELDS.iter().filter(|names| !is_given(names[0])) {
+            let free =
+                |name: &&str| place(name).map(|found| found.filter(|&column| fields[column].is_none())).transpose();
+            let found = names.iter().filter_map(free).collect::<Result<Vec<_>>>()?;
+            match found[..] {
+                [first, second, ..] if keys[first] != names[0] => {
+                    let [first, second] = [first, second].map(|column| &headings[column]);
+                    let joined = if names[0] == "prompt" {
+                        format!(", or join them with --prompt '{{{{{first}}}}} {{{{{second}}}}}'")
+                    } else {
+                        String::new()
+                    };
+                    bail!(
+                        "`{first}` and `{second}` could each be its {0}; choose with --column {0}=NAME{joined}",
+                        names[0]
+                    );
+                }
+                [column, ..] => fields[column] = Some(names[0]),
+                [] => ensure!(
+                    names[0] != "prompt",
+                    "it has no `prompt`; name its column with --column prompt=NAME. It has: {}",
+                    listed()
+                ),
+            }
+        }
+        let exposed = (0..keys.len()).find(|&column| {
+            in_prompt[column] && fields[column].is_some_and(|field| super::fields::HIDDEN.contains(&field))
+        });
+        if let Some(column) = exposed {
+            bail!(
+                "--prompt would show the agent `{}`, which is its hidden {1}; if it is not, give --column {1}=",
+                headings[column],
+                fields[column].unwrap_or_default()
+            );
+        }
+        Ok(Reading { headings, fields, in_prompt })
+    }
+
+    /// By their fields' names. Unknown ones get names that are no field's.
+    pub(super) fn fields(&self, reading: &Reading, cells: Vec<Value>) -> Map<String, Value> {
+        let mut fields = Map::new();
+        if let Some(template) = &self.options.prompt {
+            let cell = |slot: &regex::Captures<'_>| {
+                reading
+                    .headings
+                    .iter()
+                    .position(|heading| key(heading) == key(&slot[1]))
+                    .map(|column| words(&cells[column]))
+            };
+            let is_blank =
+                SLOT.captures_iter(template).all(|slot| cell(&slot).is_none_or(|text| text.trim().is_empty()));
+            let prompt = SLOT.replace_all(template, |slot: &regex::Captures<'_>| cell(slot).unwrap_or_default());
+            fields.insert("prompt".into(), if is_blank { "".into() } else { prompt.into() });
+        }
+        for (column, cell) in cells.into_iter().enumerate().filter(|(_, cell)| !cell.is_null()) {
+            match reading.fields[column] {
+                Some(field) => fields.insert(field.into(), cell),
+                None if reading.in_prompt[column] => None,
+                None => fields.insert(format!("({})", reading.headings[column]), cell),
+            };
+        }
+        fields
+    }
+}
+
+impl Reading {
+    pub(super) fn unknown(&self) -> impl Iterator<Item = &String> {
+        self.headings
+            .iter()
+            .enumerate()
+            .filter(|(column, _)| self.fields[*column].is_none() && !self.in_prompt[*column])
+            .map(|(_, heading)| heading)
+    }
+
+    pub(super) fn field(&self, column: usize) -> Option<&'static str> {
+        self.fields[column]
+    }
+
+    /// Whether anything is made of the column.
+    pub(super) fn uses(&self, column: usize) -> bool {
+        self.fields[column].is_some() || self.in_prompt[column]
+    }
+}
+
+pub(crate) fn words(cell: &Value) -> String {
+    match cell {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}

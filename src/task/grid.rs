@@ -1,0 +1,175 @@
+//! A table as people lay one out: perhaps a title, then a header, then a task to a row.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
+use serde_json::Value;
+
+use super::columns::{Columns, words};
+use super::rows::Rows;
+use crate::document::{self, Sheet, column_name};
+use crate::text;
+
+/// The header is looked for among so many rows that hold anything.
+pub(super) const TOP: usize = 30;
+
+static DECIMAL_COMMA: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^[-−]?(?:[0-9]+|[0-9]{1,3}(?:[. \u{a0}\u{202f}][0-9]{3})+),([0-9]+)$").expect("a valid pattern")
+});
+
+pub(super) struct Line {
+    /// From 1, as a spreadsheet shows it.
+    pub number: i64,
+    /// Each is a value, or what is wrong with it.
+    pub cells: Vec<Result<Value, String>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dialect {
+    Sheet,
+    Delimited,
+    /// Saved with semicolons, as it is where numbers have a decimal comma.
+    Continental,
+}
+
+impl Line {
+    pub(super) fn texts(&self) -> Vec<String> {
+        self.cells.iter().map(|cell| cell.as_ref().map(words).unwrap_or_default().trim().into()).collect()
+    }
+
+    pub(super) fn is_blank(&self) -> bool {
+        self.cells.iter().all(is_blank)
+    }
+}
+
+fn is_blank(cell: &Result<Value, String>) -> bool {
+    cell.as_ref().is_ok_and(|value| value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty()))
+}
+
+/// The place of the first line that looks most like a header, and how much it does.
+pub(super) fn header(top: &[Line], columns: &Columns<'_>) -> Option<(usize, usize)> {
+    let likenesses = top.iter().map(|line| columns.likeness(&line.texts())).enumerate();
+    likenesses.rev().max_by_key(|(_, likeness)| *likeness).filter(|(_, likeness)| *likeness > 0)
+}
+
+pub(super) fn read_workbook(path: &Path, rows: &mut Rows<'_, '_>) -> Result<()> {
+    let mut sheets = document::sheets(path, rows.reader.settings.limits.document_bytes)?;
+    let names =
+        |sheets: &[Sheet]| text::headline(&Vec::from_iter(sheets.iter().map(|sheet| &*sheet.name)).join(", "), 300);
+    let (all, first) = (names(&sheets), sheets.iter().position(|sheet| !sheet.hidden && !sheet.cells.is_empty()));
+    let has_header =
+        |sheet: &Sheet| header(&Vec::from_iter(lines(sheet.cells.iter().cloned()).take(TOP)), &rows.columns).is_some();
+    match &rows.reader.options.sheet {
+        Some(wanted) => sheets.retain(|sheet| sheet.name.trim().to_lowercase() == wanted.trim().to_lowercase()),
+        None if sheets.iter().any(|sheet| !sheet.hidden && has_header(sheet)) => {
+            sheets.retain(|sheet| !sheet.hidden && has_header(sheet))
+        }
+        None => sheets = Vec::from_iter(first.map(|first| sheets.swap_remove(first))),
+    }
+    ensure!(sheets.len() < 2, "several of its sheets hold tasks; choose with --sheet: {}", names(&sheets));
+    let Sheet { name, cells, .. } =
+        sheets.pop().with_context(|| format!("it has no such sheet with anything in it; its sheets are: {all}"))?;
+    read(lines(cells.into_iter()).map(Ok), Dialect::Sheet, rows).with_context(|| format!("sheet {name}"))
+}
+
+fn lines(cells: impl Iterator<Item = (u32, u32, Result<Value, String>)>) -> impl Iterator<Item = Line> {
+    const MOST_COLUMNS: u32 = 16_384;
+    let mut cells = cells.filter(|(_, column, cell)| *column < MOST_COLUMNS && !is_blank(cell)).peekable();
+    std::iter::from_fn(move || {
+        let row = cells.peek()?.0;
+        let mut line = Line { number: i64::from(row) + 1, cells: Vec::new() };
+        while let Some((_, column, cell)) = cells.next_if(|(other, ..)| *other == row) {
+            line.cells.resize(line.cells.len().max(column as usize + 1), Ok(Value::Null));
+            line.cells[column as usize] = cell;
+        }
+        Some(line)
+    })
+}
+
+/// `lines` has no blank ones.
+pub(super) fn read(
+    mut lines: impl Iterator<Item = Result<Line>>,
+    dialect: Dialect,
+    rows: &mut Rows<'_, '_>,
+) -> Result<()> {
+    let mut top = lines.by_ref().take(TOP).collect::<Result<Vec<_>>>()?;
+    let filled = |line: &Line| line.cells.iter().filter(|cell| !is_blank(cell)).count();
+    // With no header to be seen, the widest line is taken for it, so that the error lists its columns.
+    let widest = top.iter().enumerate().rev().max_by_key(|(_, line)| filled(line)).map(|(place, _)| place);
+    let Some(place) = header(&top, &rows.columns).map(|(place, _)| place).or(widest) else { return Ok(()) };
+    let below = top.split_off(place + 1);
+    let Some(heading) = top.pop() else { return Ok(()) };
+    let written = heading.texts();
+    let named = written
+        .iter()
+        .enumerate()
+        .map(|(column, text)| if text.is_empty() { format!("column {}", column_name(column)) } else { text.clone() });
+    let reading = rows.read_headings(named.collect()).with_context(|| format!("row {}", heading.number))?;
+    rows.leave_unlisted(|heading| !written.iter().any(|text| text == heading));
+    rows.reader.intake.notices.extend(
+        (!top.is_empty())
+            .then(|| format!("row {} is taken as the header, and what is above it is passed over", heading.number)),
+    );
+    let least = written.iter().rposition(|text| !text.is_empty()).map_or(0, |last| last + 1);
+
+    for line in below.into_iter().map(Ok).chain(lines) {
+        let mut line = line?;
+        let origin = format!("row {}", line.number);
+        ensure!(line.texts().iter().take(least).ne(&written[..least]), "{origin} repeats the header; remove it");
+        if let Some(column) = (0..line.cells.len()).find(|&column| column >= least && !is_blank(&line.cells[column])) {
+            let advice = if dialect == Dialect::Sheet {
+                "give it one"
+            } else {
+                "if the cell before it holds the separator, put that cell in double quotes"
+            };
+            bail!("{origin}, column {}: it has no heading; {advice}", column_name(column));
+        }
+        ensure!(
+            dialect == Dialect::Sheet || line.cells.len() >= least,
+            "{origin} has {}, and the header has {least}",
+            text::count(line.cells.len(), "cell")
+        );
+        line.cells.resize(written.len(), Ok(Value::Null));
+        let one = |(column, cell): (usize, Result<Value, String>)| {
+            let value = match cell {
+                Err(fault) if reading.uses(column) => Err(anyhow::anyhow!("its value is {fault}")),
+                cell if is_blank(&cell) && reading.field(column) == Some("prompt") => {
+                    Err(anyhow::anyhow!("its prompt is empty"))
+                }
+                cell if is_blank(&cell) => Ok(Value::Null),
+                cell => typed(cell.unwrap_or_else(Value::from), reading.field(column), dialect),
+            };
+            value.with_context(|| format!("{origin}, column {} ({})", column_name(column), reading.headings[column]))
+        };
+        let cells = line.cells.into_iter().enumerate().map(one).collect::<Result<_>>()?;
+        rows.add(&reading, cells, line.number, origin)?;
+    }
+    Ok(())
+}
+
+/// A cell holds only text, where its field may want a list or a number.
+fn typed(cell: Value, field: Option<&str>, dialect: Dialect) -> Result<Value> {
+    let Some(text) = cell.as_str().map(str::trim) else { return Ok(cell) };
+    Ok(match field {
+        Some("files" | "outputs" | "relevant" | "gold" | "rubric") if text.starts_with('[') && text.ends_with(']') => {
+            serde_json::from_str(text).context("it looks like a JSON list, and is none")?
+        }
+        Some("files" | "outputs" | "relevant" | "gold") => {
+            text.split([';', '\n']).map(str::trim).filter(|item| !item.is_empty()).collect()
+        }
+        Some("answer") if dialect == Dialect::Continental => match DECIMAL_COMMA.captures(text) {
+            Some(found)
+                if found[1].len() == 3
+                    && text.chars().all(|c| c.is_ascii_digit() || "-,".contains(c))
+                    && !text.trim_start_matches('-').starts_with('0') =>
+            {
+                bail!("`{text}` may have a decimal comma or a thousands' one; write it with a point, or with none")
+            }
+            Some(_) => text.replace(['.', ' ', '\u{a0}', '\u{202f}'], "").replace(',', ".").into(),
+            None => text.into(),
+        },
+        _ => text.into(),
+    })
+}

@@ -1,0 +1,110 @@
+//! Harbor's task folders, which WorkBuddy uses too. They are written for a container, so its paths become ours.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use super::Folder;
+use crate::store::TreePath;
+use crate::task::Draft;
+use crate::task::columns::words;
+use crate::task::fields::Fields;
+use crate::task::inputs::{Source, Wanted};
+use crate::task::intake::Reader;
+use crate::text::shell_word;
+
+const IMAGE_FILES: [&str; 3] =
+    ["environment/Dockerfile", "environment/docker-compose.yaml", "environment/docker-compose.yml"];
+const WORKSPACE: &str = "workspace.tar.gz";
+/// The folders of `environment/` that the agent gets, and whether each keeps its name. The rest may be the scorer's.
+const GIVEN: [(&str, bool); 5] =
+    [("data", true), ("skills", true), ("workspace", false), ("workdir", false), ("app", false)];
+const USUAL_ROOTS: [&str; 3] = ["/workspace", "/root", "/app"];
+const VERIFIER: &str = include_str!("verifier.sh");
+
+pub(super) fn task(folder: &Folder<'_>, reader: &mut Reader<'_>) -> Result<(Draft, Wanted)> {
+    let about: Value =
+        toml::from_str(&folder.text("task.toml")?).map_err(|error| anyhow!("task.toml: {}", error.message()))?;
+    let steps = about["steps"].as_array().map_or(&[][..], Vec::as_slice);
+    let step_folder =
+        |step: &Value| Ok(format!("steps/{}/", words(&step["name"]).parse::<TreePath>().context("a step's `name`")?));
+    let parts: Vec<String> =
+        [Ok(String::new())].into_iter().chain(steps.iter().map(step_folder)).collect::<Result<_>>()?;
+
+    let mut wanted = Wanted { image: IMAGE_FILES.into_iter().find(|file| folder.has(file)), ..Wanted::default() };
+    wanted.image = wanted.image.or(about["environment"]["docker_image"].is_string().then_some("docker_image"));
+    for name in folder.children("environment") {
+        let path = format!("environment/{name}");
+        match GIVEN.iter().find(|(given, _)| *given == name) {
+            Some((_, keeps_name)) => wanted.visible.extend(folder.source(&path, keeps_name.then_some(&name))?),
+            None if name == WORKSPACE => wanted.visible.push(Source::Archive(folder.inside(&path)?)),
+            None if name == "scorer.py" => wanted.hidden.extend(folder.source(&path, Some("key/scorer.py"))?),
+            None if IMAGE_FILES.contains(&&*path) => {}
+            None => reader.notice(format!("{}: not given to the agent", folder.path.join(path).display())),
+        }
+    }
+    let mut instructions = Vec::new();
+    for part in &parts {
+        wanted.visible.extend(folder.source(&format!("{part}workdir"), None)?.filter(|_| !part.is_empty()));
+        for hidden in ["tests", "solution"].map(|name| format!("{part}{name}")) {
+            wanted.hidden.extend(folder.source(&hidden, Some(&format!("key/{hidden}")))?);
+        }
+        if !part.is_empty() || steps.is_empty() {
+            let heading =
+                if steps.is_empty() { String::new() } else { format!("# Step {}\n\n", instructions.len() + 1) };
+            instructions.push(heading + folder.text(&format!("{part}instruction.md"))?.trim());
+        }
+    }
+    let (instructions, last) = (instructions.join("\n\n"), parts.last().map_or("", String::as_str));
+    let root = root(folder, &about, &instructions)?;
+    let prompt =
+        Regex::new(&format!(r"(^|[^\w./~-]){}\b", regex::escape(&root)))?.replace_all(&instructions, "$1.").into();
+    if !steps.is_empty() {
+        reader.notice(format!(
+            "{}: its steps are asked for at once, and only the last one's tests grade it",
+            folder.path.display()
+        ));
+    }
+
+    let mut fields = Map::new();
+    let seconds: f64 = if steps.is_empty() { std::slice::from_ref(&about) } else { steps }
+        .iter()
+        .filter_map(|part| part["agent"]["timeout_sec"].as_f64())
+        .sum();
+    fields.extend((seconds >= 1.0).then(|| ("timeout".into(), format!("{}s", seconds.ceil()).into())));
+    if ["", last].iter().any(|part| folder.has(&format!("{part}tests/test.sh"))) {
+        let given = [&about["environment"], &about["verifier"], &steps.last().unwrap_or(&Value::Null)["verifier"]];
+        let variables = BTreeMap::from_iter(given.into_iter().filter_map(|table| table["env"].as_object()).flatten());
+        let exports: String = variables
+            .into_iter()
+            .map(|(name, value)| format!("export {}\n", shell_word(&format!("{name}={}", words(value)))))
+            .collect();
+        fields.insert("grader".into(), format!("{exports}root={root} step={}\n{VERIFIER}", shell_word(last)).into());
+    }
+    let domain = ["role", "category"]
+        .iter()
+        .find_map(|key| about["metadata"][key].as_str())
+        .map_or_else(|| folder.name(1), String::from);
+    Ok((Draft { domain, id: folder.name(0), prompt, fields: Fields::split(fields)?, ..Draft::default() }, wanted))
+}
+
+/// The container's folder that the work folder stands for.
+fn root(folder: &Folder<'_>, about: &Value, instructions: &str) -> Result<String> {
+    let dockerfile = folder.text(IMAGE_FILES[0]).unwrap_or_default();
+    let declared = about["environment"]["workdir"]
+        .as_str()
+        .or(dockerfile.lines().rev().find_map(|line| line.trim().strip_prefix("WORKDIR ")));
+    let named = USUAL_ROOTS.into_iter().max_by_key(|root| instructions.matches(&format!("{root}/")).count());
+    let root = declared
+        .map(|root| root.trim().trim_end_matches('/'))
+        .filter(|root| root.starts_with('/'))
+        .or(named)
+        .unwrap_or_default();
+    ensure!(
+        root.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.".contains(c)),
+        "its working folder, {root}, has a name that hone cannot stand in for"
+    );
+    Ok(root.into())
+}

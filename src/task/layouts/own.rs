@@ -1,0 +1,81 @@
+//! `DOMAIN/TASK/` with `task.md`, and perhaps `task.yaml`, `files/` and `key/`. Or just a file with a prompt.
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+use super::{Folder, read_text};
+use crate::config::{Timeout, yaml};
+use crate::task::Draft;
+use crate::task::fields::{Fields, take_name};
+use crate::task::inputs::Wanted;
+use crate::task::intake::Reader;
+
+const PARTS: [&str; 4] = ["task.md", "task.yaml", "files", "key"];
+
+/// Read only so that a mistake in `task.yaml` is reported with its line.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the values are taken from the untyped form")]
+struct Keys {
+    outputs: Option<IgnoredAny>,
+    check: Option<String>,
+    timeout: Option<Timeout>,
+    revision: Option<String>,
+    answer: Option<IgnoredAny>,
+    grader: Option<IgnoredAny>,
+    rubric: Option<IgnoredAny>,
+    relevant: Option<IgnoredAny>,
+    gold: Option<IgnoredAny>,
+}
+
+pub(super) fn folder(folder: &Folder<'_>, reader: &mut Reader<'_>) -> Result<(Draft, Wanted)> {
+    for name in folder.children("").iter().filter(|name| !PARTS.contains(&name.as_str())) {
+        ensure!(name != "task.yml", "rename task.yml to task.yaml");
+        reader.notice(format!(
+            "{}: not given to the agent, whose inputs belong in files/",
+            folder.path.join(name).display()
+        ));
+    }
+    let source = if folder.has("task.yaml") { folder.text("task.yaml")? } else { String::new() };
+    let written = yaml::parse::<Option<Keys>>(&source).and_then(|_| yaml::parse::<Option<Map<String, Value>>>(&source));
+    let mut written = written.context("task.yaml")?.unwrap_or_default();
+    let wanted = Wanted {
+        visible: Vec::from_iter(folder.source("files", None)?),
+        hidden: Vec::from_iter(folder.source("key", Some("key"))?),
+        revision: take_name(&mut written, "revision")?,
+        image: None,
+    };
+    let fields = Fields::split(written).context("task.yaml")?;
+    Ok((
+        Draft {
+            domain: folder.name(1),
+            id: folder.name(0),
+            prompt: folder.text("task.md")?,
+            fields,
+            ..Draft::default()
+        },
+        wanted,
+    ))
+}
+
+/// Its front matter holds its fields, and is never part of the prompt.
+pub(super) fn prompt_file(file: &Folder<'_>, _: &mut Reader<'_>) -> Result<(Draft, Wanted)> {
+    ensure!(!file.path.is_symlink(), "it is a link, and links are not followed");
+    let text = read_text(file.path, file.most_bytes)?;
+    let (front, prompt) = yaml::front_matter(&text).unwrap_or(("", &text));
+    let written = yaml::parse::<Option<Map<String, Value>>>(front)
+        .context("its front matter, between the lines of ---")?
+        .unwrap_or_default();
+    let mut written = written.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
+    let draft = Draft {
+        domain: take_name(&mut written, "domain")?.unwrap_or_else(|| file.name(1)),
+        id: take_name(&mut written, "id")?
+            .unwrap_or_else(|| file.whole.file_stem().unwrap_or_default().to_string_lossy().into()),
+        prompt: prompt.into(),
+        fields: Fields::split(written)?,
+        ..Draft::default()
+    };
+    Ok((draft, Wanted::default()))
+}

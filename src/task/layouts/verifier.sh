@@ -1,0 +1,10 @@
+# shellcheck shell=bash disable=SC2154
+# Runs a Harbor verifier outside its container, and prints its reward. `root` and `step` are set before this.
+mkdir -p "$TMPDIR/tests" "$TMPDIR/logs/verifier"
+for tests in key/tests "key/${step}tests"; do
+    [ -d "$tests" ] && cp -RLf "$tests/." "$TMPDIR/tests" && chmod -R u+w "$TMPDIR/tests"
+done
+before='(^|[^[:alnum:]_./~-])'
+grep -rlIZ / "$TMPDIR/tests" | xargs -0r sed -i -E "s#$before$root\\b#\\1$PWD#g; s#$before/(tests|logs)\\b#\\1$TMPDIR/\\2#g"
+bash "$TMPDIR/tests/test.sh" >&2 </dev/null
+cat "$TMPDIR/logs/verifier/reward.json" 2>/dev/null || cat "$TMPDIR/logs/verifier/reward.txt" || exit 3

@@ -1,0 +1,163 @@
+use std::io::Write;
+use std::process::Command;
+
+use calamine::Reader;
+use serde_json::json;
+
+use crate::outside::{given, output};
+use crate::support::{FakeModel, Project, assert_has, calls, says, sensible};
+
+fn archive(project: &Project, path: &str, name: &str, size: u64) {
+    let mut header = tar::Header::new_gnu();
+    header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+    header.set_size(size);
+    header.set_mode(0o644);
+    header.set_cksum();
+    project.write(path, "");
+    let mut zipped = flate2::write::GzEncoder::new(
+        std::fs::File::create(project.root.join(path)).unwrap(),
+        flate2::Compression::fast(),
+    );
+    zipped.write_all(&[&header.as_bytes()[..], b"PLAIN-h\n", &[0; 1528]].concat()).unwrap();
+}
+
+#[test]
+fn a_spreadsheet_goes_in_and_comes_back_with_answers_that_are_no_formulas() {
+    let model = FakeModel::new(|request| match request.turn() {
+        0 => calls("read", json!({"file_path": "prices.txt"})),
+        _ => says(format!("={}", request.last())),
+    });
+    let project = Project::with(&model, "", "");
+    project.write("prices.txt", "1+1");
+    project.write("in.csv", "Open requests\r\nCustomer;Request;Note\r\nMüller;\"a; b\";SECRET\r\n;;\r\nLi;c;@x\r\n");
+    let solve = "solve in.csv --prompt '{{Customer}}: {{request}}' --files prices.txt --out";
+    project.hone(&format!("{solve} in.csv")).exits(2).says("a file of that name exists");
+    project.hone(&format!("{solve} back.xlsx")).exits(0).says("kept from the agent: `Note`");
+    let sent = String::from_iter(model.requests().iter().map(|request| request.text()));
+    assert!(sent.contains("Müller: a; b") && !sent.contains("SECRET"));
+
+    let mut workbook: calamine::Xlsx<_> = calamine::open_workbook(project.root.join("back.xlsx")).unwrap();
+    let cells = workbook.worksheet_range("Sheet1").unwrap();
+    assert_eq!(
+        Vec::from_iter(cells.rows().nth(1).unwrap().iter().map(ToString::to_string))[..4],
+        ["Müller", "a; b", "SECRET", "=1+1"]
+    );
+    assert!(workbook.worksheet_formula("Sheet1").unwrap().is_empty());
+    project.ok("report 1 --out back.csv");
+    assert_has(project.read("back.csv"), "\"Li\",\"c\",\"'@x\",\"'=1+1\",\"finished\"");
+    assert_eq!(project.json("solve back.xlsx --column prompt=Request --only task-2 --dry-run")["tasks"], 1);
+}
+
+#[test]
+fn no_hidden_byte_of_any_layout_reaches_a_work_folder_or_a_prompt() {
+    let model = FakeModel::new(|request| match (request.part().as_str(), request.turn()) {
+        ("rollout", 0) => {
+            calls("shell", json!({"command": "grep -ra -e PLAIN -e SECRET .; mkdir output; echo 7 > output/a.txt"}))
+        }
+        ("judge", _) => says(json!({"criteria": [{"number": 1, "reason": "r", "met": true}]})),
+        _ => sensible(request),
+    });
+    let project = Project::with(&model, "", "");
+    let lab = json!({"instructions": "Draft.", "deliverables": {"a.txt": "SECRET"}, "criteria": [{"match_criteria": "SECRET"}]}).to_string();
+    for (path, text) in [
+        ("tasks/law/memo/task.json", &*lab),
+        ("tasks/law/memo/documents/d.txt", "PLAIN-l"),
+        ("main/clerk/task1/task_folder/TASK_INSTRUCTIONS.txt", "File it. PLAIN-j"),
+        (
+            "main/clerk/task1/RUBRICS.json",
+            r#"{"rubrics": [{"rubric": "SECRET", "weight": 2, "criterion": ["SECRET"]}]}"#,
+        ),
+        ("main/clerk/task1/task_card.md", "SECRET"),
+        ("main/clerk/task1/files_required_to_search/f.txt", "SECRET"),
+        ("office/h/task.toml", "[metadata]\nnote = 'SECRET'\n[verifier.env]\nK = 'SECRET'"),
+        ("office/h/instruction.md", "Write /workspace/output/a.txt."),
+        ("office/h/environment/Dockerfile", "FROM SECRET"),
+        ("office/h/environment/scorer.py", "SECRET"),
+        ("office/h/solution/solve.sh", "SECRET"),
+        ("office/h/tests/want", "7\n"),
+        (
+            "office/h/tests/test.sh",
+            "cmp /tests/want /workspace/output/a.txt && echo 0.5 > /logs/verifier/reward.txt # SECRET",
+        ),
+        ("own/t/task.md", "Sum."),
+        ("own/t/task.yaml", "answer: SECRET"),
+        ("own/t/key/k", "SECRET"),
+        ("own/t/files/f", "PLAIN-o"),
+    ] {
+        project.write(&format!("all/{path}"), text);
+    }
+    archive(&project, "all/office/h/environment/workspace.tar.gz", "in.txt", 8);
+    project.write("plain/t.md", "---\nanswer: SECRET\n---\nPLAIN-m");
+    project.write("rows.csv", "question,target,remark\nPLAIN-c,SECRET,SECRET");
+    project.hone("run all").exits(2).says("needs a container image, which hone does not run: h");
+    for tasks in ["all --without-image", "plain", "rows.csv"] {
+        project.ok(&format!("run {tasks}"));
+    }
+    let sent =
+        String::from_iter(model.requests().iter().map(|request| request.body.to_string())).replace("-e SECRET", "");
+    "ljhomc".chars().for_each(|layout| assert_has(&sent, &format!("PLAIN-{layout}")));
+    assert!(!sent.contains("SECRET"));
+
+    let found = project.json("eval 1");
+    let scores = ["law", "clerk", "office"].map(|domain| &found["domains"][domain]["delivered"]);
+    assert_eq!(json!([scores, found["all_pass"]]), json!([[1.0, 1.0, 0.5], 0.5]), "{found:#}");
+}
+
+#[test]
+fn an_archive_that_escapes_or_explodes_is_refused() {
+    let project = Project::scripted("echo 4", "", "");
+    project.write("t/task.toml", "");
+    project.write("t/instruction.md", "Do it.");
+    for (name, size, why) in
+        [("../x", 8, "leads outside"), ("/x", 8, "leads outside"), ("x", 1 << 40, "limits.task_bytes")]
+    {
+        archive(&project, "t/environment/workspace.tar.gz", name, size);
+        project.hone("solve t").exits(2).says("workspace.tar.gz").says(why);
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_repository_goes_in_at_one_revision_and_a_patch_comes_out() {
+    let agent = "git log --all --format=%s; git status --short; cat a; grep -rl LATER .
+        echo mended >> a; rm gone; printf '\\0\\1' > 'new é'; echo x > build.log; chmod +x tool";
+    let project = Project::scripted(agent, "", "");
+    let git = |script: &str| {
+        let script =
+            format!("git() {{ command git -c user.name=t -c user.email=t@localhost \"$@\"; }}; set -e; {script}");
+        output(Command::new("sh").args(["-c", &script]).current_dir(project.root.join("repo")))
+    };
+    for (name, text) in [("a", "first\n"), ("gone", "g"), ("tool", "t"), (".gitignore", "*.log")] {
+        project.write(&format!("repo/{name}"), text);
+    }
+    git(
+        "git init -q; git add .; git commit -qm one; git tag v1; echo LATER > a; git commit -qam LATER; echo LATER > untracked",
+    );
+    let grader = "grep -q mended a && test ! -e gone -a ! -e build.log";
+    project.write(
+        "tasks.jsonl",
+        &json!({"id": "t", "prompt": "Mend.", "files": "repo", "revision": "v1", "grader": grader}).to_string(),
+    );
+    project.ok("run tasks.jsonl");
+    assert_eq!(Vec::from_iter(project.files("out/1/default/t").into_keys()), ["answer.md", "changes.patch"]);
+    assert!(project.read("out/1/default/t/answer.md").starts_with("The task's files\nfirst\n\n[Removed"));
+    let status = git(
+        "rm untracked; git checkout -q v1; git apply ../out/1/default/t/changes.patch; git status --short --ignored",
+    );
+    assert_eq!(status, " M a\n D gone\n M tool\n?? \"new \\303\\251\"\n");
+    assert_eq!(project.json("eval 1")["delivered"], 1.0);
+    project.audit();
+}
+
+#[test]
+#[ignore = "needs HONE_TEST_DATA"]
+fn public_data_of_tasks_loads_as_it_is() {
+    let (project, data) = (Project::scripted("echo 18", "", ""), given("HONE_TEST_DATA"));
+    for (stream, file, right) in [(1, "gsm8k_test", 0.25), (2, "bbh_multistep_arithmetic_two", 0.0)] {
+        assert_eq!(project.json(&format!("solve {data}/small-tasks/{file}.jsonl --dry-run"))["tasks"], 100);
+        project.ok(&format!("solve {data}/small-tasks/{file}.jsonl --limit 4"));
+        let found = project.json(&format!("eval {stream}"));
+        assert_eq!(json!([found["graded"], found["delivered"]]), json!([4, right]));
+    }
+    assert_eq!(project.json(&format!("solve {data}/benchmarks/harbor"))["tasks_done"], 3);
+}
