@@ -39,7 +39,7 @@ pub(super) struct Reading {
     /// The share of each domain that is on the test side [default: 0.3]
     #[arg(long, value_name = "SHARE", requires = "split", help_heading = HEADING)]
     test_share: Option<f64>,
-    /// [default: 0]
+    /// Another seed gives another split [default: 0]
     #[arg(long, value_name = "SEED", requires = "split", help_heading = HEADING)]
     split_seed: Option<u32>,
     /// Take the tasks in the order that this seed gives

@@ -17,6 +17,7 @@ use crate::text;
 
 /// A spreadsheet's cell holds 32,767 characters, and counts some as two.
 const LONGEST_CELL: usize = 16_000;
+const OUR_COLUMNS: [&str; 3] = ["hone answer", "hone ending", "hone files"];
 
 pub(crate) fn is_table(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ["csv", "xlsx"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
@@ -48,12 +49,9 @@ pub(crate) async fn write_table(stream: &Stream, path: &Path, ledger: &Ledger, s
         }
         rows.push((row, ours));
     }
-    let header = headings
-        .keys()
-        .map(String::as_str)
-        .chain(["hone answer", "hone ending", "hone files"])
-        .map(Value::from)
-        .collect();
+    // A table that was handed back before gets new answers in place of its old ones.
+    headings.retain(|heading, _| !OUR_COLUMNS.contains(&heading.as_str()));
+    let header = headings.keys().map(String::as_str).chain(OUR_COLUMNS).map(Value::from).collect();
     let cells = |(mut row, ours): (Map<String, Value>, [String; 3])| {
         Vec::from_iter(
             headings.keys().map(|heading| row.remove(heading).unwrap_or_default()).chain(ours.map(Value::from)),

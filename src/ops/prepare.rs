@@ -149,6 +149,11 @@ impl Records {
             )
             .because(why)
         };
+        let other_tables = ["tsv", "xls", "ods", "json", "jsonl", "yaml"];
+        if folder.extension().is_some_and(|ending| other_tables.iter().any(|other| ending.eq_ignore_ascii_case(other)))
+        {
+            return Err(refuse("hone does not write that format".into()).into());
+        }
         let harnesses = recipe.domains.values().chain([&recipe.default]).map(|domain| root.join(&domain.folder));
         if let Some(own) =
             harnesses.chain([self.project.library(), self.project.state()]).find(|own| folder.starts_with(own))

@@ -1,14 +1,14 @@
 //! How a stream stands: its counts, its bill, and what came of each task.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf, absolute};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::{Records, Workings};
 use crate::config::{Network, SandboxSettings};
-use crate::engine::{load_history, today};
+use crate::engine::{is_table, load_history, today, write_table};
 use crate::error::{Exit, Problem};
 use crate::experience::Lesson;
 use crate::ledger::{
@@ -152,19 +152,12 @@ impl Summary {
 }
 
 impl Records {
-    pub(crate) async fn hand_back(&self, stream: StreamId, file: &std::path::Path) -> Result<()> {
-        let refusal = crate::error::Problem::bad_input(
-            format!("the rows cannot go to {}", file.display()),
-            "name a new .csv or .xlsx file",
-        );
-        anyhow::ensure!(crate::engine::is_table(file) && file.symlink_metadata().is_err(), refusal);
-        crate::engine::write_table(
-            &self.ledger.stream(stream).await?,
-            &std::path::absolute(file)?,
-            &self.ledger,
-            &self.store,
-        )
-        .await
+    pub(crate) async fn hand_back(&self, stream: StreamId, file: &Path) -> Result<()> {
+        let refusal =
+            |why: &str| Problem::bad_input(format!("{} {why}", file.display()), "name a new .csv or .xlsx file");
+        ensure!(is_table(file), refusal("is of no format that hone writes"));
+        ensure!(file.symlink_metadata().is_err(), refusal("exists already"));
+        write_table(&self.ledger.stream(stream).await?, &absolute(file)?, &self.ledger, &self.store).await
     }
 
     pub(crate) async fn status(&self) -> Result<Status> {

@@ -49,6 +49,9 @@ pub(super) fn take_name(all: &mut Map<String, Value>, key: &str) -> Result<Optio
     let name = match take(all, key)? {
         None => return Ok(None),
         Some(Value::String(name)) => name.trim().to_owned(),
+        Some(Value::Number(number)) if number.is_f64() => {
+            bail!("`{key}` was read as the number {number}; write it as text, in quotes")
+        }
         Some(Value::Number(number)) => number.to_string(),
         Some(_) => bail!("`{key}` must be text or a number"),
     };

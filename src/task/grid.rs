@@ -16,8 +16,10 @@ use crate::text;
 pub(super) const TOP: usize = 30;
 
 static DECIMAL_COMMA: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^[-−]?(?:[0-9]+|[0-9]{1,3}(?:[. \u{a0}\u{202f}][0-9]{3})+),([0-9]+)$").expect("a valid pattern")
+    Regex::new(r"^[-−]?(?:[0-9]+|[0-9]{1,3}(?:[. \u{a0}\u{202f}][0-9]{3})+),[0-9]+$").expect("a valid pattern")
 });
+static AMBIGUOUS_MARK: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^-?[1-9][0-9]{0,2}(?:[.,][0-9]{3}|(?:\.[0-9]{3})+)$").expect("a valid pattern"));
 
 pub(super) struct Line {
     /// From 1, as a spreadsheet shows it.
@@ -102,6 +104,17 @@ pub(super) fn read(
     let below = top.split_off(place + 1);
     let Some(heading) = top.pop() else { return Ok(()) };
     let written = heading.texts();
+    // A cell such as `question` is also a common value.
+    if let Some(rival) =
+        top.iter().find(|line| filled(line) >= filled(&heading).max(2) && !rows.reader.options.names_the_prompt())
+    {
+        let listed = text::headline(&rival.texts().join(", "), 200);
+        bail!(
+            "row {} or row {} could be its header; name the prompt's column with --column prompt=NAME. The first has: {listed}",
+            rival.number,
+            heading.number
+        );
+    }
     let named = written
         .iter()
         .enumerate()
@@ -132,6 +145,15 @@ pub(super) fn read(
             text::count(line.cells.len(), "cell")
         );
         line.cells.resize(written.len(), Ok(Value::Null));
+        // A merged cell holds its value only in its first row.
+        let matters = |column: usize| reading.uses(column) && matches!(reading.field(column), None | Some("domain"));
+        if let Some(column) = (0..line.cells.len()).find(|&column| matters(column) && is_blank(&line.cells[column])) {
+            rows.reader.notice(format!(
+                "{origin}, column {} ({}) is empty",
+                column_name(column),
+                reading.headings[column]
+            ));
+        }
         let one = |(column, cell): (usize, Result<Value, String>)| {
             let value = match cell {
                 Err(fault) if reading.uses(column) => Err(anyhow::anyhow!("its value is {fault}")),
@@ -159,17 +181,14 @@ fn typed(cell: Value, field: Option<&str>, dialect: Dialect) -> Result<Value> {
         Some("files" | "outputs" | "relevant" | "gold") => {
             text.split([';', '\n']).map(str::trim).filter(|item| !item.is_empty()).collect()
         }
-        Some("answer") if dialect == Dialect::Continental => match DECIMAL_COMMA.captures(text) {
-            Some(found)
-                if found[1].len() == 3
-                    && text.chars().all(|c| c.is_ascii_digit() || "-,".contains(c))
-                    && !text.trim_start_matches('-').starts_with('0') =>
-            {
-                bail!("`{text}` may have a decimal comma or a thousands' one; write it with a point, or with none")
-            }
-            Some(_) => text.replace(['.', ' ', '\u{a0}', '\u{202f}'], "").replace(',', ".").into(),
-            None => text.into(),
-        },
+        Some("answer") if dialect == Dialect::Continental && AMBIGUOUS_MARK.is_match(text) => {
+            bail!(
+                "`{text}` may have a decimal comma or point, or a mark for thousands; write it with none, or with a fourth decimal"
+            )
+        }
+        Some("answer") if dialect == Dialect::Continental && DECIMAL_COMMA.is_match(text) => {
+            text.replace(['.', ' ', '\u{a0}', '\u{202f}'], "").replace(',', ".").into()
+        }
         _ => text.into(),
     })
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::{archive, repository};
+use super::{archive, layouts, repository};
 use crate::config::Settings;
 use crate::store::{Listing, Quota, TreePath};
 use crate::text;
@@ -48,9 +48,14 @@ impl Source {
     /// What `--files` names. `tasks` is where the tasks come from.
     pub(super) fn shared(path: &Path, tasks: Option<&Path>) -> Result<Self> {
         let real = path.canonicalize()?;
+        let holds_answers = |tasks: &Path| match repository::is_one(&real) {
+            true => tasks == real,
+            false => {
+                tasks.starts_with(&real) || real.starts_with(tasks) && (real.is_dir() || layouts::is_in_a_task(&real))
+            }
+        };
         ensure!(
-            !tasks.is_some_and(|tasks| tasks.starts_with(&real) || real.starts_with(tasks) && real.is_dir())
-                || repository::is_one(&real),
+            !tasks.is_some_and(holds_answers),
             "the tasks are in it, or it is among them, and they may hold answers"
         );
         let name = path.file_name().unwrap_or_default().to_string_lossy().into();
@@ -59,9 +64,18 @@ impl Source {
 }
 
 impl Wanted {
-    pub(super) fn find(&self, settings: &Settings, notices: &mut Vec<String>) -> Result<Inputs> {
+    /// `tasks` is where the tasks come from, which a repository may track.
+    pub(super) fn find(&self, tasks: Option<&Path>, settings: &Settings, notices: &mut Vec<String>) -> Result<Inputs> {
         let mut inputs = Inputs::default();
-        let all = inputs.gather(&self.visible, self, settings, notices)?;
+        let mut all = inputs.gather(&self.visible, self, settings, notices)?;
+        for source in &self.visible {
+            if let Source::Contents(folder) = source
+                && let Some(inside) = tasks.and_then(|tasks| tasks.strip_prefix(folder).ok())
+                && all.extract_if(.., |name, _| Path::new(&**name).starts_with(inside)).count() > 0
+            {
+                notices.push(format!("{} is withheld, since it holds the tasks", inside.display()));
+            }
+        }
         ensure!(
             inputs.is_repository || self.revision.is_none(),
             "it has a `revision`, but its files are no git repository"

@@ -71,8 +71,11 @@ impl Intake {
         let real = source
             .canonicalize()
             .map_err(|error| Problem::bad_input(format!("{name} cannot be opened"), HINT).because(error))?;
-        if source.ends_with("task.md") {
-            return Err(Problem::bad_input(format!("{name} is only a task's prompt"), "name the folder that holds it"));
+        if layouts::is_only_a_part(&real) {
+            return Err(Problem::bad_input(
+                format!("{name} is only a part of a task"),
+                "name the folder that holds it",
+            ));
         }
         Self::gather(&name, Some(&real), options, settings, |reader| match real.is_dir() || layouts::is_prompt(&real) {
             true => layouts::read(source, reader),
@@ -116,7 +119,7 @@ impl Intake {
         options.choose(&mut intake.drafts).map_err(|error| problem("has no such tasks").because(error))?;
         intake.check_images(options)?;
         intake
-            .find_inputs(settings)
+            .find_inputs(source, settings)
             .map_err(|error| problem("holds a task whose files cannot be used").because(error))?;
         let more = intake.notices.split_off(intake.notices.len().min(MOST_NOTICES)).len();
         intake.notices.extend((more > 0).then(|| format!("and {more} more such notices")));
@@ -153,11 +156,12 @@ impl Intake {
         ))
     }
 
-    fn find_inputs(&mut self, settings: &Settings) -> Result<()> {
+    fn find_inputs(&mut self, source: Option<&Path>, settings: &Settings) -> Result<()> {
         for Draft { wanted, origin, .. } in &self.drafts {
             if !self.inputs.contains_key(wanted) {
                 let mut notices = Vec::new();
-                self.inputs.insert(wanted.clone(), wanted.find(settings, &mut notices).context(origin.clone())?);
+                self.inputs
+                    .insert(wanted.clone(), wanted.find(source, settings, &mut notices).context(origin.clone())?);
                 self.notices.extend(notices.iter().map(|notice| format!("{origin}: {notice}")));
             }
         }

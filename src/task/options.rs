@@ -55,6 +55,10 @@ impl Options {
             || self.limit.is_some()
     }
 
+    pub(super) fn names_the_prompt(&self) -> bool {
+        self.prompt.is_some() || self.columns.contains_key("prompt")
+    }
+
     pub(super) fn reads_columns(&self) -> bool {
         !self.columns.is_empty() || self.prompt.is_some() || self.sheet.is_some()
     }

@@ -154,6 +154,8 @@ fn a_mistake_in_a_table_is_named_with_its_row_and_column() {
         ("id,prompt\n1,\"a\n2,b\n", "row 2: a cell that opens with a double quote"),
         ("question,input\na,b\n", "could each be its prompt"),
         ("prompt;answer\na;1,234\n", "decimal comma"),
+        ("prompt;answer\na;1.000\n", "mark for thousands"),
+        ("Request,Type\nfix,bug\npay,question\nlogo,feature\n", "row 1 or row 3 could be its header"),
         ("prompt,files\na,../x\n", "leads outside"),
         ("Customer,Request\na,b\n", "It has: Customer, Request"),
     ] {

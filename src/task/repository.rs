@@ -20,7 +20,7 @@ use crate::text;
 pub(crate) const PATCH: &str = "changes.patch";
 
 pub(super) fn is_one(folder: &Path) -> bool {
-    folder.join(".git").exists()
+    folder.join(".git").exists() || ["HEAD", "objects", "refs"].iter().all(|name| folder.join(name).exists())
 }
 
 pub(super) fn check_out(

@@ -99,3 +99,24 @@ fn each_mistake_is_named() {
         assert!(error.contains(message), "{error}");
     }
 }
+
+#[test]
+fn a_prompt_never_carries_answers_by_accident() {
+    for (path, text, message) in [
+        ("s/a.txt", "question\tanswer\nq\tSECRET", "looks like a table"),
+        ("s/a.md", "---\nanswer: SECRET\n...\nq", "needs a closing line"),
+        ("s/t/task.md", "---\nanswer: SECRET\n---\nq", "move it to task.yaml"),
+        ("s/q1.answer.txt", "SECRET", "holds no task"),
+        ("s/a.md", "---\nfiles: [x]\n---\nq", "no files of its own"),
+    ] {
+        let error = intake(&[(path, text.as_bytes())], "s").unwrap_err();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn only_the_containers_own_folder_is_rewritten() {
+    let files: [(&str, &[u8]); 2] =
+        [("t/task.toml", b""), ("t/instruction.md", b"Go to /app. See /app/a, /app-data/x and /app.py")];
+    assert_eq!(intake(&files, "t").unwrap().0[0].0.prompt, "Go to ./. See ./a, /app-data/x and /app.py");
+}

@@ -147,6 +147,10 @@ fn a_repository_goes_in_at_one_revision_and_a_patch_comes_out() {
     assert_eq!(status, " M a\n D gone\n M tool\n?? \"new \\303\\251\"\n");
     assert_eq!(project.json("eval 1")["delivered"], 1.0);
     project.audit();
+
+    git("printf 'prompt,answer\\nMend.,LATER' > rows.csv; git add rows.csv; git commit -qm rows");
+    project.hone("solve repo/rows.csv --files repo").exits(0).says("rows.csv is withheld");
+    assert!(!project.read("out/3/default/task-1/answer.md").contains("rows.csv"));
 }
 
 #[test]

@@ -59,8 +59,8 @@ pub(super) fn task(folder: &Folder<'_>, reader: &mut Reader<'_>) -> Result<(Draf
     }
     let (instructions, last) = (instructions.join("\n\n"), parts.last().map_or("", String::as_str));
     let root = root(folder, &about, &instructions)?;
-    let prompt =
-        Regex::new(&format!(r"(^|[^\w./~-]){}\b", regex::escape(&root)))?.replace_all(&instructions, "$1.").into();
+    let mention = Regex::new(&format!(r"(^|[^\w./~-]){}(?:/|($|[^\w.-]|\.\B))", regex::escape(&root)))?;
+    let prompt = mention.replace_all(&instructions, "$1./$2").into();
     if !steps.is_empty() {
         reader.notice(format!(
             "{}: its steps are asked for at once, and only the last one's tests grade it",

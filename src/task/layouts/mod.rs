@@ -38,6 +38,27 @@ pub(super) fn is_prompt(path: &Path) -> bool {
     ["md", "markdown", "txt"].contains(&&*path.extension().unwrap_or_default().to_string_lossy().to_lowercase())
 }
 
+pub(super) fn is_in_a_task(path: &Path) -> bool {
+    path.ancestors().any(|folder| LAYOUTS.iter().any(|(mark, _)| folder.join(mark).exists()))
+}
+
+/// Whether a file would pass for a whole task, and run without the rest of its folder.
+pub(super) fn is_only_a_part(path: &Path) -> bool {
+    let beside = |name: &str| path.with_file_name(name).exists();
+    match &*name_of(path) {
+        "task.md" | "task.toml" | "TASK_INSTRUCTIONS.txt" => true,
+        "instruction.md" => beside("task.toml"),
+        "task.json" => beside("documents"),
+        _ => false,
+    }
+}
+
+fn is_named_as_an_answer(path: &Path) -> bool {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let last = stem.rsplit(['.', '_', '-', ' ']).next().unwrap_or_default();
+    ["answer", "answers", "solution", "solutions", "expected", "rubric"].contains(&last)
+}
+
 pub(super) fn read(root: &Path, reader: &mut Reader<'_>) -> Result<()> {
     ensure!(!reader.options.reads_columns(), "--column, --prompt and --sheet are for a table, and this is none");
     let natural = |a: &Path, b: &Path| natord::compare(&a.to_string_lossy(), &b.to_string_lossy());
@@ -64,13 +85,13 @@ pub(super) fn read(root: &Path, reader: &mut Reader<'_>) -> Result<()> {
     for (path, depth) in loose {
         let is_key =
             reader.settings.answer_keys.covers_anywhere(&path.strip_prefix(root).unwrap_or(&path).to_string_lossy());
-        if is_plain && depth <= 2 && is_prompt(&path) && !is_key {
+        if is_plain && depth <= 2 && is_prompt(&path) && !is_key && !(depth > 0 && is_named_as_an_answer(&path)) {
             add(&path, own::prompt_file, reader)?;
         } else {
             reader.notice(format!(
                 "{}: passed over, since it is {}",
                 path.display(),
-                if is_plain { "no prompt" } else { "in no task's folder" }
+                if is_plain { "not named as a prompt is" } else { "in no task's folder" }
             ));
         }
     }

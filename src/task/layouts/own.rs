@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::{Folder, read_text};
 use crate::config::{Timeout, yaml};
 use crate::task::Draft;
+use crate::task::columns::Columns;
 use crate::task::fields::{Fields, take_name};
 use crate::task::inputs::Wanted;
 use crate::task::intake::Reader;
@@ -48,27 +49,39 @@ pub(super) fn folder(folder: &Folder<'_>, reader: &mut Reader<'_>) -> Result<(Dr
         image: None,
     };
     let fields = Fields::split(written).context("task.yaml")?;
-    Ok((
-        Draft {
-            domain: folder.name(1),
-            id: folder.name(0),
-            prompt: folder.text("task.md")?,
-            fields,
-            ..Draft::default()
-        },
-        wanted,
-    ))
+    let prompt = folder.text("task.md")?;
+    let has_fields = yaml::front_matter(&prompt)
+        .is_some_and(|(front, _)| yaml::parse::<Map<String, Value>>(front).is_ok_and(|fields| !fields.is_empty()));
+    ensure!(!has_fields, "the agent would see the front matter of task.md; move it to task.yaml");
+    Ok((Draft { domain: folder.name(1), id: folder.name(0), prompt, fields, ..Draft::default() }, wanted))
 }
 
 /// Its front matter holds its fields, and is never part of the prompt.
-pub(super) fn prompt_file(file: &Folder<'_>, _: &mut Reader<'_>) -> Result<(Draft, Wanted)> {
+pub(super) fn prompt_file(file: &Folder<'_>, reader: &mut Reader<'_>) -> Result<(Draft, Wanted)> {
     ensure!(!file.path.is_symlink(), "it is a link, and links are not followed");
     let text = read_text(file.path, file.most_bytes)?;
+    let (columns, first_line) = (Columns::new(reader.options)?, text.trim_start().lines().next().unwrap_or_default());
+    let is_header = columns.likeness(&Vec::from_iter(first_line.split(['\t', ',', ';']).map(String::from)))
+        > if first_line.contains('\t') { 0 } else { 2 };
+    ensure!(
+        !is_header,
+        "it looks like a table, whose answers the agent would see; give it a name that ends in .tsv or .csv"
+    );
     let (front, prompt) = yaml::front_matter(&text).unwrap_or(("", &text));
-    let written = yaml::parse::<Option<Map<String, Value>>>(front)
+    ensure!(first_line.trim_end() != "---" || prompt != text, "its front matter needs a closing line of ---");
+    let mut written = yaml::parse::<Option<Map<String, Value>>>(front)
         .context("its front matter, between the lines of ---")?
         .unwrap_or_default();
-    let mut written = written.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
+    ensure!(written.insert("prompt".into(), Value::Null).is_none(), "its prompt belongs below its front matter");
+    let reading = columns.read(written.keys().cloned().collect())?;
+    let mut written = columns.fields(&reading, written.into_values().collect());
+    ensure!(
+        !written.contains_key("files") && !written.contains_key("revision"),
+        "a lone prompt has no files of its own; use --files, or a task folder"
+    );
+    for name in reading.unknown() {
+        reader.notice(format!("{}: `{name}` is not recognised, and is kept from the agent", file.path.display()));
+    }
     let draft = Draft {
         domain: take_name(&mut written, "domain")?.unwrap_or_else(|| file.name(1)),
         id: take_name(&mut written, "id")?
