@@ -22,12 +22,12 @@ pub(super) struct Fields {
 impl Fields {
     pub(super) fn split(mut all: Map<String, Value>) -> Result<Self> {
         let outputs = take_list(&mut all, "outputs")?.iter().map(|path| path.parse()).collect::<Result<_>>();
-        Ok(Self {
-            outputs: outputs.context("`outputs`")?,
-            check: take::<String>(&mut all, "check")?.filter(|command| !command.trim().is_empty()),
-            timeout: take(&mut all, "timeout")?,
-            hidden: all,
-        })
+        let check = take::<String>(&mut all, "check")?.filter(|command| !command.trim().is_empty());
+        let timeout = take(&mut all, "timeout")?;
+        // Made anew, or each of a million rows would keep the room of the fields that were taken.
+        let mut hidden = Map::with_capacity(all.len());
+        all.into_iter().for_each(|(name, value)| _ = hidden.insert(name, value));
+        Ok(Self { outputs: outputs.context("`outputs`")?, check, timeout, hidden })
     }
 }
 
