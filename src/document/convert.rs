@@ -31,7 +31,7 @@ pub(super) fn to_json(format: Format, bytes: &[u8]) -> Result<Vec<u8>> {
     Ok(json)
 }
 
-/// One that lies about its size meets the bound on memory instead.
+/// The sizes that it declares can be trusted: the library stops at them.
 fn archive(bytes: &[u8]) -> Result<&[u8]> {
     let mut zip =
         zip::ZipArchive::new(Cursor::new(bytes)).ok().context("it is damaged, has a password, or is no office file")?;
