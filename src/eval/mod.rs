@@ -92,3 +92,6 @@ async fn prefer(work: &Work<'_>, own: Deliverable, rival: Deliverable) -> Result
         _ => Mark::of(0.5, "the judge chose differently in the two orders"),
     })
 }
+
+#[cfg(test)]
+mod properties;
