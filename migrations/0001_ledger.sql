@@ -99,11 +99,21 @@ CREATE TABLE attempts (
     unit       INTEGER NOT NULL REFERENCES units,
     ending     TEXT CHECK (ending IN ('recorded', 'cut', 'outage', 'error')),
     cause      TEXT,
+    -- NULL where the project's owner ran it.
+    worker     TEXT,
     started_at INTEGER NOT NULL DEFAULT (unixepoch()),
     ended_at   INTEGER
 ) STRICT;
 CREATE INDEX attempts_by_unit ON attempts (unit);
 CREATE INDEX attempts_in_flight ON attempts (unit) WHERE ending IS NULL;
+
+-- Those that the present owner hears from.
+CREATE TABLE workers (
+    name      TEXT PRIMARY KEY,
+    jobs      INTEGER NOT NULL,
+    models    TEXT NOT NULL,
+    joined_at INTEGER NOT NULL DEFAULT (unixepoch())
+) STRICT;
 
 -- What an attempt asked the gateway for, as HOST:PORT.
 CREATE TABLE hosts (
@@ -128,9 +138,7 @@ CREATE TABLE requests (
     cache_write  INTEGER,
     output       INTEGER
 ) STRICT;
-CREATE INDEX requests_by_stream ON requests (stream);
 CREATE INDEX requests_by_attempt ON requests (attempt);
-CREATE INDEX requests_by_day ON requests (day);
 
 -- An entry's name is recorded before git gets it, and its commit after.
 CREATE TABLE entries (
@@ -162,6 +170,91 @@ CREATE TABLE events (
     at     INTEGER NOT NULL DEFAULT (unixepoch())
 ) STRICT;
 CREATE INDEX events_by_stream ON events (stream);
+
+-- Running totals, so that a stream's standing costs as little to read with a million tasks as with one.
+-- The triggers keep them. The views say what they must be, and the audit compares the two.
+
+CREATE TABLE counts (
+    stream INTEGER NOT NULL,
+    what   TEXT NOT NULL,
+    which  TEXT NOT NULL,
+    many   INTEGER NOT NULL,
+    PRIMARY KEY (stream, what, which)
+) STRICT, WITHOUT ROWID;
+
+CREATE VIEW true_counts (stream, what, which, many) AS
+WITH recorded AS (SELECT * FROM tasks JOIN units ON task = tasks.id WHERE recorded_at IS NOT NULL)
+SELECT stream, 'task', state, count(*) FROM tasks GROUP BY 1, 3
+UNION ALL SELECT stream, 'unit', kind, count(*) FROM recorded GROUP BY 1, 3
+UNION ALL SELECT stream, 'reused', kind, count(*) FROM recorded WHERE reused GROUP BY 1, 3
+UNION ALL SELECT stream, 'fallback', kind, count(*) FROM recorded WHERE fell_back GROUP BY 1, 3
+UNION ALL SELECT stream, 'attempt', ending, count(*) FROM tasks JOIN units ON task = tasks.id JOIN attempts ON unit = units.id
+          WHERE ending IS NOT NULL GROUP BY 1, 3;
+
+CREATE TRIGGER count_new_task AFTER INSERT ON tasks BEGIN
+    INSERT INTO counts VALUES (NEW.stream, 'task', NEW.state, 1) ON CONFLICT DO UPDATE SET many = many + 1;
+END;
+
+CREATE TRIGGER count_task AFTER UPDATE OF state ON tasks BEGIN
+    INSERT INTO counts VALUES (OLD.stream, 'task', OLD.state, -1), (NEW.stream, 'task', NEW.state, 1)
+    ON CONFLICT DO UPDATE SET many = many + excluded.many;
+END;
+
+CREATE TRIGGER count_unit AFTER UPDATE OF recorded_at ON units WHEN NEW.recorded_at IS NOT NULL BEGIN
+    INSERT INTO counts SELECT stream, column1, NEW.kind, 1
+    FROM tasks, (VALUES ('unit', TRUE), ('reused', NEW.reused), ('fallback', NEW.fell_back)) WHERE id = NEW.task AND column2
+    ON CONFLICT DO UPDATE SET many = many + 1;
+END;
+
+CREATE TRIGGER count_attempt AFTER UPDATE OF ending ON attempts WHEN OLD.ending IS NULL BEGIN
+    INSERT INTO counts SELECT stream, 'attempt', NEW.ending, 1 FROM units JOIN tasks ON tasks.id = task WHERE units.id = NEW.unit
+    ON CONFLICT DO UPDATE SET many = many + 1;
+END;
+
+-- Work outside a stream has the stream 0, and no kind.
+CREATE TABLE bills (
+    stream           INTEGER NOT NULL,
+    day              INTEGER NOT NULL,
+    kind             TEXT NOT NULL,
+    model            TEXT NOT NULL,
+    requests         INTEGER NOT NULL,
+    usd              INTEGER NOT NULL,
+    usd_uncertain    INTEGER NOT NULL,
+    tokens           INTEGER NOT NULL,
+    tokens_uncertain INTEGER NOT NULL,
+    tokens_cached    INTEGER NOT NULL,
+    tokens_unpriced  INTEGER NOT NULL,
+    PRIMARY KEY (stream, day, kind, model)
+) STRICT, WITHOUT ROWID;
+
+-- Each request as a bill of its own.
+CREATE VIEW charges AS
+SELECT id, attempt, coalesce(stream, 0) stream, day,
+       coalesce((SELECT kind FROM attempts JOIN units ON units.id = unit WHERE attempts.id = attempt), '') kind, model,
+       1 requests, iif(state = 'settled', coalesce(usd, 0), 0) usd, iif(state = 'settled', 0, coalesce(usd, 0)) usd_uncertain,
+       iif(state = 'settled', tokens, 0) tokens, iif(state = 'settled', 0, tokens) tokens_uncertain,
+       coalesce(cached_input, 0) tokens_cached, iif(usd IS NULL, tokens, 0) tokens_unpriced
+FROM requests;
+
+CREATE VIEW true_bills AS
+SELECT stream, day, kind, model, sum(requests), sum(usd), sum(usd_uncertain), sum(tokens), sum(tokens_uncertain),
+       sum(tokens_cached), sum(tokens_unpriced)
+FROM charges GROUP BY 1, 2, 3, 4;
+
+CREATE TRIGGER bill_hold AFTER INSERT ON requests BEGIN
+    INSERT INTO bills SELECT stream, day, kind, model, 1, 0, usd_uncertain, 0, tokens_uncertain, 0, tokens_unpriced
+    FROM charges WHERE id = NEW.id
+    ON CONFLICT DO UPDATE SET requests = requests + 1, usd_uncertain = usd_uncertain + excluded.usd_uncertain,
+        tokens_uncertain = tokens_uncertain + excluded.tokens_uncertain, tokens_unpriced = tokens_unpriced + excluded.tokens_unpriced;
+END;
+
+CREATE TRIGGER bill_settlement AFTER UPDATE ON requests WHEN NEW.state = 'settled' BEGIN
+    UPDATE bills SET usd = usd + coalesce(NEW.usd, 0), usd_uncertain = usd_uncertain - coalesce(OLD.usd, 0),
+        tokens = tokens + NEW.tokens, tokens_uncertain = tokens_uncertain - OLD.tokens,
+        tokens_cached = tokens_cached + coalesce(NEW.cached_input, 0),
+        tokens_unpriced = tokens_unpriced + iif(NEW.usd IS NULL, NEW.tokens, 0) - iif(OLD.usd IS NULL, OLD.tokens, 0)
+    WHERE (stream, day, kind, model) = (SELECT stream, day, kind, model FROM charges WHERE id = NEW.id);
+END;
 
 -- The identity. These are triggers, since CHECK sees one row and foreign keys can be switched off.
 -- REPLACE deletes without firing a trigger, so each insert also refuses a row that is there already.

@@ -11,7 +11,7 @@ use tera::{Kwargs, State, Tera, TeraResult, Value};
 use crate::error::Problem;
 use crate::text;
 
-static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
+pub(crate) static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 const MAX_BYTES: u64 = 1 << 20;
 
 /// Template texts by file name.

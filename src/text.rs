@@ -138,6 +138,12 @@ pub(crate) fn count(number: impl std::fmt::Display, noun: &str) -> String {
     }
 }
 
+/// In UTC.
+pub(crate) fn time(unix_seconds: i64) -> String {
+    let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(unix_seconds.unsigned_abs());
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
 /// Quotes a word, where needed, for a command that the user will paste.
 pub(crate) fn shell_word(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.into(), Cow::into_owned)

@@ -19,8 +19,9 @@ pub(crate) enum Mode {
 }
 
 /// What a stream is for.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, sqlx::Type, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[sqlx(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Goal {
     /// The whole method.

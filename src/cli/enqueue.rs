@@ -145,7 +145,7 @@ impl Feed {
             };
             print::tell(format!("added {} to stream {stream}{repeats}", text::count(added, "task")));
             if self.format.json {
-                print::raw(&serde_json::to_string_pretty(total)?);
+                print::json(&serde_json::to_string_pretty(total)?);
             }
         }
         match (self.refused, self.total) {

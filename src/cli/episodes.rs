@@ -22,7 +22,7 @@ impl Episodes {
         let records = records().await?;
         let print = records.each_tasks_episodes(self.stream, |episodes| {
             let mut wanted = episodes.iter().filter(|episode| episode.score.recall >= self.min_recall);
-            Ok(wanted.try_for_each(|episode| serde_json::to_string(episode).map(|line| print::raw(&line)))?)
+            Ok(wanted.try_for_each(|episode| serde_json::to_string(episode).map(|line| print::json(&line)))?)
         });
         print.await
     }

@@ -9,8 +9,8 @@ use super::follow::{Detail, follow};
 use super::link::Link;
 use super::options::Caps;
 use super::print::{self, Format};
+use super::project;
 use super::reading::Reading;
-use super::{project, report};
 use crate::eval::{Gain, Score};
 use crate::ledger::{Bill, StreamId, StreamState};
 use crate::ops::{Difference, Findings, Gains, GradingOrder, NewKeys, Pool, Records, Searches, Side, Sides};
@@ -128,15 +128,12 @@ pub(super) fn difference(findings: &Findings<Difference>) -> String {
 }
 
 fn side(side: &Side) -> String {
-    format!("stream{} {}: {}", if side.streams.0.len() > 1 { "s" } else { "" }, side.streams, report::plan(side.plan))
+    format!("stream{} {}: {}", if side.streams.0.len() > 1 { "s" } else { "" }, side.streams, side.plan)
 }
 
-/// All tasks, and then each domain if there are several.
 fn scopes<Figures>(findings: &Findings<Figures>) -> impl Iterator<Item = (String, &Figures)> {
-    let domains = findings.domains.iter().filter(|_| findings.domains.len() > 1);
-    [("all tasks".into(), &findings.overall)]
-        .into_iter()
-        .chain(domains.map(|(name, figures)| (format!("  {name}"), figures)))
+    let indent = std::iter::once("").chain(std::iter::repeat("  "));
+    findings.scopes().zip(indent).map(|((name, figures), indent)| (format!("{indent}{name}"), figures))
 }
 
 fn gain_table<Figures>(title: &str, findings: &Findings<Figures>, of: fn(&Figures) -> Option<Gain>) -> Option<String> {
@@ -176,7 +173,7 @@ fn footnotes<Figures>(findings: &Findings<Figures>) -> String {
         .checked_sub(UNGRADED_LISTED)
         .filter(|&more| more > 0)
         .map(|more| format!("ungraded: {more} more, which --json lists\n"));
-    let spent = (findings.grading.requests > 0).then(|| format!("Grading cost {}.\n", print::bill(&findings.grading)));
+    let spent = (findings.grading.requests > 0).then(|| format!("Grading cost {}.\n", findings.grading));
     let warnings = findings.warnings.iter().map(|warning| format!("warning: {warning}\n"));
     spent.into_iter().chain(listed).chain(more).chain(warnings).collect()
 }
@@ -189,7 +186,7 @@ fn cost(bill: &Bill) -> String {
     if bill.requests == 0 {
         "-".into()
     } else {
-        format!("{}, {}", print::spending(bill), count(bill.at_most().tokens, "token"))
+        format!("{}, {}", bill.spending(), count(bill.at_most().tokens, "token"))
     }
 }
 

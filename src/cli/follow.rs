@@ -104,7 +104,7 @@ pub(super) async fn follow(
             let summary = records.summary(stream).await?;
             bar.set_length(summary.units_planned.unsigned_abs());
             bar.set_position(summary.tally.units().unsigned_abs());
-            bar.set_message(format!("{}, running {}", print::spending(&summary.bill), summary.in_flight.join(" ")));
+            bar.set_message(format!("{}, running {}", summary.bill.spending(), summary.in_flight.join(" ")));
         }
         tokio::select! {
             news = link.client.news(stream, after) => if news.is_err() {

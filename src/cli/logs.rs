@@ -9,6 +9,7 @@ use super::print::{self, Format};
 use super::{follow, records, report};
 use crate::ledger::{Event, PausedBy, StreamId, StreamState};
 use crate::ops::{Records, Target};
+use crate::text;
 use crate::web::Client;
 
 #[derive(Args)]
@@ -41,8 +42,8 @@ impl Logs {
         read_events(&records, stream, 0, self.follow, |event| {
             match event {
                 _ if only.is_some() && event.task != only => {}
-                _ if self.format.json => print::raw(&serde_json::to_string(event)?),
-                _ => print::say(format!("{} {}", print::time(event.at), follow::line(event))),
+                _ if self.format.json => print::json(&serde_json::to_string(event)?),
+                _ => print::say(format!("{} {}", text::time(event.at), follow::line(event))),
             }
             Ok(())
         })

@@ -25,6 +25,7 @@ mod search;
 mod show;
 mod status;
 mod steer;
+mod ui;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -87,6 +88,8 @@ enum Command {
     Wait(logs::Wait),
     /// Say what a stream delivered, learned and cost
     Report(report::Report),
+    /// Open a dashboard, to watch streams and review diffs
+    Ui(ui::Ui),
     /// Stop starting a stream's units
     Pause(steer::Pause),
     /// Carry on with a paused or interrupted stream
@@ -147,6 +150,7 @@ impl Cli {
             Command::Logs(command) => command.run().await,
             Command::Wait(command) => command.run().await,
             Command::Report(command) => command.run().await,
+            Command::Ui(command) => command.run().await,
             Command::Pause(command) => command.run().await,
             Command::Resume(command) => command.run().await,
             Command::Cancel(command) => command.run().await,

@@ -12,7 +12,6 @@ use console::{Alignment, Style, measure_text_width, pad_str, style};
 use serde::Serialize;
 
 use crate::error::Problem;
-use crate::ledger::Bill;
 use crate::text;
 
 /// Where the user stands, which `-C` does not change.
@@ -28,7 +27,7 @@ pub(super) struct Format {
 impl Format {
     pub(super) fn print<T: Serialize>(self, view: &T, as_text: impl FnOnce(&T) -> String) -> Result<()> {
         if self.json {
-            raw(&serde_json::to_string_pretty(view)?);
+            json(&serde_json::to_string_pretty(view)?);
         } else {
             say(as_text(view));
         }
@@ -47,8 +46,21 @@ pub(super) fn start(structured_logs: bool) {
 }
 
 /// A reader that has gone, as `head` does, stops no work.
-pub(super) fn raw(line: &str) {
+fn raw(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+/// JSON escapes only the first 32 control codes by itself, and a terminal obeys others too.
+pub(super) fn json(json: &str) {
+    let mut inert = String::with_capacity(json.len());
+    for c in json.chars() {
+        if text::is_invisible(c) {
+            inert.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            inert.push(c);
+        }
+    }
+    raw(&inert);
 }
 
 pub(super) fn say(text: impl AsRef<str>) {
@@ -100,36 +112,4 @@ pub(super) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>)
         row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width + 2, Alignment::Left, None)).collect::<String>()
     };
     rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
-}
-
-pub(super) fn time(unix_seconds: i64) -> String {
-    humantime::format_rfc3339_seconds(
-        std::time::UNIX_EPOCH + std::time::Duration::from_secs(unix_seconds.unsigned_abs()),
-    )
-    .to_string()
-}
-
-/// A model with no price shows as unpriced, never as free.
-pub(super) fn spending(bill: &Bill) -> String {
-    let uncertain =
-        if bill.usd_uncertain.0 > 0 { format!(" + {} uncertain", bill.usd_uncertain) } else { String::new() };
-    match bill.at_most().usd.0 {
-        _ if bill.is_priced() => format!("{}{uncertain}", bill.usd),
-        0 => "unpriced".into(),
-        _ => format!("{}{uncertain} + unpriced", bill.usd),
-    }
-}
-
-pub(super) fn bill(bill: &Bill) -> String {
-    if bill.requests == 0 {
-        return "no model requests".into();
-    }
-    let uncertain =
-        if bill.tokens_uncertain > 0 { format!(" + {} uncertain", bill.tokens_uncertain) } else { String::new() };
-    format!(
-        "{}, for {}{uncertain} in {}",
-        spending(bill),
-        text::count(bill.tokens, "token"),
-        text::count(bill.requests, "request")
-    )
 }

@@ -138,7 +138,7 @@ impl Promote {
 
     fn present(&self, Proposed { entries, diff, left_out, notes, cost, .. }: &Proposed) {
         if let Some(notes) = notes {
-            let cost = cost.as_ref().map(|bill| format!(" ({})", print::bill(bill))).unwrap_or_default();
+            let cost = cost.as_ref().map(|bill| format!(" ({bill})")).unwrap_or_default();
             print::tell(format!("Distilled from {}{cost}: {notes}", count(entries.len(), "entry")));
         }
         if !self.format.json {

@@ -50,7 +50,7 @@ impl Rank {
                 };
                 let rankings: Vec<Vec<String>> = link.post("rank", &queries).await?;
                 batch.iter().zip(rankings).for_each(|((id, _), documents)| {
-                    print::raw(&json!({"id": id, "documents": documents}).to_string())
+                    print::json(&json!({"id": id, "documents": documents}).to_string())
                 });
             }
             Ok(())

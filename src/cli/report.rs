@@ -1,19 +1,19 @@
 //! `hone report`, and the words for a stream and a task that other commands use too.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::print::{self, Format};
 use super::records;
 use crate::config::Network;
-use crate::ledger::{StreamId, StreamState, Tally, TaskState};
-use crate::method::Plan;
+use crate::error::Problem;
+use crate::ledger::{StreamId, TaskState};
 use crate::ops::{self, Summary, TaskSummary, Workings};
 use crate::project::Project;
 use crate::text::{self, count};
-use crate::unit::{Goal, Mode};
+use crate::web;
 
 #[derive(Args)]
 pub(super) struct Report {
@@ -22,6 +22,9 @@ pub(super) struct Report {
     /// Write the tasks' rows with their answers to this new .csv or .xlsx file instead
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     out: Option<PathBuf>,
+    /// Write one self-contained page to this file instead, to send to a colleague
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "out"])]
+    html: Option<PathBuf>,
     #[command(flatten)]
     format: Format,
 }
@@ -33,9 +36,27 @@ impl Report {
         if let Some(file) = &self.out {
             return records.hand_back(stream, file).await;
         }
+        if let Some(file) = &self.html {
+            return write_page(&web::report_page(&records, stream).await?, file);
+        }
         let report = records.report(stream).await?;
         self.format.print(&report, |report| text(report, &records.project) + &workings(&report.workings))
     }
+}
+
+/// Replaces an earlier report, and no other file.
+fn write_page(page: &str, file: &Path) -> Result<()> {
+    let unwritable =
+        Problem::bad_input(format!("{} cannot be written", file.display()), "name a new file, in a folder that exists");
+    let is_report =
+        |old: Vec<u8>| old.is_empty() || page.lines().take(2).eq(String::from_utf8_lossy(&old).lines().take(2));
+    ensure!(
+        !file.is_file() || std::fs::read(file).is_ok_and(is_report),
+        unwritable.clone().because("it exists, and is no report of hone's")
+    );
+    std::fs::write(file, page).map_err(|error| unwritable.because(error))?;
+    print::tell(format!("Wrote {}.", print::path(file)));
+    Ok(())
 }
 
 pub(super) fn text(report: &ops::Report, project: &Project) -> String {
@@ -103,16 +124,16 @@ pub(super) fn summary(summary: &Summary) -> String {
     let short: String =
         short.iter().filter(|(many, _)| *many > 0).map(|(many, how)| format!(", {many} {how}")).collect();
     let mut rows = vec![
-        ("plan", format!("{}, seed {}", plan(summary.plan), summary.seed)),
+        ("plan", format!("{}, seed {}", summary.plan, summary.seed)),
         ("tasks", format!("{} of {} done{short}", counts.tasks_done, counts.tasks_total)),
-        ("units", units(summary.tally)),
-        ("spent", print::bill(bill)),
+        ("units", summary.tally.to_string()),
+        ("spent", bill.to_string()),
     ];
     let caps = Vec::from_iter(
         caps.max_usd.map(|usd| usd.to_string()).into_iter().chain(caps.max_tokens.map(|tokens| count(tokens, "token"))),
     );
     rows.extend((!caps.is_empty()).then(|| ("cap", caps.join(", "))));
-    rows.extend(projection(summary).map(|total| ("projected", total)));
+    rows.extend(summary.projection().map(|total| ("projected", total)));
     let network = match &summary.network {
         Network::None => String::new(),
         Network::Open => ", with the network open".into(),
@@ -122,7 +143,7 @@ pub(super) fn summary(summary: &Summary) -> String {
     rows.extend((!summary.in_flight.is_empty()).then(|| ("running", summary.in_flight.join(" "))));
     rows.extend(summary.cause.clone().map(|cause| ("cause", cause)));
     rows.extend(summary.problem().map(|problem| ("next", problem.hint)));
-    format!("stream {}: {}\n{}", summary.stream, state(summary), fields(rows))
+    format!("stream {}: {}\n{}", summary.stream, summary.standing(), fields(rows))
 }
 
 fn workings(Workings { components, selector, library, roles }: &Workings) -> String {
@@ -147,7 +168,7 @@ fn workings(Workings { components, selector, library, roles }: &Workings) -> Str
         [component.to_string(), edits.edits.to_string(), used, edits.adopted.to_string()]
     });
     let spend = roles.iter().map(|(role, record)| {
-        [role.to_string(), record.units.to_string(), record.fallbacks.to_string(), print::bill(&record.bill)]
+        [role.to_string(), record.units.to_string(), record.fallbacks.to_string(), record.bill.to_string()]
     });
     let table = |heading: [&str; 4], rows: Vec<[String; 4]>| {
         (!rows.is_empty()).then(|| format!("\n{}", print::table([heading.map(String::from)].into_iter().chain(rows))))
@@ -157,45 +178,6 @@ fn workings(Workings { components, selector, library, roles }: &Workings) -> Str
         table(["role", "units", "fallbacks", "spent"], spend.collect()),
     ];
     fields(rows) + &tables.into_iter().flatten().collect::<String>()
-}
-
-pub(super) fn state(summary: &Summary) -> String {
-    if summary.state == StreamState::Running && summary.paused_by.is_some() {
-        "pausing".into()
-    } else {
-        summary.state.to_string()
-    }
-}
-
-pub(super) fn projection(summary: &Summary) -> Option<String> {
-    let tokens = summary.tokens_projected.filter(|&tokens| tokens > 0)?;
-    Some(summary.usd_projected.map_or_else(|| count(tokens, "token"), |usd| usd.to_string()))
-}
-
-pub(super) fn plan(plan: Plan) -> String {
-    match plan {
-        Plan { goal: Goal::Grade, .. } => "grade".into(),
-        Plan { goal: Goal::Solve, k: 1, .. } => "solve".into(),
-        Plan { goal: Goal::Solve, k, .. } => format!("solve, best of {k}"),
-        Plan { k, mode: Mode::Parallel, .. } => format!("k={k} parallel"),
-        Plan { k, mode: Mode::Sequential, .. } => format!("k={k} sequential"),
-    }
-}
-
-pub(super) fn units(tally: Tally) -> String {
-    if tally.gradings > 0 {
-        return count(tally.gradings, "grading");
-    }
-    let reused = if tally.rollouts_reused > 0 { format!(" ({} reused)", tally.rollouts_reused) } else { String::new() };
-    let rest = [
-        (tally.sessions, "editing session"),
-        (tally.selections, "selection"),
-        (tally.reflections, "reflection"),
-        (tally.fallbacks, "fallback"),
-    ];
-    let rest: String =
-        rest.iter().filter(|(many, _)| *many > 0).map(|(many, noun)| format!(", {}", count(many, noun))).collect();
-    format!("{}{reused}{rest}", count(tally.rollouts, "rollout"))
 }
 
 pub(super) fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {

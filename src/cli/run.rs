@@ -120,8 +120,8 @@ fn estimate_text(estimate: &Estimate) -> String {
             format!("{usd}, for about {}, judging by stream {}", text::count(cost.tokens, "token"), cost.from_stream)
         });
     let rows = [
-        ("plan", format!("{}, {}", text::count(estimate.tasks, "task"), report::plan(estimate.plan))),
-        ("units", report::units(estimate.units)),
+        ("plan", format!("{}, {}", text::count(estimate.tasks, "task"), estimate.plan)),
+        ("units", estimate.units.to_string()),
         ("cost", cost),
         ("sandbox", estimate.sandbox.to_string()),
     ];

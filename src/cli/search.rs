@@ -48,11 +48,7 @@ impl Search {
             Shown::Unit(unit) if !unit.files.is_empty() => unit.answer.clone().unwrap_or_default(),
             _ => "Nothing was curated.".into(),
         })?;
-        print::tell(format!(
-            "{}; the whole passages are in {}",
-            print::bill(&report.summary.bill),
-            print::path(&report.summary.out)
-        ));
+        print::tell(format!("{}; the whole passages are in {}", report.summary.bill, print::path(&report.summary.out)));
         Ok(())
     }
 }

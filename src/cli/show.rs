@@ -46,7 +46,7 @@ impl Show {
 fn task(view: &TaskView, project: &Project) -> String {
     let served = Some(view.summary.served.join(", ")).filter(|served| !served.is_empty()).unwrap_or("no entry".into());
     let about =
-        fields([("prompt", text::headline(&view.prompt, 300)), ("served", served), ("spent", print::bill(&view.bill))]);
+        fields([("prompt", text::headline(&view.prompt, 300)), ("served", served), ("spent", view.bill.to_string())]);
     let row = |unit: &UnitSummary| {
         let result = text::headline(unit.summary.as_deref().unwrap_or_default(), 100);
         [
@@ -54,7 +54,7 @@ fn task(view: &TaskView, project: &Project) -> String {
             unit.state.into(),
             unit.attempts.len().to_string(),
             unit.bill.tokens.to_string(),
-            print::spending(&unit.bill),
+            unit.bill.spending(),
             result,
         ]
     };
@@ -80,14 +80,14 @@ fn unit(view: &UnitView) -> String {
     rows.extend(
         (!needs.is_empty()).then(|| ("needs", needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "))),
     );
-    rows.push(("spent", print::bill(bill)));
+    rows.push(("spent", bill.to_string()));
     for attempt in attempts {
         let ending = attempt.ending.map_or("not ended".into(), |ending| ending.to_string());
         rows.push((
             "attempt",
             format!(
                 "{} {ending}{}",
-                print::time(attempt.started_at),
+                text::time(attempt.started_at),
                 attempt.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default()
             ),
         ));

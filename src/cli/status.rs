@@ -30,12 +30,12 @@ fn text(status: &ops::Status) -> String {
     let row = |summary: &Summary| {
         [
             summary.stream.to_string(),
-            report::state(summary),
-            report::plan(summary.plan),
+            summary.standing(),
+            summary.plan.to_string(),
             format!("{}/{}", summary.counts.tasks_done, summary.counts.tasks_total),
             format!("{}/{}", summary.tally.units(), summary.units_planned),
-            print::spending(&summary.bill),
-            report::projection(summary).unwrap_or_default(),
+            summary.bill.spending(),
+            summary.projection().unwrap_or_default(),
         ]
     };
     let heading = ["stream", "state", "plan", "tasks", "units", "spent", "projected"].map(String::from);
@@ -52,5 +52,5 @@ fn text(status: &ops::Status) -> String {
     text.extend(status.settings_error.iter().map(|error| format!("\nwarning: {error}\n")));
     let cap = status.max_usd_per_day.map(|cap| format!(", of a daily cap of {cap}")).unwrap_or_default();
     let owner = if status.owned { "hone is running." } else { "No daemon is running." };
-    format!("{text}\nToday (UTC): {}{cap}. {owner}", print::spending(&status.today))
+    format!("{text}\nToday (UTC): {}{cap}. {owner}", status.today.spending())
 }

@@ -1,6 +1,7 @@
 //! The difference in behaviour between a probe and its references, as numbered observations.
 
 mod align;
+mod beside;
 mod normalise;
 mod observe;
 mod search;
@@ -8,16 +9,18 @@ mod search;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use self::align::Alignment;
+pub(crate) use self::beside::Row;
+use self::observe::Observer;
 use crate::harness::Part;
 use crate::store::{Store, Tree};
 use crate::text;
 use crate::trajectory::Trajectory;
 
 /// One rollout, as far as a contrast looks at it.
+#[derive(Clone)]
 pub(crate) struct Side {
     pub label: String,
     pub ending: String,
@@ -27,6 +30,13 @@ pub(crate) struct Side {
     /// How it fell short of the task's `outputs` and `check`.
     pub shortfalls: Vec<String>,
     pub seconds: f64,
+}
+
+pub(crate) struct Comparison {
+    pub probe: Side,
+    pub references: Vec<Side>,
+    /// Each part that the probe's harness changed, and whether the part is still there.
+    pub edited: BTreeSet<(Part, bool)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,31 +63,14 @@ pub(crate) struct Observation {
 }
 
 impl Contrast {
-    /// `edited` holds each part that the probe's harness changed, and whether the part is still there.
-    pub(crate) fn of(
-        store: &Store,
-        probe: &Side,
-        references: &[Side],
-        edited: &BTreeSet<(Part, bool)>,
-    ) -> Result<Self> {
-        let distance = |reference: &&Side| {
-            let files = reference.files.differences(&probe.files).len();
-            (
-                reference.trajectory.is_none(),
-                Alignment::of(reference, probe).distance(),
-                files,
-                reference.message != probe.message,
-            )
-        };
-        let closest = references.iter().min_by_key(distance).context("a contrast needs a reference")?;
-        let others: Vec<&Side> = references.iter().filter(|other| other.label != closest.label).collect();
-        let observer = observe::Observer { store, probe, closest, others, edited };
+    pub(crate) fn of(store: &Store, comparison: &Comparison) -> Result<Self> {
+        let (observer, Comparison { probe, references, .. }) = (Observer::new(store, comparison)?, comparison);
         let (mut observations, unused) = (observer.all()?, observer.unused());
         for (observation, number) in observations.iter_mut().zip(1..) {
             observation.id = format!("{}.{number}", probe.label);
         }
         Ok(Self {
-            against: closest.label.clone(),
+            against: observer.closest.label.clone(),
             references: references.len(),
             observations,
             unused,

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::align::{Action, Alignment, Link, actions};
 use super::normalise::normalise;
-use super::{Observation, Side};
+use super::{Comparison, Observation, Side};
 use crate::harness::{Component, Part};
 use crate::store::Store;
 use crate::text::{self, clip, count, headline};
@@ -19,18 +19,34 @@ const LINE: usize = 110;
 const DETAIL: usize = 1200;
 
 pub(super) struct Observer<'a> {
-    pub store: &'a Store,
-    pub probe: &'a Side,
+    store: &'a Store,
+    probe: &'a Side,
     pub closest: &'a Side,
-    pub others: Vec<&'a Side>,
-    pub edited: &'a BTreeSet<(Part, bool)>,
+    others: Vec<&'a Side>,
+    edited: &'a BTreeSet<(Part, bool)>,
 }
 
 pub(super) fn seen(text: String, detail: &str, noise: bool) -> Observation {
     Observation { id: String::new(), text, detail: clip(detail.trim_end(), DETAIL).into(), noise }
 }
 
-impl Observer<'_> {
+impl<'a> Observer<'a> {
+    /// Takes the reference that behaved most like the probe.
+    pub(super) fn new(store: &'a Store, Comparison { probe, references, edited }: &'a Comparison) -> Result<Self> {
+        let distance = |reference: &&Side| {
+            let files = reference.files.differences(&probe.files).len();
+            (
+                reference.trajectory.is_none(),
+                Alignment::of(reference, probe).distance(),
+                files,
+                reference.message != probe.message,
+            )
+        };
+        let closest = references.iter().min_by_key(distance).context("a contrast needs a reference")?;
+        let others = references.iter().filter(|other| other.label != closest.label).collect();
+        Ok(Self { store, probe, closest, others, edited })
+    }
+
     pub(super) fn all(&self) -> Result<Vec<Observation>> {
         let untraced = [self.probe, self.closest].into_iter().find(|side| side.trajectory.is_none());
         let mut changes = self.endings();
@@ -177,8 +193,8 @@ impl Observer<'_> {
         found
     }
 
-    fn calls(&self) -> Vec<Observation> {
-        let Alignment { old, new, links } = Alignment::of(self.closest, self.probe);
+    /// For each link, whether the references differ among themselves in the same place.
+    pub(super) fn noise(&self, Alignment { old, new, links }: &Alignment) -> Vec<bool> {
         let (unsteady_calls, unsteady_results) = self.unsteady();
         let names_an_edit = |action: &Action| self.edited.iter().any(|(part, _)| action.input.contains(part.name()));
         let by_chance = |at: &Range<usize>, added: &[Action]| {
@@ -191,20 +207,31 @@ impl Observer<'_> {
             };
             unsteady_calls.iter().any(touches) && !added.iter().any(names_an_edit)
         };
+        let is_noise = |link: &Link| match link {
+            &Link::Same(a, b) => old[a].result != new[b].result && unsteady_results.contains(&a),
+            &Link::Changed(a, b) => by_chance(&(a..a + 1), &new[b..=b]),
+            Link::Apart(a, b) => by_chance(a, &new[b.clone()]),
+        };
+        links.iter().map(is_noise).collect()
+    }
+
+    fn calls(&self) -> Vec<Observation> {
+        let alignment = Alignment::of(self.closest, self.probe);
+        let (noise, Alignment { old, new, links }) = (self.noise(&alignment), alignment);
         let mut found = Vec::new();
-        for link in links {
+        for (link, noise) in links.into_iter().zip(noise) {
             found.push(match link {
                 Link::Same(a, b) if old[a].result == new[b].result => continue,
                 Link::Same(a, b) => {
                     let text = format!("same call, different result, at {}", line(&new[b]));
-                    seen(text, &lines_diff(&old[a].result, &new[b].result), unsteady_results.contains(&a))
+                    seen(text, &lines_diff(&old[a].result, &new[b].result), noise)
                 }
                 Link::Changed(a, b) => {
                     let text = format!("call changed at {}", line(&new[b]));
-                    seen(text, &lines_diff(&old[a].input, &new[b].input), by_chance(&(a..a + 1), &new[b..=b]))
+                    seen(text, &lines_diff(&old[a].input, &new[b].input), noise)
                 }
                 Link::Apart(a, b) => {
-                    let (dropped, added) = (&old[a.clone()], &new[b]);
+                    let (dropped, added) = (&old[a], &new[b]);
                     let text = match (dropped.len(), added.len()) {
                         (0, _) => format!("{} added at step {}", count(added.len(), "call"), added[0].step),
                         (_, 0) => format!(
@@ -221,7 +248,7 @@ impl Observer<'_> {
                         ),
                     };
                     let detail = listing('-', dropped) + &listing('+', added);
-                    Observation { detail, ..seen(text, "", by_chance(&a, added)) }
+                    Observation { detail, ..seen(text, "", noise) }
                 }
             });
         }

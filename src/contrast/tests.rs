@@ -32,7 +32,9 @@ fn traced(label: &str, trajectory: Trajectory, files: Tree) -> Side {
 
 fn lines(store: &Store, probe: &Side, references: &[Side], edited: &[&str]) -> Vec<String> {
     let edited = edited.iter().map(|path| (Part::of(path).unwrap(), true)).collect();
-    let page = Contrast::of(store, probe, references, &edited).unwrap().markdown();
+    let page = Contrast::of(store, &Comparison { probe: probe.clone(), references: references.into(), edited })
+        .unwrap()
+        .markdown();
     page.lines().filter_map(|line| line.strip_prefix("- ")).map(String::from).collect()
 }
 
@@ -128,7 +130,12 @@ fn real_pairs_give_short_contrasts_with_no_verdict_in_them() {
             });
             let sides: Vec<Side> = sides.collect();
             let Some(probe) = sides.get(1) else { continue };
-            let page = Contrast::of(&store, probe, &sides[..1], &BTreeSet::new()).unwrap().markdown();
+            let page = Contrast::of(
+                &store,
+                &Comparison { probe: probe.clone(), references: sides[..1].into(), edited: BTreeSet::new() },
+            )
+            .unwrap()
+            .markdown();
             println!("== {} ({ending})\n{page}", files[0].parent().unwrap().file_name().unwrap().display());
             assert!(page.contains("first divergence") && page.contains("effort") && !page.contains("reward"));
             assert!(page.len() < 12_000 && page.lines().all(|line| line.chars().count() < 260));

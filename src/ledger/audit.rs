@@ -6,7 +6,7 @@ use sqlx::query_scalar;
 use super::Ledger;
 
 /// Each gives one line for each breach.
-const CHECKS: [&str; 9] = [
+const CHECKS: [&str; 11] = [
     "SELECT 'SQLite reports: ' || integrity_check FROM pragma_integrity_check WHERE integrity_check <> 'ok'",
     "SELECT 'a row of ' || \"table\" || ' points to a missing row of ' || parent FROM pragma_foreign_key_check",
     "SELECT format('task %d/%s/%s has %d units of kind %s, and its budget is %d', stream, domain, name, made, kind, allowed)
@@ -29,6 +29,12 @@ const CHECKS: [&str; 9] = [
     "SELECT format('request %d was billed to another stream than that of its unit', requests.id)
      FROM requests JOIN attempts ON attempts.id = attempt JOIN units ON units.id = unit JOIN tasks ON tasks.id = task
      WHERE requests.stream IS NOT tasks.stream",
+    "SELECT DISTINCT format('the running counts of stream %d differ from its rows', stream)
+     FROM (SELECT * FROM counts WHERE many <> 0 UNION ALL SELECT * FROM true_counts) GROUP BY stream, what, which, many HAVING count(*) = 1",
+    "SELECT DISTINCT format('the running bill of stream %d differs from its requests', stream)
+     FROM (SELECT * FROM bills UNION ALL SELECT * FROM true_bills)
+     GROUP BY stream, day, kind, model, requests, usd, usd_uncertain, tokens, tokens_uncertain, tokens_cached, tokens_unpriced
+     HAVING count(*) = 1",
 ];
 
 impl Ledger {

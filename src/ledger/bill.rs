@@ -6,6 +6,7 @@ use sqlx::{AssertSqlSafe, FromRow, query, query_as};
 
 use super::{Ledger, StreamId, TaskId};
 use crate::money::{Cost, MicroUsd, Usage};
+use crate::text::count;
 
 /// Work outside a stream has neither.
 #[derive(Clone, Copy, Default)]
@@ -17,8 +18,8 @@ pub(crate) struct Payer {
 #[derive(Clone)]
 pub(crate) enum Scope {
     Stream(StreamId),
-    /// The part of a stream's bill that went on tasks which are done.
-    FinishedTasks(StreamId),
+    /// The part of a stream's bill that went on tasks which are not done.
+    UnfinishedTasks(StreamId),
     Task(TaskId),
     Unit(i64),
     Day(i64),
@@ -42,6 +43,11 @@ pub(crate) struct Bill {
     pub tokens_unpriced: i64,
 }
 
+const SUMS: &str =
+    "coalesce(sum(requests), 0) requests, coalesce(sum(usd), 0) usd, coalesce(sum(usd_uncertain), 0) usd_uncertain,
+    coalesce(sum(tokens), 0) tokens, coalesce(sum(tokens_uncertain), 0) tokens_uncertain,
+    coalesce(sum(tokens_cached), 0) tokens_cached, coalesce(sum(tokens_unpriced), 0) tokens_unpriced";
+
 #[derive(FromRow)]
 pub(crate) struct MeanCost {
     pub class: String,
@@ -57,6 +63,29 @@ impl Bill {
 
     pub(crate) fn is_priced(self) -> bool {
         self.tokens_unpriced == 0
+    }
+
+    /// A model with no price shows as unpriced, never as free.
+    pub(crate) fn spending(self) -> String {
+        let uncertain =
+            if self.usd_uncertain.0 > 0 { format!(" + {} uncertain", self.usd_uncertain) } else { String::new() };
+        match self.at_most().usd.0 {
+            _ if self.is_priced() => format!("{}{uncertain}", self.usd),
+            0 => "unpriced".into(),
+            _ => format!("{}{uncertain} + unpriced", self.usd),
+        }
+    }
+}
+
+impl std::fmt::Display for Bill {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        if self.requests == 0 {
+            return f.write_str("no model requests");
+        }
+        let uncertain =
+            if self.tokens_uncertain > 0 { format!(" + {} uncertain", self.tokens_uncertain) } else { String::new() };
+        let (tokens, requests) = (count(self.tokens, "token"), count(self.requests, "request"));
+        write!(f, "{}, for {tokens}{uncertain} in {requests}", self.spending())
     }
 }
 
@@ -140,26 +169,19 @@ impl Ledger {
     }
 
     pub(crate) async fn bill(&self, scope: Scope) -> Result<Bill> {
-        const ATTEMPTS: &str = "attempt IN (SELECT attempts.id FROM tasks JOIN units ON task = tasks.id JOIN attempts ON unit = units.id WHERE";
-        let (filter, id) = match scope {
-            Scope::Stream(id) => ("stream = ?".into(), id),
-            Scope::Day(day) => ("day = ?".into(), day),
-            Scope::FinishedTasks(id) => (format!("{ATTEMPTS} tasks.stream = ? AND tasks.state = 'done')"), id),
-            Scope::Task(id) => (format!("{ATTEMPTS} tasks.id = ?)"), id),
-            Scope::Kind(id, kind) => (format!("{ATTEMPTS} tasks.stream = ? AND kind = '{kind}')"), id),
-            Scope::Requests(ids) => (format!("? AND id IN (SELECT value FROM json_each('{ids:?}'))"), 1),
-            Scope::Unit(id) => (format!("{ATTEMPTS} units.id = ?)"), id),
+        const OF_TASKS: &str = "charges WHERE attempt IN (SELECT attempts.id FROM tasks JOIN units ON task = tasks.id JOIN attempts ON unit = units.id WHERE";
+        let (source, id) = match scope {
+            Scope::Stream(id) => ("bills WHERE stream = ?".into(), id),
+            Scope::Day(day) => ("bills WHERE day = ?".into(), day),
+            Scope::Kind(id, kind) => (format!("bills WHERE stream = ? AND kind = '{kind}'"), id),
+            Scope::UnfinishedTasks(id) => {
+                (format!("{OF_TASKS} tasks.stream = ? AND tasks.state IN ('running', 'failed', 'cancelled'))"), id)
+            }
+            Scope::Task(id) => (format!("{OF_TASKS} tasks.id = ?)"), id),
+            Scope::Unit(id) => (format!("{OF_TASKS} units.id = ?)"), id),
+            Scope::Requests(ids) => (format!("charges WHERE ? AND id IN (SELECT value FROM json_each('{ids:?}'))"), 1),
         };
-        let select = format!(
-            "SELECT count(*) requests,
-                    coalesce(sum(usd) FILTER (WHERE state = 'settled'), 0) usd,
-                    coalesce(sum(usd) FILTER (WHERE state <> 'settled'), 0) usd_uncertain,
-                    coalesce(sum(tokens) FILTER (WHERE state = 'settled'), 0) tokens,
-                    coalesce(sum(tokens) FILTER (WHERE state <> 'settled'), 0) tokens_uncertain,
-                    coalesce(sum(cached_input), 0) tokens_cached,
-                    coalesce(sum(tokens) FILTER (WHERE usd IS NULL), 0) tokens_unpriced
-             FROM requests WHERE {filter}"
-        );
+        let select = format!("SELECT {SUMS} FROM {source}");
         Ok(query_as(AssertSqlSafe(select)).bind(id).fetch_one(&self.readers).await?)
     }
 }

@@ -89,6 +89,15 @@ impl Ledger {
         Ok(select.bind(after).bind(stream).fetch_all(&self.readers).await?)
     }
 
+    /// The latest first.
+    pub(crate) async fn last_events(&self, stream: StreamId, most: u32) -> Result<Vec<Event>> {
+        let select = query_as(
+            "SELECT events.id, at, events.stream, domain || '/' || name task, unit, kind, text
+             FROM events LEFT JOIN tasks ON tasks.id = events.task WHERE events.stream = ? ORDER BY events.id DESC LIMIT ?",
+        );
+        Ok(select.bind(stream).bind(most).fetch_all(&self.readers).await?)
+    }
+
     pub(crate) async fn latest_event(&self) -> Result<i64> {
         Ok(sqlx::query_scalar("SELECT coalesce(max(id), 0) FROM events").fetch_one(&self.readers).await?)
     }

@@ -4,6 +4,7 @@
 
 mod audit;
 mod bill;
+mod counts;
 mod entries;
 mod events;
 mod promotions;
@@ -22,11 +23,12 @@ use sqlx::{ConnectOptions, Connection};
 use tokio::sync::watch;
 
 pub(crate) use self::bill::{Bill, Payer, Scope as BillScope};
+pub(crate) use self::counts::{Tally, TaskCounts};
 pub(crate) use self::events::{Event, Kind as EventKind, Note};
 pub(crate) use self::promotions::{PromotionId, PromotionRow, PromotionState};
 pub(crate) use self::streams::{Caps, NewStream, Pause, PausedBy, Stream, StreamState};
-pub(crate) use self::tasks::{NewTask, Place, Reading, Subject, TaskCounts, TaskRow, TaskState};
-pub(crate) use self::units::{Attempt, AttemptEnding, Recorded, Tally, UnitRow};
+pub(crate) use self::tasks::{NewTask, Place, Reading, Subject, TaskRow, TaskState};
+pub(crate) use self::units::{Attempt, AttemptEnding, Recorded, UnitRow};
 use self::writer::{Statement, Writer};
 use crate::error::Problem;
 use crate::project;

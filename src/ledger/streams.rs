@@ -70,6 +70,7 @@ impl Caps {
 #[derive(Clone, FromRow)]
 pub(crate) struct Stream {
     pub id: StreamId,
+    pub goal: Goal,
     #[sqlx(try_from = "String")]
     pub recipe: Hash,
     pub sandbox: Level,
@@ -141,7 +142,7 @@ impl Ledger {
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '[]', (SELECT coalesce(max(id), 0) FROM entries))",
             )
             .bind(id)
-            .bind(new.goal.to_string())
+            .bind(new.goal)
             .bind(new.k)
             .bind(new.recipe.to_string())
             .bind(new.sandbox)

@@ -83,14 +83,6 @@ pub(crate) struct Place {
     pub turn: u32,
 }
 
-#[derive(Clone, Copy, Default, Serialize, FromRow)]
-pub(crate) struct TaskCounts {
-    pub tasks_total: i64,
-    pub tasks_done: i64,
-    pub tasks_failed: i64,
-    pub tasks_cancelled: i64,
-}
-
 impl NewTask {
     /// Many to a statement, since each statement is a round trip to SQLite's thread.
     pub(super) fn statements(tasks: Vec<Self>, stream: StreamId) -> Result<Vec<Statement>> {
@@ -222,13 +214,17 @@ impl Ledger {
         Ok(select.bind(stream).fetch_all(&self.readers).await?)
     }
 
-    pub(crate) async fn task_counts(&self, stream: StreamId) -> Result<TaskCounts> {
-        let select = query_as(
-            "SELECT count(*) tasks_total, count(*) FILTER (WHERE state = 'done') tasks_done,
-                    count(*) FILTER (WHERE state = 'failed') tasks_failed, count(*) FILTER (WHERE state = 'cancelled') tasks_cancelled
-             FROM tasks WHERE stream = ?",
+    /// The oldest first, and only those in `state` whose `DOMAIN/TASK` holds `words`.
+    pub(crate) async fn find_tasks(
+        &self,
+        stream: StreamId,
+        state: Option<TaskState>,
+        words: &str,
+    ) -> Result<Vec<TaskId>> {
+        let select = query_scalar(
+            "SELECT id FROM tasks WHERE stream = ?1 AND (?2 IS NULL OR state = ?2) AND instr(domain || '/' || name, ?3) ORDER BY id",
         );
-        Ok(select.bind(stream).fetch_one(&self.readers).await?)
+        Ok(select.bind(stream).bind(state).bind(words).fetch_all(&self.readers).await?)
     }
 
     /// Fixes what a task is served, and makes its whole budget into rows. References come from `reuse`, as far as it has them.

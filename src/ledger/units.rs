@@ -60,25 +60,6 @@ pub(crate) struct Attempt {
     pub ended_at: Option<i64>,
 }
 
-/// Recorded units by class.
-#[derive(Clone, Copy, Debug, Default, Serialize, FromRow)]
-pub(crate) struct Tally {
-    pub rollouts: i64,
-    pub rollouts_reused: i64,
-    /// The 3k editing ones.
-    pub sessions: i64,
-    pub selections: i64,
-    pub reflections: i64,
-    pub gradings: i64,
-    pub fallbacks: i64,
-}
-
-impl Tally {
-    pub(crate) fn units(self) -> i64 {
-        self.rollouts + self.sessions + self.selections + self.reflections + self.gradings
-    }
-}
-
 impl Ledger {
     /// In the plan's order.
     pub(crate) async fn units(&self, task: TaskId) -> Result<Vec<UnitRow>> {
@@ -92,17 +73,6 @@ impl Ledger {
 
     pub(crate) async fn attempts(&self, unit: i64) -> Result<Vec<Attempt>> {
         Ok(query_as("SELECT * FROM attempts WHERE unit = ? ORDER BY id").bind(unit).fetch_all(&self.readers).await?)
-    }
-
-    pub(crate) async fn tally(&self, stream: StreamId) -> Result<Tally> {
-        let select = query_as(
-            "SELECT count(*) FILTER (WHERE class = 'rollout') rollouts, count(*) FILTER (WHERE reused) rollouts_reused,
-                    count(*) FILTER (WHERE class = 'session') sessions, count(*) FILTER (WHERE class = 'selection') selections,
-                    count(*) FILTER (WHERE class = 'reflection') reflections, count(*) FILTER (WHERE class = 'grading') gradings,
-                    count(*) FILTER (WHERE fell_back) fallbacks
-             FROM tasks JOIN units ON units.task = tasks.id JOIN kinds USING (kind) WHERE stream = ? AND recorded_at IS NOT NULL",
-        );
-        Ok(select.bind(stream).fetch_one(&self.readers).await?)
     }
 
     /// Each as `DOMAIN/TASK/UNIT`.

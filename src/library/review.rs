@@ -37,6 +37,12 @@ impl Library {
         })
     }
 
+    pub(crate) fn all_notes(&self, branch: &Branch, domain: &str) -> Result<String> {
+        let repository = self.open()?;
+        let root = repository.find_commit(super::existing_tip(&repository, branch)?)?.tree()?;
+        Ok(text_at(&repository, &root, &notes_of(domain)).unwrap_or_default())
+    }
+
     /// Whole notes only, and none that holds a verdict.
     pub(crate) fn notes(&self, request: &Request<'_>) -> Result<String> {
         let repository = self.open()?;

@@ -89,6 +89,16 @@ impl Plan {
     }
 }
 
+impl std::fmt::Display for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match *self {
+            Self { goal: Goal::Refine, k, mode } => write!(f, "k={k} {mode}"),
+            Self { goal: Goal::Solve, k: k @ 2.., .. } => write!(f, "solve, best of {k}"),
+            Self { goal, .. } => goal.fmt(f),
+        }
+    }
+}
+
 fn probes(i: u32) -> [Unit; 2] {
     Scope::BOTH.map(|scope| Probe(scope, i))
 }

@@ -8,13 +8,13 @@ use serde_json::json;
 use tokio::task::block_in_place;
 
 use super::outcome::{IS_MISSING, NOTHING_DELIVERED, REMOVED};
-use super::{Deliverable, Rollout, Work};
+use super::{Deliverable, History, Plan, Rollout, Work};
 use crate::config::Timeout;
-use crate::contrast::{Contrast, Side};
+use crate::contrast::{Comparison, Contrast, Side};
 use crate::executor::{Assignment, Keep, Layout, Workspace};
 use crate::harness::{self, Harness, Part};
 use crate::sandbox::{Launch, Status};
-use crate::store::{Quota, Stored, Tree};
+use crate::store::{Quota, Store, Stored, Tree};
 use crate::task::repository;
 use crate::text;
 use crate::trajectory::Trajectory;
@@ -93,7 +93,10 @@ impl Work<'_> {
                 sandbox: self.host.sandbox.level(),
                 contrast: None,
             };
-            rollout.contrast = edit.map(|edit| self.contrast(&rollout, &store.get(edit.start)?)).transpose()?;
+            if edit.is_some() {
+                let comparison = self.job.history.comparison(self.recipe.plan, unit, &rollout, store)?;
+                rollout.contrast = Some(Contrast::of(store, &comparison)?);
+            }
             Ok(rollout)
         })
     }
@@ -163,34 +166,35 @@ impl Work<'_> {
         let message = if self.tripwire.finds_in_text(message) { MASK } else { message };
         Ok(Deliverable { message: store.put_bytes(message.as_bytes())?, files: store.put(&files)? })
     }
+}
 
-    fn contrast(&self, rollout: &Rollout, start: &Tree) -> Result<Contrast> {
-        let (store, unit) = (self.host.store, self.job.unit);
+impl History {
+    /// A rollout with those that it is measured against, of which a reference has none.
+    pub(crate) fn comparison(&self, plan: Plan, unit: Unit, rollout: &Rollout, store: &Store) -> Result<Comparison> {
         let side = |unit: Unit, rollout: &Rollout| -> Result<Side> {
+            let atif = rollout.trajectory.map(|atif| store.get(atif)).transpose()?;
             Ok(Side {
                 label: unit.label(),
                 ending: rollout.ending.to_string(),
-                trajectory: rollout
-                    .trajectory
-                    .map(|atif| store.get(atif))
-                    .transpose()?
-                    .as_ref()
-                    .and_then(Trajectory::from_atif),
+                trajectory: atif.as_ref().and_then(Trajectory::from_atif),
                 message: rollout.shown.message(store)?,
                 files: store.get(rollout.shown.files)?,
                 shortfalls: rollout.shortfalls.clone(),
                 seconds: rollout.seconds,
             })
         };
-        let baseline =
-            self.recipe.plan.baseline(unit).into_iter().map(|unit| side(unit, self.job.history.rollout(unit)?));
-        let (old, new) = (
-            harness::without_placeholders(store, start)?,
-            harness::without_placeholders(store, &store.get(rollout.harness)?)?,
-        );
+        let probe = side(unit, rollout)?;
+        let Some(author) = unit.author() else {
+            return Ok(Comparison { probe, references: Vec::new(), edited: BTreeSet::new() });
+        };
+        let given = |tree| harness::without_placeholders(store, &store.get(tree)?);
+        let (old, new) = (given(self.edit(author)?.start)?, given(rollout.harness)?);
         let parts = old.differences(&new).into_iter().filter_map(|path| Part::of(path));
-        let edited: BTreeSet<(Part, bool)> =
-            parts.map(|part| (part.clone(), new.contains_key(&*part.main_file()))).collect();
-        Contrast::of(store, &side(unit, rollout)?, &baseline.collect::<Result<Vec<_>>>()?, &edited)
+        let references = plan.baseline(unit).into_iter().map(|unit| side(unit, self.rollout(unit)?));
+        Ok(Comparison {
+            probe,
+            references: references.collect::<Result<_>>()?,
+            edited: parts.map(|part| (part.clone(), new.contains_key(&*part.main_file()))).collect(),
+        })
     }
 }

@@ -40,6 +40,10 @@ pub(crate) struct EntryView {
     pub document: String,
     /// From the base that it was adopted on. Empty if the base was kept.
     pub diff: String,
+    /// Whether any of it is in the user's harness.
+    pub promoted: bool,
+    /// The domain's `NOTES.md`.
+    pub notes: String,
 }
 
 impl Records {
@@ -78,6 +82,8 @@ impl Records {
             None => None,
         };
         Ok(EntryView {
+            promoted: self.is_promoted(&id).await?,
+            notes: self.library.all_notes(&branch, id.split('/').next().unwrap_or_default())?,
             listed: Listed { revoked: self.library.is_revoked(&branch, &id)?, id, experience },
             branch: branch.0,
             adopted_branch: adoption.map(|adoption| adoption.branch),

@@ -30,6 +30,14 @@ pub(crate) struct Findings<Figures> {
     pub tasks: Vec<TaskGrades>,
 }
 
+impl<Figures> Findings<Figures> {
+    /// All tasks, and then each domain if there are several.
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = (&str, &Figures)> {
+        let domains = self.domains.iter().filter(|_| self.domains.len() > 1);
+        [("all tasks", &self.overall)].into_iter().chain(domains.map(|(name, figures)| (&**name, figures)))
+    }
+}
+
 #[derive(Serialize)]
 pub(crate) struct Side {
     pub streams: Pool,

@@ -19,6 +19,12 @@ use crate::unit::Unit;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Pool(pub Vec<StreamId>);
 
+impl From<StreamId> for Pool {
+    fn from(stream: StreamId) -> Self {
+        Self(vec![stream])
+    }
+}
+
 impl FromStr for Pool {
     type Err = &'static str;
 

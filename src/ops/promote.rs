@@ -55,6 +55,10 @@ impl Records {
         Ok(self.ledger.promotions().await?.into_iter().filter(|row| row.state == PromotionState::Applied).collect())
     }
 
+    pub(super) async fn is_promoted(&self, entry: &String) -> Result<bool> {
+        Ok(self.promotions_in_force().await?.iter().any(|row| row.proposal.change.entries.contains(entry)))
+    }
+
     pub(super) fn users_harness(&self, folder: &str, store: &Store) -> Result<Tree> {
         let unusable = Problem::bad_input(format!("the harness in {folder} cannot be used"), "see docs/harness.md");
         Ok(harness::read(&self.project.root.join(folder), store, &self.limits())

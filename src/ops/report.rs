@@ -123,6 +123,19 @@ pub(crate) struct Learned {
 }
 
 impl Summary {
+    pub(crate) fn standing(&self) -> String {
+        if self.state == StreamState::Running && self.paused_by.is_some() {
+            "pausing".into()
+        } else {
+            self.state.to_string()
+        }
+    }
+
+    pub(crate) fn projection(&self) -> Option<String> {
+        let tokens = self.tokens_projected.filter(|&tokens| tokens > 0)?;
+        Some(self.usd_projected.map_or_else(|| text::count(tokens, "token"), |usd| usd.to_string()))
+    }
+
     /// Why a stream at rest is not done, and how to carry on.
     pub(crate) fn problem(&self) -> Option<Problem> {
         let id = self.stream;
@@ -161,9 +174,13 @@ impl Records {
     }
 
     pub(crate) async fn status(&self) -> Result<Status> {
+        self.status_of(self.ledger.streams().await?.iter().map(|stream| stream.id).collect()).await
+    }
+
+    pub(super) async fn status_of(&self, ids: Vec<StreamId>) -> Result<Status> {
         let mut streams = Vec::new();
-        for stream in self.ledger.streams().await? {
-            streams.push(self.summary(stream.id).await?);
+        for id in ids {
+            streams.push(self.summary(id).await?);
         }
         let settings = self.project.settings();
         let max_usd_per_day = settings.as_ref().ok().and_then(|settings| settings.max_usd_per_day);
@@ -195,7 +212,7 @@ impl Records {
         let to_finish = counts.tasks_total - counts.tasks_failed - counts.tasks_cancelled;
         let (mut usd_projected, mut tokens_projected) = (None, None);
         if counts.tasks_done > 0 && stream.ended_at.is_none() {
-            let finished = ledger.bill(BillScope::FinishedTasks(id)).await?.at_most();
+            let finished = bill.at_most() - ledger.bill(BillScope::UnfinishedTasks(id)).await?.at_most();
             let project =
                 |part: i64, spent: i64| spent.max((part as f64 * to_finish as f64 / counts.tasks_done as f64) as i64);
             usd_projected = bill.is_priced().then(|| MicroUsd(project(finished.usd.0, bill.usd.0)));
@@ -219,7 +236,7 @@ impl Records {
             same_base,
             out: self.project.root.join(stream.out),
             counts,
-            tally: ledger.tally(id).await?,
+            tally: ledger.tally(id, None).await?,
             units_planned: counts.tasks_total * plan.units().len() as i64,
             in_flight,
             bill,
@@ -240,7 +257,7 @@ impl Records {
             workings.count(&task, &history, &recipe, &self.store)?;
             tasks.push(self.task_summary(&stream, &recipe, &task, &units, &history).await?);
         }
-        self.bill_roles(id, recipe.plan, &mut workings).await?;
+        workings.roles = self.roles(id, recipe.plan).await?;
         Ok(Report { summary, workings, tasks })
     }
 

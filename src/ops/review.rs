@@ -97,9 +97,7 @@ impl Owner {
                 });
             }
         }
-        let promoted =
-            records.promotions_in_force().await?.iter().any(|row| row.proposal.change.entries.contains(&entry));
-        Ok(Revocation { entry, readers, promoted })
+        Ok(Revocation { promoted: records.is_promoted(&entry).await?, entry, readers })
     }
 
     fn check_remark(&self, text: &str) -> Result<()> {

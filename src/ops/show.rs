@@ -89,7 +89,7 @@ impl Records {
         })
     }
 
-    async fn task_view(&self, task: &TaskRow) -> Result<TaskView> {
+    pub(super) async fn task_view(&self, task: &TaskRow) -> Result<TaskView> {
         let (stream, rows) = (self.ledger.stream(task.stream).await?, self.ledger.units(task.id).await?);
         let (recipe, mut units) = (self.recipe(&stream)?, Vec::new());
         for unit in recipe.plan.units() {
@@ -104,7 +104,7 @@ impl Records {
         })
     }
 
-    async fn unit_summary(&self, plan: Plan, unit: Unit, rows: &[UnitRow]) -> Result<UnitSummary> {
+    pub(super) async fn unit_summary(&self, plan: Plan, unit: Unit, rows: &[UnitRow]) -> Result<UnitSummary> {
         let mut summary = UnitSummary {
             unit,
             state: "waiting",

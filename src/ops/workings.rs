@@ -47,8 +47,8 @@ pub(crate) struct Borrowing {
 
 #[derive(Default, Serialize)]
 pub(crate) struct RoleRecord {
-    pub units: usize,
-    pub fallbacks: usize,
+    pub units: i64,
+    pub fallbacks: i64,
     #[serde(flatten)]
     pub bill: Bill,
 }
@@ -59,11 +59,6 @@ impl Workings {
             let (from, to) = (store.get(from)?, store.get(to)?);
             anyhow::Ok(BTreeSet::from_iter(from.differences(&to).into_iter().filter_map(|path| Part::of(path))))
         };
-        for (unit, outcome) in &history.0 {
-            let role = self.roles.entry(unit.role()).or_default();
-            role.units += 1;
-            role.fallbacks += usize::from(outcome.fallback().is_some());
-        }
         self.library.tasks_served += usize::from(task.served.as_ref().is_some_and(|served| !served.is_empty()));
         for (unit, rollout) in history.rollouts() {
             let Some(edit) = unit.author().map(|author| history.edit(author)).transpose()? else { continue };
@@ -92,12 +87,14 @@ impl Workings {
 }
 
 impl Records {
-    pub(super) async fn bill_roles(&self, stream: StreamId, plan: Plan, workings: &mut Workings) -> Result<()> {
+    pub(crate) async fn roles(&self, stream: StreamId, plan: Plan) -> Result<BTreeMap<Role, RoleRecord>> {
+        let mut roles = BTreeMap::<Role, RoleRecord>::new();
         for (kind, role) in BTreeMap::from_iter(plan.units().into_iter().map(|unit| (unit.kind(), unit.role()))) {
-            let (record, bill) =
-                (workings.roles.entry(role).or_default(), self.ledger.bill(BillScope::Kind(stream, kind)).await?);
-            record.bill = [record.bill, bill].into_iter().sum();
+            let (record, tally) = (roles.entry(role).or_default(), self.ledger.tally(stream, Some(kind)).await?);
+            record.units += tally.units();
+            record.fallbacks += tally.fallbacks;
+            record.bill = [record.bill, self.ledger.bill(BillScope::Kind(stream, kind)).await?].into_iter().sum();
         }
-        Ok(())
+        Ok(roles)
     }
 }

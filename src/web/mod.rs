@@ -1,6 +1,8 @@
-//! The HTTP API, on a Unix socket that only the project's user can reach, and the client that commands call it with.
+//! The HTTP API, on a Unix socket that only the project's user can reach; the client that commands call it with; and the pages.
 
 mod client;
+pub(crate) mod dashboard;
+mod render;
 mod routes;
 
 use std::fs;
@@ -14,6 +16,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 pub(crate) use self::client::Client;
+pub(crate) use self::render::report as report_page;
 pub(crate) use self::routes::Steering;
 use crate::ops::Tenure;
 use crate::project::Project;

@@ -145,13 +145,16 @@ fn parse<T: DeserializeOwned>(body: Bytes) -> Result<T, Problem> {
 }
 
 fn refusal(problem: Problem) -> Response {
-    let status = match problem.exit {
+    (status_of(&problem), Json(problem)).into_response()
+}
+
+pub(super) fn status_of(problem: &Problem) -> StatusCode {
+    match problem.exit {
         Exit::BadInput => StatusCode::BAD_REQUEST,
         Exit::Unfinished | Exit::Capped => StatusCode::CONFLICT,
         Exit::NoDaemon => StatusCode::SERVICE_UNAVAILABLE,
         Exit::Error => StatusCode::INTERNAL_SERVER_ERROR,
-    };
-    (status, Json(problem)).into_response()
+    }
 }
 
 fn no_route() -> Response {

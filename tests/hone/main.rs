@@ -4,6 +4,7 @@
 mod agent;
 mod bad_input;
 mod daemon;
+mod dashboard;
 mod demo;
 mod documents;
 mod eval;

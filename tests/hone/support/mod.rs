@@ -1,11 +1,15 @@
 //! A project to run hone in, and a model for it to call.
 
+mod browser;
+mod http;
 mod model;
 mod project;
 mod wire;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use self::browser::Browser;
+pub(crate) use self::http::{Answer, fetch};
 pub(crate) use self::model::{FakeModel, Reply, Request, calls, says, sensible};
 pub(crate) use self::project::{Project, Running};
 

@@ -217,6 +217,10 @@ impl Running {
         });
     }
 
+    pub(crate) fn stdout(&self) -> String {
+        log(self.logs.path(), "stdout")
+    }
+
     pub(crate) fn finish(mut self) -> Output {
         let status = self.child.wait().unwrap();
         let code = status.code().unwrap_or_else(|| -status.signal().unwrap());

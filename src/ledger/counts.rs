@@ -1,0 +1,78 @@
+//! How many of a stream's tasks and units have got where, from the running totals.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, query_as};
+
+use super::{Ledger, StreamId};
+use crate::text::count;
+
+#[derive(Clone, Copy, Default, Serialize, FromRow)]
+pub(crate) struct TaskCounts {
+    pub tasks_total: i64,
+    pub tasks_done: i64,
+    pub tasks_failed: i64,
+    pub tasks_cancelled: i64,
+}
+
+/// Recorded units by class.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, FromRow)]
+pub(crate) struct Tally {
+    pub rollouts: i64,
+    pub rollouts_reused: i64,
+    /// The 3k editing ones.
+    pub sessions: i64,
+    pub selections: i64,
+    pub reflections: i64,
+    pub gradings: i64,
+    pub fallbacks: i64,
+}
+
+impl Tally {
+    pub(crate) fn units(self) -> i64 {
+        self.rollouts + self.sessions + self.selections + self.reflections + self.gradings
+    }
+}
+
+impl std::fmt::Display for Tally {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        if self.gradings > 0 {
+            return f.write_str(&count(self.gradings, "grading"));
+        }
+        f.write_str(&count(self.rollouts, "rollout"))?;
+        if self.rollouts_reused > 0 {
+            write!(f, " ({} reused)", self.rollouts_reused)?;
+        }
+        let rest = [
+            (self.sessions, "editing session"),
+            (self.selections, "selection"),
+            (self.reflections, "reflection"),
+            (self.fallbacks, "fallback"),
+        ];
+        rest.iter().filter(|(many, _)| *many > 0).try_for_each(|(many, noun)| write!(f, ", {}", count(many, noun)))
+    }
+}
+
+impl Ledger {
+    pub(crate) async fn task_counts(&self, stream: StreamId) -> Result<TaskCounts> {
+        let select = query_as(
+            "SELECT coalesce(sum(many), 0) tasks_total, coalesce(sum(many * (which = 'done')), 0) tasks_done,
+                    coalesce(sum(many * (which = 'failed')), 0) tasks_failed, coalesce(sum(many * (which = 'cancelled')), 0) tasks_cancelled
+             FROM counts WHERE stream = ? AND what = 'task'",
+        );
+        Ok(select.bind(stream).fetch_one(&self.readers).await?)
+    }
+
+    /// Of one kind of unit, or of all.
+    pub(crate) async fn tally(&self, stream: StreamId, kind: Option<&str>) -> Result<Tally> {
+        let select = query_as(
+            "SELECT coalesce(sum(many * (sort = 'rollout')), 0) rollouts, coalesce(sum(many * (sort = 'reused')), 0) rollouts_reused,
+                    coalesce(sum(many * (sort = 'session')), 0) sessions, coalesce(sum(many * (sort = 'selection')), 0) selections,
+                    coalesce(sum(many * (sort = 'reflection')), 0) reflections, coalesce(sum(many * (sort = 'grading')), 0) gradings,
+                    coalesce(sum(many * (sort = 'fallback')), 0) fallbacks
+             FROM (SELECT many, iif(what = 'unit', class, what) sort FROM counts JOIN kinds ON kind = which
+                   WHERE stream = ? AND kind = coalesce(?, kind))",
+        );
+        Ok(select.bind(stream).bind(kind).fetch_one(&self.readers).await?)
+    }
+}

@@ -1,0 +1,83 @@
+//! Long lists a page at a time, so that none costs more to show as a project grows.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::entries::Listed;
+use super::{Records, Status, TaskSummary};
+use crate::engine::load_history;
+use crate::ledger::{StreamId, TaskState};
+
+const PER_PAGE: usize = 50;
+
+#[derive(Serialize)]
+pub(crate) struct Paging {
+    /// From 1.
+    page: usize,
+    pages: usize,
+    total: usize,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Catalogue {
+    branch: String,
+    experiments: Vec<String>,
+    domains: Vec<String>,
+    skipped: Vec<String>,
+    entries: Vec<Listed>,
+}
+
+/// A page past the end is the last.
+fn leaf<T>(all: Vec<T>, page: usize) -> (Vec<T>, Paging) {
+    let (total, pages) = (all.len(), all.len().div_ceil(PER_PAGE).max(1));
+    let page = page.clamp(1, pages);
+    (all.into_iter().skip((page - 1) * PER_PAGE).take(PER_PAGE).collect(), Paging { page, pages, total })
+}
+
+impl Records {
+    /// The latest stream first.
+    pub(crate) async fn browse_streams(&self, page: usize) -> Result<(Status, Paging)> {
+        let (streams, paging) = leaf(self.ledger.streams().await?.iter().rev().map(|stream| stream.id).collect(), page);
+        Ok((self.status_of(streams).await?, paging))
+    }
+
+    pub(crate) async fn browse_tasks(
+        &self,
+        stream: StreamId,
+        state: Option<TaskState>,
+        words: &str,
+        page: usize,
+    ) -> Result<(Vec<TaskSummary>, Paging)> {
+        let (ids, paging) = leaf(self.ledger.find_tasks(stream, state, &words.trim().to_lowercase()).await?, page);
+        let stream = self.ledger.stream(stream).await?;
+        let (recipe, mut tasks) = (self.recipe(&stream)?, Vec::new());
+        for id in ids {
+            let (task, units) = (self.ledger.task(id).await?, self.ledger.units(id).await?);
+            tasks.push(self.task_summary(&stream, &recipe, &task, &units, &load_history(&units)?).await?);
+        }
+        Ok((tasks, paging))
+    }
+
+    /// The entries that have each of `words` in their id, cue or lesson.
+    pub(crate) fn browse_entries(
+        &self,
+        experiment: Option<&str>,
+        domain: Option<&str>,
+        words: &str,
+        page: usize,
+    ) -> Result<(Catalogue, Paging)> {
+        let (mut listing, words) = (self.entries(experiment, None)?, words.to_lowercase());
+        let domain_of = |entry: &Listed| entry.id.split('/').next().unwrap_or_default().to_owned();
+        let mut domains = Vec::from_iter(listing.entries.iter().map(domain_of));
+        domains.dedup();
+        listing.entries.retain(|entry| {
+            let lesson = &entry.experience.lesson;
+            let text = || format!("{} {} {}", entry.id, lesson.cue, lesson.lesson).to_lowercase();
+            domain.is_none_or(|domain| domain == domain_of(entry))
+                && words.split_whitespace().all(|word| text().contains(word))
+        });
+        let (entries, paging) = leaf(listing.entries, page);
+        let (branch, experiments, skipped) = (listing.branch, listing.experiments, listing.skipped);
+        Ok((Catalogue { branch, experiments, domains, skipped, entries }, paging))
+    }
+}

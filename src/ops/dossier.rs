@@ -1,0 +1,181 @@
+//! A task and its rollouts with all that a reviewer reads: diffs, aligned calls and deliverables.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Records, TaskView, UnitSummary};
+use crate::contrast::{Contrast, Row};
+use crate::engine::load_history;
+use crate::error::Problem;
+use crate::ledger::{Stream, StreamId, TaskRow};
+use crate::library::Branch;
+use crate::method::{Choice, Deliverable, Edit, Grading, History, Plan};
+use crate::store::Blob;
+use crate::text;
+use crate::unit::Unit;
+
+const FILES_LISTED: usize = 200;
+const FILES_QUOTED: usize = 5;
+const LONGEST_QUOTE: usize = 8000;
+
+#[derive(Serialize)]
+pub(crate) struct Dossier {
+    pub task: TaskView,
+    pub stream: StreamId,
+    pub plan: Plan,
+    pub experiment: Option<String>,
+    /// Whether `gc` has freed its trajectories and losing deliverables.
+    pub collected: bool,
+    pub candidates: Vec<Candidate>,
+    pub choice: Option<Choice>,
+    pub grading: Option<Grading>,
+    pub delivery: Option<Delivery>,
+}
+
+/// A harness that an editor or a composer wrote and, once it has run, what it did.
+#[derive(Serialize)]
+pub(crate) struct Candidate {
+    pub unit: Unit,
+    pub author: Unit,
+    pub edit: Edit,
+    pub diff: String,
+    pub contrast: Option<Contrast>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Delivery {
+    pub unit: Unit,
+    pub ending: String,
+    pub shortfalls: Vec<String>,
+    pub message: String,
+    pub files: Vec<File>,
+    pub files_unlisted: usize,
+}
+
+#[derive(Serialize)]
+pub(crate) struct File {
+    pub path: String,
+    pub size: u64,
+    pub text: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Inspection {
+    /// `STREAM/DOMAIN/TASK`.
+    pub task: String,
+    pub stream: StreamId,
+    pub unit: UnitSummary,
+    /// The task's recorded rollouts, this one among them.
+    pub siblings: Vec<Unit>,
+    pub candidate: Option<Candidate>,
+    pub traced: bool,
+    pub rows: Vec<Row>,
+    pub delivery: Delivery,
+    pub reference: Option<Delivery>,
+}
+
+impl Records {
+    pub(crate) async fn dossier(&self, task: &TaskRow) -> Result<Dossier> {
+        let (stream, plan, history) = self.record_of(task).await?;
+        let view = self.task_view(task).await?;
+        let candidates = plan.units().into_iter().filter_map(|unit| self.candidate(unit, &history).transpose());
+        let delivered = view.summary.delivered.as_ref();
+        Ok(Dossier {
+            stream: stream.id,
+            plan,
+            experiment: stream.branch.and_then(|branch| Some(Branch(branch).experiment()?.into())),
+            collected: stream.collected,
+            candidates: candidates.collect::<Result<_>>()?,
+            choice: history.choice().cloned(),
+            grading: history.grading().cloned(),
+            delivery: delivered.map(|delivered| self.delivery(delivered.rollout, &history)).transpose()?,
+            task: view,
+        })
+    }
+
+    pub(crate) async fn inspect(&self, task: &TaskRow, unit: &str) -> Result<Inspection> {
+        let (stream, plan, history) = self.record_of(task).await?;
+        super::gc::check_whole(&stream)?;
+        let unit = recorded(task, unit, &history)?;
+        let rollout = history.rollout(unit)?;
+        let comparison = history.comparison(plan, unit, rollout, &self.store)?;
+        let against = rollout.contrast.as_ref().map(|contrast| contrast.against.parse()).transpose()?;
+        Ok(Inspection {
+            task: task.address(),
+            stream: stream.id,
+            unit: self.unit_summary(plan, unit, &self.ledger.units(task.id).await?).await?,
+            siblings: history.rollouts().into_iter().map(|(unit, _)| unit).collect(),
+            candidate: self.candidate(unit, &history)?,
+            traced: comparison.probe.trajectory.is_some(),
+            rows: comparison.rows(&self.store)?,
+            delivery: self.delivery(unit, &history)?,
+            reference: against.map(|against| self.delivery(against, &history)).transpose()?,
+        })
+    }
+
+    /// With no path, the final message.
+    pub(crate) async fn delivered_file(&self, task: &TaskRow, unit: &str, path: Option<&str>) -> Result<Blob> {
+        let (stream, _, history) = self.record_of(task).await?;
+        let unit = recorded(task, unit, &history)?;
+        if unit != history.winner() {
+            super::gc::check_whole(&stream)?;
+        }
+        let Deliverable { message, files } = history.rollout(unit)?.deliverable;
+        let Some(path) = path else { return Ok(message) };
+        let absent = || {
+            let what = format!("{unit} delivered no file {}", text::headline(path, 100));
+            Problem::bad_input(what, format!("`hone show {}/{unit}` lists its files", task.address()))
+        };
+        Ok(*self.store.get(files)?.get(path).ok_or_else(absent)?)
+    }
+
+    pub(crate) fn copy_out(&self, file: Blob, to: &mut impl Write) -> Result<()> {
+        self.store.copy(file.hash, to)
+    }
+
+    async fn record_of(&self, task: &TaskRow) -> Result<(Stream, Plan, History)> {
+        let stream = self.ledger.stream(task.stream).await?;
+        let plan = self.recipe(&stream)?.plan;
+        Ok((stream, plan, load_history(&self.ledger.units(task.id).await?)?))
+    }
+
+    fn candidate(&self, unit: Unit, history: &History) -> Result<Option<Candidate>> {
+        let Some((author, Ok(edit))) = unit.author().map(|author| (author, history.edit(author))) else {
+            return Ok(None);
+        };
+        Ok(Some(Candidate {
+            unit,
+            author,
+            edit: edit.clone(),
+            diff: self.store.diff(&self.store.get(edit.start)?, &self.store.get(edit.harness)?)?,
+            contrast: history.rollout(unit).ok().and_then(|rollout| rollout.contrast.clone()),
+        }))
+    }
+
+    fn delivery(&self, unit: Unit, history: &History) -> Result<Delivery> {
+        let rollout = history.rollout(unit)?;
+        let tree = self.store.get(rollout.deliverable.files)?;
+        let mut files = Vec::new();
+        for (path, &blob) in tree.iter().take(FILES_LISTED) {
+            let text = (files.len() < FILES_QUOTED).then(|| self.store.shown(path, blob)).transpose()?;
+            let text = text.map(|text| text::clip(&text, LONGEST_QUOTE).into());
+            files.push(File { path: path.to_string(), size: blob.size, text });
+        }
+        Ok(Delivery {
+            unit,
+            ending: rollout.ending.to_string(),
+            shortfalls: [&rollout.shortfalls[..], &rollout.undelivered].concat(),
+            message: text::clip(&rollout.deliverable.message(&self.store)?, LONGEST_QUOTE).into(),
+            files_unlisted: tree.len() - files.len(),
+            files,
+        })
+    }
+}
+
+fn recorded(task: &TaskRow, name: &str, history: &History) -> Result<Unit> {
+    let unit = name.parse().ok().filter(|&unit| history.rollout(unit).is_ok());
+    let what = format!("the task has no finished rollout {}", text::headline(name, 100));
+    Ok(unit.ok_or_else(|| Problem::bad_input(what, format!("`hone show {}` lists its units", task.address())))?)
+}

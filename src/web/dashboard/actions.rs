@@ -1,0 +1,110 @@
+//! What a page's buttons do. Each is the call that the command of the same name makes.
+
+use anyhow::{Context, Result, bail};
+use axum::Form;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::pages::{Shared, given};
+use super::{Dashboard, Errand};
+use crate::error::Problem;
+use crate::ledger::{PromotionId, StreamId};
+use crate::ops::{Approval, Motion, Remark, Retraction};
+use crate::text;
+use crate::web::Steering;
+use crate::web::render::url_part;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Fields {
+    task: String,
+    now: bool,
+    max_usd: String,
+    max_tokens: String,
+    experiment: String,
+    text: String,
+    with_memorised: bool,
+    proposal: PromotionId,
+}
+
+pub(super) async fn steer(
+    State(dashboard): Shared,
+    Path((stream, command)): Path<(StreamId, String)>,
+    Form(fields): Form<Fields>,
+) -> Response {
+    let done = async {
+        let starts = match &*command {
+            "resume" | "retry" => Some(stream),
+            "pause" | "cancel" => None,
+            _ => bail!(no_action()),
+        };
+        let steering = Steering {
+            task: given(&fields.task).map(String::from),
+            now: fields.now,
+            max_usd: cap(&fields.max_usd)?,
+            max_tokens: cap(&fields.max_tokens)?,
+        };
+        dashboard.ask(&format!("streams/{stream}/{command}"), steering, starts).await?;
+        Ok(Redirect::to(&format!("{}/streams/{stream}", dashboard.root)).into_response())
+    };
+    dashboard.or_problem(done.await)
+}
+
+pub(super) async fn review(
+    State(dashboard): Shared,
+    Path((domain, name, command)): Path<(String, String, String)>,
+    Form(fields): Form<Fields>,
+) -> Response {
+    let (id, experiment) = (format!("{domain}/{name}"), given(&fields.experiment).map(String::from));
+    let remark = Remark { about: id.clone(), text: text::unix_lines(&fields.text), experiment: experiment.clone() };
+    let done = async {
+        let (template, answer) = match &*command {
+            "propose" => {
+                let with_memorised = fields.with_memorised;
+                let motion = Motion { entry: Some(id.clone()), experiment, with_memorised, ..Motion::default() };
+                (Some("promote.html"), dashboard.ask("promotions", motion, None).await?)
+            }
+            "apply" => (
+                None,
+                dashboard.ask("promotions/apply", Approval { proposal: fields.proposal, trial: None }, None).await?,
+            ),
+            "undo" => (
+                None,
+                dashboard.ask("promotions/undo", Retraction { entry: Some(id.clone()), dry_run: false }, None).await?,
+            ),
+            "note" => (None, dashboard.ask("library/note", remark, None).await?),
+            "revoke" => (Some("entry.html"), dashboard.ask("library/revoke", remark, None).await?),
+            _ => bail!(no_action()),
+        };
+        let Some(template) = template else {
+            let [domain, name, experiment] = [&domain, &name, &fields.experiment].map(|part| url_part(part));
+            let entry = format!("{}/library/{domain}/{name}?experiment={experiment}", dashboard.root);
+            return Ok(Redirect::to(&entry).into_response());
+        };
+        let mut view = dashboard.entry(&id, &fields.experiment).await?;
+        view["answer"] = answer;
+        dashboard.render(template, view)
+    };
+    dashboard.or_problem(done.await)
+}
+
+impl Dashboard {
+    async fn ask(&self, route: &str, body: impl Serialize, starts: Option<StreamId>) -> Result<Value> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.errands.send(Errand { route: route.into(), body: json!(body), starts, answer });
+        answered.await.context("`hone ui` is stopping")?
+    }
+}
+
+fn cap<T: std::str::FromStr<Err: std::fmt::Display>>(field: &str) -> Result<Option<T>, Problem> {
+    let invalid =
+        Problem::bad_input(format!("`{}` is not a cap", text::headline(field, 40)), "go back and give a number");
+    given(field).map(str::parse).transpose().map_err(|why| invalid.because(why))
+}
+
+fn no_action() -> Problem {
+    Problem::bad_input("there is no such action", "go back, and use one of the page's buttons")
+}

@@ -1,0 +1,152 @@
+//! Each page names the views that it shows.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::task::block_in_place;
+
+use super::Dashboard;
+use crate::error::Problem;
+use crate::ledger::{StreamId, TaskState};
+use crate::ops::{Pool, Sides};
+use crate::unit::Goal;
+use crate::web::render::graph::Graph;
+use crate::web::render::{Standing, chart};
+
+const EVENTS_SHOWN: u32 = 12;
+
+pub(super) type Shared = State<Arc<Dashboard>>;
+
+/// What a page's form sends. A field that was left empty asks for everything.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Filter {
+    page: usize,
+    q: String,
+    state: String,
+    domain: String,
+    experiment: String,
+    stream: String,
+    against: String,
+}
+
+pub(super) fn given(field: &str) -> Option<&str> {
+    Some(field.trim()).filter(|field| !field.is_empty())
+}
+
+pub(super) async fn streams(State(dashboard): Shared, Query(filter): Query<Filter>) -> Response {
+    let view = async {
+        let (status, paging) = dashboard.records().await?.browse_streams(filter.page).await?;
+        let streams = Vec::from_iter(status.streams.iter().map(Standing::from));
+        Ok(json!({"status": status, "streams": streams, "paging": paging}))
+    };
+    dashboard.page("streams.html", view).await
+}
+
+pub(super) async fn stream(
+    State(dashboard): Shared,
+    Path(id): Path<StreamId>,
+    Query(filter): Query<Filter>,
+) -> Response {
+    let view = async {
+        let records = dashboard.records().await?;
+        let state =
+            TaskState::deserialize(IntoDeserializer::<serde::de::value::Error>::into_deserializer(&*filter.state));
+        let (summary, events) = (records.summary(id).await?, records.ledger.last_events(id, EVENTS_SHOWN).await?);
+        let (tasks, paging) = records.browse_tasks(id, state.ok(), &filter.q, filter.page).await?;
+        Ok(
+            json!({"stream": Standing::from(&summary), "tasks": tasks, "paging": paging, "events": events, "filter": filter}),
+        )
+    };
+    dashboard.page("stream.html", view).await
+}
+
+pub(super) async fn task(
+    State(dashboard): Shared,
+    Path((stream, domain, task)): Path<(StreamId, String, String)>,
+) -> Response {
+    let view = async {
+        let records = dashboard.records().await?;
+        let dossier = records.dossier(&records.task(stream, &format!("{domain}/{task}")).await?).await?;
+        let mut view = json!(dossier);
+        view["graph"] = json!(Graph::of(&dossier.task.units));
+        Ok(view)
+    };
+    dashboard.page("task.html", view).await
+}
+
+pub(super) async fn rollout(
+    State(dashboard): Shared,
+    Path((stream, domain, task, unit)): Path<(StreamId, String, String, String)>,
+) -> Response {
+    let view = async {
+        let records = dashboard.records().await?;
+        Ok(json!(records.inspect(&records.task(stream, &format!("{domain}/{task}")).await?, &unit).await?))
+    };
+    dashboard.page("rollout.html", view).await
+}
+
+pub(super) async fn library(State(dashboard): Shared, Query(filter): Query<Filter>) -> Response {
+    let view = async {
+        let (records, Filter { experiment, domain, q, page, .. }) = (dashboard.records().await?, &filter);
+        let (library, paging) = block_in_place(|| records.browse_entries(given(experiment), given(domain), q, *page))?;
+        Ok(json!({"library": library, "paging": paging, "filter": filter}))
+    };
+    dashboard.page("library.html", view).await
+}
+
+pub(super) async fn entry(
+    State(dashboard): Shared,
+    Path((domain, name)): Path<(String, String)>,
+    Query(filter): Query<Filter>,
+) -> Response {
+    dashboard.page("entry.html", dashboard.entry(&format!("{domain}/{name}"), &filter.experiment)).await
+}
+
+pub(super) async fn results(State(dashboard): Shared, Query(filter): Query<Filter>) -> Response {
+    let view = async {
+        let records = dashboard.records().await?;
+        let pool = |field: &str| {
+            let pool = given(field).map(str::parse::<Pool>).transpose();
+            pool.map_err(|why| {
+                Problem::bad_input("that is not a stream", "choose one on the Results page").because(why)
+            })
+        };
+        let Some(shown) = pool(&filter.stream)?.or(records.ledger.latest_work().await?.map(Pool::from)) else {
+            return Ok(json!({}));
+        };
+        let summary = records.summary(shown.0[0]).await?;
+        let roles = records.roles(summary.stream, summary.plan).await?;
+        let name = shown.to_string();
+        let sides = match pool(&filter.against)? {
+            Some(against) => Sides { a: against, b: shown },
+            None => Sides { a: shown, ..Sides::default() },
+        };
+        let streams = records.ledger.streams().await?.into_iter().rev();
+        let streams =
+            Vec::from_iter(streams.filter(|stream| stream.goal != Goal::Grade).map(|stream| stream.id.to_string()));
+        let (results, is_fresh) = dashboard.evaluations.of(&records, sides).await?;
+        Ok(json!({
+            "stream": Standing::from(&summary), "name": name, "against": filter.against.trim(), "streams": streams,
+            "roles": chart::roles(&roles), "results": results, "is_fresh": is_fresh,
+        }))
+    };
+    dashboard.page("results.html", view).await
+}
+
+pub(super) async fn absent(State(dashboard): Shared) -> Response {
+    let problem = Problem::bad_input("there is no such page", "go back, or start from Streams");
+    (StatusCode::NOT_FOUND, dashboard.or_problem(Err(problem.into()))).into_response()
+}
+
+impl Dashboard {
+    pub(super) async fn entry(&self, id: &str, experiment: &str) -> Result<Value> {
+        Ok(json!({"entry": self.records().await?.entry(id, given(experiment)).await?, "experiment": experiment}))
+    }
+}

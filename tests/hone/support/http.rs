@@ -1,0 +1,27 @@
+//! Plain requests to a server that the test started.
+
+use std::sync::LazyLock;
+
+use reqwest::header::HeaderMap;
+
+static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+
+pub(crate) struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub text: String,
+}
+
+pub(crate) fn fetch(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> reqwest::Result<Answer> {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let request = client.request(method.parse().unwrap(), url).body(body.to_owned());
+    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    RUNTIME.block_on(async {
+        let response = request.send().await?;
+        Ok(Answer {
+            status: response.status().as_u16(),
+            headers: response.headers().clone(),
+            text: response.text().await?,
+        })
+    })
+}
