@@ -109,10 +109,10 @@ CREATE INDEX attempts_in_flight ON attempts (unit) WHERE ending IS NULL;
 
 -- Those that the present owner hears from.
 CREATE TABLE workers (
-    name      TEXT PRIMARY KEY,
-    jobs      INTEGER NOT NULL,
-    models    TEXT NOT NULL,
-    joined_at INTEGER NOT NULL DEFAULT (unixepoch())
+    name     TEXT PRIMARY KEY,
+    jobs     INTEGER NOT NULL,
+    models   TEXT NOT NULL,
+    refusals TEXT NOT NULL
 ) STRICT;
 
 -- What an attempt asked the gateway for, as HOST:PORT.

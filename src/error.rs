@@ -90,12 +90,25 @@ pub(crate) enum Outage {
     NoTool { tool: String, program: String, detail: String },
     #[error("`{program}` reported an outage (exit 75): {detail}")]
     Declared { program: String, detail: String },
+    #[error("the worker {0} left, or was silent until its lease ended")]
+    WorkerLost(String),
+    #[error("{0}")]
+    InTransit(String),
 }
 
 impl Outage {
     /// Whether to try the whole unit again. Model requests have had their own retries by now.
     pub(crate) fn may_pass(&self) -> bool {
-        matches!(self, Self::NoSandbox(_) | Self::Declared { .. })
+        matches!(self, Self::NoSandbox(_) | Self::Declared { .. } | Self::WorkerLost(_) | Self::InTransit(_))
+    }
+
+    /// Whether another machine would meet it too.
+    pub(crate) fn is_the_providers(&self) -> bool {
+        matches!(self, Self::Rejected { .. } | Self::Unavailable { .. } | Self::CutsPrompts { .. })
+    }
+
+    pub(crate) fn in_transit(error: anyhow::Error) -> Self {
+        Self::InTransit(format!("{error:#}"))
     }
 
     pub(crate) fn hint(&self) -> String {
@@ -130,6 +143,8 @@ impl Outage {
                 format!("install {tool}, or give its path as the executor's `program`; see docs/agents.md")
             }
             Self::Declared { .. } => "mend what the program depends on".into(),
+            Self::WorkerLost(_) => "check the worker's log and its machine, or raise nats.lease in hone.yaml".into(),
+            Self::InTransit(_) => "check the NATS server's log, and that its storage and both disks have room".into(),
         }
     }
 }

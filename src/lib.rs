@@ -13,6 +13,7 @@ mod error;
 mod eval;
 mod executor;
 mod experience;
+mod fleet;
 mod harness;
 mod ledger;
 mod library;

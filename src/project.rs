@@ -84,6 +84,12 @@ impl Project {
     }
 }
 
+/// Where a process makes its work folders: private, and outside the project.
+pub(crate) fn scratch() -> Result<tempfile::TempDir> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    tempfile::Builder::new().prefix("hone-").permissions(private).tempdir().context("cannot make a temporary folder")
+}
+
 pub(crate) fn free_bytes(folder: &Path) -> std::io::Result<u64> {
     let disk = rustix::fs::statvfs(folder)?;
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))

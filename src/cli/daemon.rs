@@ -1,39 +1,59 @@
 //! `hone daemon`.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::Args;
 
 use super::follow::Signals;
 use super::project;
 use crate::error::Problem;
 use crate::ledger::{Event, EventKind, Ledger};
 use crate::ops::Owner;
-use crate::web::{Client, Serving};
+use crate::web::{self, Client, Serving};
 
 /// How soon after midnight a stream that the daily cap stopped carries on.
 const LOOK_EVERY: Duration = Duration::from_secs(60);
 
-pub(super) async fn run() -> Result<()> {
-    let (project, mut signals) = (project()?, Signals::catch()?);
-    let Some(serving) = Serving::start(&project, true).await? else {
-        let problem = Problem::new("this project has an owner already", "use that one, or wait until it has stopped");
-        let owner = Client::reach(&project).await.map(|client| client.owner);
-        let cause = owner.map(|owner| {
-            format!(
-                "process {} is {}",
-                owner.pid,
-                if owner.daemon { "its daemon" } else { "a command that is running it" }
-            )
-        });
-        return Err(Problem { cause, ..problem }.into());
-    };
-    tracing::info!(project = %project.root.display(), pid = std::process::id(), "listening");
-    let result = serve(&serving, &mut signals).await;
-    serving.release().await;
-    tracing::info!("stopped");
-    result
+#[derive(Args)]
+pub(super) struct Daemon {
+    /// Serve Prometheus metrics at /metrics on this address, such as 127.0.0.1:9464
+    #[arg(long, value_name = "ADDRESS")]
+    metrics: Option<SocketAddr>,
+}
+
+impl Daemon {
+    pub(super) async fn run(self) -> Result<()> {
+        let (project, mut signals) = (project()?, Signals::catch()?);
+        let Some(serving) = Serving::start(&project, true).await? else {
+            let problem =
+                Problem::new("this project has an owner already", "use that one, or wait until it has stopped");
+            let owner = Client::reach(&project).await.map(|client| client.owner);
+            let cause = owner.map(|owner| {
+                format!(
+                    "process {} is {}",
+                    owner.pid,
+                    if owner.daemon { "its daemon" } else { "a command that is running it" }
+                )
+            });
+            return Err(Problem { cause, ..problem }.into());
+        };
+        let result = async {
+            let owner = &serving.tenure.owner;
+            owner.reach_fleet().await?;
+            if let Some(address) = self.metrics {
+                tracing::info!(address = %web::serve_metrics(owner.clone(), address).await?, "serving metrics");
+            }
+            tracing::info!(project = %project.root.display(), pid = std::process::id(), "listening");
+            serve(&serving, &mut signals).await
+        };
+        let result = result.await;
+        serving.release().await;
+        tracing::info!("stopped");
+        result
+    }
 }
 
 async fn serve(Serving { tenure, .. }: &Serving, signals: &mut Signals) -> Result<()> {

@@ -26,6 +26,7 @@ mod show;
 mod status;
 mod steer;
 mod ui;
+mod worker;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -77,7 +78,9 @@ enum Command {
     /// Hand tasks to the daemon, and print the stream's id
     Enqueue(enqueue::Enqueue),
     /// Own the project, and run whatever is enqueued
-    Daemon,
+    Daemon(daemon::Daemon),
+    /// Run a daemon's units on this machine
+    Worker(worker::Worker),
     /// List the streams, with their progress and spending
     Status(status::Status),
     /// Show a stream, task, unit or entry in full
@@ -117,7 +120,7 @@ enum Command {
 
 pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
-    print::start(matches!(cli.command, Command::Daemon));
+    print::start(matches!(cli.command, Command::Daemon(_) | Command::Worker(_)));
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| runtime.block_on(cli.run()));
     result.map_or_else(|error| print::problem(&error.into()), |()| ExitCode::SUCCESS)
 }
@@ -144,7 +147,8 @@ impl Cli {
             Command::Promote(command) => command.run().await,
             Command::Episodes(command) => command.run().await,
             Command::Rank(command) => command.run().await,
-            Command::Daemon => daemon::run().await,
+            Command::Daemon(command) => command.run().await,
+            Command::Worker(command) => command.run().await,
             Command::Status(command) => command.run().await,
             Command::Show(command) => command.run().await,
             Command::Logs(command) => command.run().await,

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::print::{self, Format};
 use super::{records, report};
-use crate::ledger::{StreamId, StreamState};
+use crate::ledger::{StreamId, StreamState, WorkerStatus};
 use crate::ops::{self, Summary};
 
 #[derive(Args)]
@@ -49,8 +49,21 @@ fn text(status: &ops::Status) -> String {
     {
         text += &format!("\n{}\n  next: {}\n", problem.story(), problem.hint);
     }
+    text.extend(status.workers.as_deref().filter(|_| status.owned).map(workers));
     text.extend(status.settings_error.iter().map(|error| format!("\nwarning: {error}\n")));
     let cap = status.max_usd_per_day.map(|cap| format!(", of a daily cap of {cap}")).unwrap_or_default();
     let owner = if status.owned { "hone is running." } else { "No daemon is running." };
     format!("{text}\nToday (UTC): {}{cap}. {owner}", status.today.spending())
+}
+
+fn workers(workers: &[WorkerStatus]) -> String {
+    if workers.is_empty() {
+        return "\nNo worker is there, so no unit runs. `hone worker` starts one.\n".into();
+    }
+    let row = |WorkerStatus { row, in_flight }: &WorkerStatus| {
+        let units = if row.jobs == 0 { format!("{in_flight}, stopping") } else { format!("{in_flight}/{}", row.jobs) };
+        [row.name.clone(), units, row.models.join(", "), row.refusals.join("; ")]
+    };
+    let heading = ["worker", "units", "models", "passes over units since"].map(String::from);
+    format!("\n{}", print::table([heading].into_iter().chain(workers.iter().map(row))))
 }

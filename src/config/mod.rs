@@ -2,6 +2,7 @@
 
 mod limits;
 mod model;
+mod nats;
 mod network;
 mod values;
 pub(crate) mod yaml;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::limits::Limits;
 pub(crate) use self::model::{Api, Model, ModelSettings};
+pub(crate) use self::nats::NatsSettings;
 pub(crate) use self::network::{HostPattern, Network};
 pub(crate) use self::values::{Globs, Timeout};
 use crate::error::Problem;
@@ -48,6 +50,8 @@ pub(crate) struct Settings {
     pub answer_keys: Globs,
     pub verdicts: Verdicts,
     pub limits: Limits,
+    /// With this, workers run the units.
+    pub nats: Option<NatsSettings>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -209,24 +213,37 @@ impl Default for Settings {
             answer_keys: Globs::of(&["key/**", "answer{_,-, ,}key*", "rubric{,s}.json", "task.{yaml,yml}"]),
             verdicts: Verdicts::default(),
             limits: Limits::default(),
+            nats: None,
         }
     }
 }
 
 impl Settings {
     pub(crate) fn load(path: &Path) -> Result<Self, Problem> {
-        text::read(path, 1 << 20).and_then(|source| Self::parse(&source)).map_err(|error| {
+        Self::read(path, Self::parse)
+    }
+
+    /// A worker is told its executors, so it may lack the models that the file gives to them.
+    pub(crate) fn of_worker(path: &Path) -> Result<Self, Problem> {
+        Self::read(path, Self::parse_machine)
+    }
+
+    fn read(path: &Path, parse: fn(&str) -> Result<Self>) -> Result<Self, Problem> {
+        text::read(path, 1 << 20).and_then(|source| parse(&source)).map_err(|error| {
             let hint = "correct it; docs/settings.md lists every key";
             Problem::bad_input(format!("{} is not valid", path.display()), hint).because(error)
         })
     }
 
-    pub(crate) fn parse(source: &str) -> Result<Self> {
+    fn parse_machine(source: &str) -> Result<Self> {
         let settings: Self = yaml::parse(source)?;
+        settings.models.iter().try_for_each(|(alias, model)| model.check(alias)).map(|()| settings)
+    }
+
+    pub(crate) fn parse(source: &str) -> Result<Self> {
+        let settings = Self::parse_machine(source)?;
         settings.check_k(settings.k)?;
-        for (alias, model) in &settings.models {
-            model.check(alias)?;
-        }
+        settings.nats.iter().try_for_each(NatsSettings::check)?;
         let roles = [
             ("executor", Some(&settings.executor)),
             ("editor", Some(&settings.editor)),
@@ -363,6 +380,10 @@ mod tests {
             ("sandbox: {network: some}", "none, open, or a list of hosts"),
             ("sandbox: {network: ['http://docs.example/']}", "is not a host"),
             ("    api: anthropic\nexecutor: {kind: codex}", "Codex cannot speak"),
+            ("nats: {url: 'localhost:4222'}", "nats.url must be an address"),
+            ("nats: {url: 'nats://me:sk-abc@localhost'}", "must hold no password"),
+            ("nats: {url: 'nats://localhost', token_env: sk-abc}", "not hold the secret"),
+            ("nats: {url: 'nats://localhost', fleet: 'a.>'}", "letters, digits and hyphens"),
             ("pinned: ['[']", "error parsing glob"),
         ] {
             let error = format!("{:#}", Settings::parse(&format!("{MODEL}{addition}\n")).unwrap_err());

@@ -109,9 +109,8 @@ impl ModelSettings {
         ensure!(plain, "models.{alias}.url must hold no password or query; name the key's variable in key_env");
         ensure!(!self.name.trim().is_empty(), "models.{alias}.name is empty");
         // The value is never echoed: the usual mistake is to paste the key itself.
-        let is_name = |name: &String| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         ensure!(
-            self.key_env.iter().all(is_name),
+            self.key_env.iter().all(|name| is_variable(name)),
             "models.{alias}.key_env must be the name of an environment variable, not the key itself"
         );
         let Model { context, max_output, .. } = self.frozen(alias);
@@ -131,4 +130,8 @@ impl ModelSettings {
         }
         Ok(())
     }
+}
+
+pub(super) fn is_variable(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

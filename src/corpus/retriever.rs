@@ -56,6 +56,13 @@ impl Frozen {
         self.embedder.iter().chain(&self.reranker)
     }
 
+    /// For a machine other than the one that indexed it.
+    pub(crate) fn check_copy(&self, corpora: &Path) -> Result<()> {
+        let Place::Local(version @ Version { corpus, id, .. }) = &self.place else { return Ok(()) };
+        anyhow::ensure!(version.folder(corpora).is_dir(), "it has no copy of the corpus `{corpus}` at version {id}");
+        Ok(())
+    }
+
     /// Finds, at no cost, a server or a collection that is not there.
     pub(crate) async fn check(&self) -> Result<()> {
         let Place::Chroma(settings) = &self.place else { return Ok(()) };

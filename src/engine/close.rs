@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tokio::task::block_in_place;
 
-use super::worker::Worker;
+use super::runner::Runner;
 use super::{Site, load_history};
 use crate::ledger::TaskRow;
 use crate::library::{Branch, NewEntry};
@@ -17,7 +17,7 @@ use crate::store::Store;
 use crate::unit::Goal;
 use crate::{crash, text};
 
-impl Worker {
+impl Runner {
     pub(super) async fn close(&self, task: &TaskRow) -> Result<()> {
         let Site { project, ledger, store, .. } = &*self.site;
         if self.recipe.plan.goal == Goal::Grade {

@@ -1,6 +1,6 @@
 //! The engine's one decider: takes orders and landings in turn, and starts what the dispatcher names.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +9,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{Id, JoinError, JoinSet};
 
 use super::dispatch::{Dispatcher, Progress, Step, Ticket};
-use super::worker::{Setback, Worker};
+use super::runner::Runner;
+use super::setback::Setback;
 use super::{Order, Reply, Site, stopping, write_table};
 use crate::error::Problem;
-use crate::ledger::{BillScope, Pause, PausedBy, StreamId, StreamState, TaskId, TaskState};
+use crate::fleet::Card;
+use crate::ledger::{BillScope, Pause, PausedBy, StreamId, StreamState, TaskId, TaskState, WorkerRow};
 
 const ATTEMPTS: u32 = 3;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
@@ -23,22 +25,28 @@ pub(super) struct Foreman {
     site: Arc<Site>,
     dispatcher: Dispatcher,
     runs: BTreeMap<StreamId, Run>,
-    workers: JoinSet<Result<Progress, Setback>>,
+    runners: JoinSet<Result<Progress, Setback>>,
     flights: HashMap<Id, Flight>,
     /// Each is answered once no unit that was cut is in flight.
     awaiting_cuts: Vec<Reply>,
     stopping: bool,
+    /// As the ledger lists them.
+    workers: Vec<WorkerRow>,
 }
 
 /// A stream that has work to do, or units still to land.
 struct Run {
-    worker: Arc<Worker>,
+    runner: Arc<Runner>,
     latest_task: TaskId,
     pausing: bool,
     /// A pausing stream still delivers what it has paid for, unless that is what failed.
     cannot_close: bool,
     outages: BTreeMap<Ticket, u32>,
     failures: u32,
+    /// Until workers are next heard of it takes no slot, since none of them could take a unit.
+    unstaffed: bool,
+    /// Why, as the user was last told.
+    waits_for: Option<String>,
 }
 
 struct Flight {
@@ -49,20 +57,39 @@ struct Flight {
 
 impl Foreman {
     pub(super) fn new(site: Arc<Site>) -> Self {
-        let (dispatcher, runs, workers, flights, awaiting_cuts) = Default::default();
-        Self { site, dispatcher, runs, workers, flights, awaiting_cuts, stopping: false }
+        let (dispatcher, runs, runners, flights, awaiting_cuts) = Default::default();
+        Self { site, dispatcher, runs, runners, flights, awaiting_cuts, stopping: false, workers: Vec::new() }
     }
 
     pub(super) async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<(Order, Reply)>) -> Result<()> {
-        let mut purse = self.site.purse.changes();
+        let (mut purse, mut workers) = (self.site.purse.changes(), self.site.workers.subscribe());
         while !(self.stopping && self.runs.is_empty()) {
             tokio::select! {
-                Some(landed) = self.workers.join_next_with_id() => self.land(landed).await?,
+                Some(landed) = self.runners.join_next_with_id() => self.land(landed).await?,
                 Some((order, reply)) = inbox.recv() => self.answer(order, reply).await,
                 _ = purse.changed() => {}
+                _ = workers.changed() => self.take_roll().await?,
             }
             self.start_steps();
             self.rest().await?;
+        }
+        Ok(())
+    }
+
+    async fn take_roll(&mut self) -> Result<()> {
+        self.runs.values_mut().for_each(|run| run.unstaffed = false);
+        let row = |card: &Card| WorkerRow {
+            name: card.name.clone(),
+            jobs: card.jobs,
+            models: card.models.clone(),
+            refusals: Vec::from_iter(BTreeSet::from_iter(
+                card.verdicts.values().filter_map(|verdict| verdict.clone().err()),
+            )),
+        };
+        let workers = Vec::from_iter(self.site.workers.borrow().iter().map(row));
+        if workers != self.workers {
+            self.site.ledger.set_workers(&workers).await?;
+            self.workers = workers;
         }
         Ok(())
     }
@@ -72,18 +99,19 @@ impl Foreman {
         self.site.purse.set_daily_cap(settings.max_usd_per_day);
         let may_start = |stream, step| match self.runs.get(&stream) {
             Some(run) if step == Step::Close => !run.cannot_close,
-            Some(run) => !run.pausing && !self.site.purse.has_queue(stream),
+            Some(run) => !run.pausing && !run.unstaffed && !self.site.purse.has_queue(stream),
             None => false,
         };
-        while let Some(ticket) = self.dispatcher.next(settings.jobs.get(), may_start) {
+        let jobs = settings.jobs.get().max(self.workers.iter().map(|worker| usize::from(worker.jobs)).sum());
+        while let Some(ticket) = self.dispatcher.next(jobs, may_start) {
             let run = &self.runs[&ticket.stream];
-            let (worker, (tether, cut)) = (run.worker.clone(), oneshot::channel());
+            let (runner, (tether, cut)) = (run.runner.clone(), oneshot::channel());
             let back_off = run.outages.get(&ticket).map(|&outages| FIRST_BACK_OFF * outages * outages);
-            let flight = self.workers.spawn(async move {
+            let flight = self.runners.spawn(async move {
                 if let Some(back_off) = back_off {
                     tokio::time::sleep(back_off).await;
                 }
-                worker.take(ticket, cut).await
+                runner.take(ticket, cut).await
             });
             self.flights.insert(flight.id(), Flight { ticket, tether: Some(tether) });
         }
@@ -102,6 +130,15 @@ impl Foreman {
             }
             Ok(progress) => (progress, None),
             Err(Setback::Cut) => (Progress::None, None),
+            Err(setback @ Setback::Unstaffed(_)) => {
+                let why = format!("the stream waits, since {setback}");
+                if run.waits_for.replace(why.clone()).as_ref() != Some(&why) {
+                    self.site.ledger.warn(ticket.stream, &[why]).await?;
+                }
+                run.outages.extend((outages > 1).then_some((ticket, outages - 1)));
+                run.unstaffed = true;
+                (Progress::None, None)
+            }
             Err(Setback::Passing(_)) if outages < ATTEMPTS => {
                 run.outages.insert(ticket, outages);
                 (Progress::None, None)
@@ -215,25 +252,27 @@ impl Foreman {
             return Ok(());
         }
         site.purse.open(id, stream.caps, site.ledger.bill(BillScope::Stream(id)).await?.at_most());
-        let worker = match self.runs.get(&id).filter(|run| run.worker.stream.sources == stream.sources) {
-            Some(run) => run.worker.clone(),
-            None => match Worker::new(site.clone(), stream).await {
-                Ok(worker) => Arc::new(worker),
+        let runner = match self.runs.get(&id).filter(|run| run.runner.stream.sources == stream.sources) {
+            Some(run) => run.runner.clone(),
+            None => match Runner::new(site.clone(), stream).await {
+                Ok(runner) => Arc::new(runner),
                 Err(error) => return self.pause(id, &Pause::for_problem(&error.into()), false).await,
             },
         };
         let places = site.ledger.unended_tasks(id, after).await?;
         let latest_task = places.last().map_or(after, |place| place.id);
-        self.dispatcher.add(id, worker.recipe.plan, worker.recipe.window, places);
+        self.dispatcher.add(id, runner.recipe.plan, runner.recipe.window, places);
         let run = self.runs.entry(id).or_insert(Run {
-            worker: worker.clone(),
+            runner: runner.clone(),
             latest_task,
             pausing: false,
             cannot_close: false,
             outages: BTreeMap::new(),
             failures: 0,
+            unstaffed: false,
+            waits_for: None,
         });
-        (run.worker, run.latest_task, run.pausing, run.cannot_close) = (worker, latest_task, false, false);
+        (run.runner, run.latest_task, run.pausing, run.cannot_close) = (runner, latest_task, false, false);
         Ok(())
     }
 

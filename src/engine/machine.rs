@@ -15,8 +15,11 @@ use crate::model::Client;
 use crate::money::Price;
 use crate::project::{self, Project};
 
+type Read = fn(&Path) -> Result<Settings, Problem>;
+
 pub(crate) struct Machine {
     project: Project,
+    read: Read,
     /// Where work folders are made, outside the project.
     pub scratch: PathBuf,
     pub servers: Servers,
@@ -35,10 +38,11 @@ pub(crate) struct Live {
 }
 
 impl Machine {
-    pub(crate) fn new(project: &Project, scratch: &Path) -> Result<Self> {
-        let live = Mutex::new(Arc::new(Live::load(project, None)?));
+    pub(crate) fn new(project: &Project, scratch: &Path, read: Read) -> Result<Self> {
+        let live = Mutex::new(Arc::new(Live::load(project, read, None)?));
         Ok(Self {
             project: project.clone(),
+            read,
             scratch: scratch.into(),
             servers: Servers::new(project),
             live,
@@ -50,7 +54,7 @@ impl Machine {
     pub(crate) fn reload(&self) -> Result<Arc<Live>> {
         let mut live = self.live.lock().unwrap_or_else(PoisonError::into_inner);
         if !std::fs::read(self.project.root.join(config::FILE)).is_ok_and(|source| source == live.source) {
-            *live = Arc::new(Live::load(&self.project, Some(&live))?);
+            *live = Arc::new(Live::load(&self.project, self.read, Some(&live))?);
         }
         Ok(live.clone())
     }
@@ -81,9 +85,9 @@ impl Machine {
 }
 
 impl Live {
-    fn load(project: &Project, previous: Option<&Self>) -> Result<Self> {
+    fn load(project: &Project, read: Read, previous: Option<&Self>) -> Result<Self> {
         let source = std::fs::read(project.root.join(config::FILE)).unwrap_or_default();
-        let settings = project.settings()?;
+        let settings = read(&project.root.join(config::FILE))?;
         let (mut clients, mut slots) = (BTreeMap::new(), BTreeMap::new());
         for (alias, model) in &settings.models {
             clients

@@ -17,6 +17,8 @@ pub(crate) struct Till<'a> {
     site: &'a Site,
     live: &'a Live,
     payer: Payer,
+    /// A worker has servers and slots of its own.
+    pub(super) is_for_worker: bool,
     tab: Arc<Tab>,
     prices: HashMap<String, Option<Price>>,
     /// The worst case of each request that is not settled yet, and the day that it counts on.
@@ -36,6 +38,7 @@ impl<'a> Till<'a> {
             site,
             live,
             payer,
+            is_for_worker: false,
             tab: site.purse.tab(payer.stream, task),
             prices,
             open: Mutex::default(),
@@ -63,10 +66,12 @@ impl Meter for Till<'_> {
             return Err(unpriced(model).into());
         }
         machine.check_room(self.live)?;
-        machine.servers.ensure(model, self.live).await?;
+        if !self.is_for_worker {
+            machine.servers.ensure(model, self.live).await?;
+        }
         let cost = Cost { usd: usd.unwrap_or_default(), tokens: worst.tokens() };
         let mut reservation = self.tab.reserve(cost).await?;
-        let slot = self.live.slot(model).await?;
+        let slot = if self.is_for_worker { None } else { Some(self.live.slot(model).await?) };
         reservation.committed = true;
         let id = ledger.hold(self.payer, model, reservation.day, usd, cost.tokens).await?;
         self.open.lock().unwrap_or_else(PoisonError::into_inner).insert(id, (cost, reservation.day));
@@ -79,6 +84,9 @@ impl Meter for Till<'_> {
             return Ok(());
         };
         self.site.project.trim_ballast();
+        if !matches!(charge, Charge::Used(_)) {
+            *self.site.failed_requests.lock().await.entry(hold.model.clone()).or_default() += 1;
+        }
         let usage = match charge {
             Charge::Unknown => {
                 self.site.machine.servers.doubt(&hold.model, self.live).await;

@@ -1,21 +1,25 @@
-//! Runs streams. One owner decides and records before it acts; workers only report.
+//! Runs streams. One owner decides and records before it acts; runners and workers only report.
 
 mod close;
 mod dispatch;
+mod errand;
 mod foreman;
 mod machine;
 mod meter;
 mod purse;
+mod remote;
+mod runner;
 mod servers;
+mod setback;
 mod table;
 mod worker;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{Mutex, OnceCell, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 
 use self::foreman::Foreman;
@@ -25,7 +29,10 @@ pub(crate) use self::meter::Till;
 use self::purse::Purse;
 pub(crate) use self::purse::{SECONDS_IN_A_DAY, today};
 pub(crate) use self::table::{is_table, write_table};
+pub(crate) use self::worker::{Wish, Worker};
+use crate::config::Settings;
 use crate::error::{Exit, Problem};
+use crate::fleet::{Card, Depot, Hub, Line};
 use crate::ledger::{BillScope, Caps, Ledger, NewStream, NewTask, Pause, StreamId, TaskId, UnitRow};
 use crate::library::Library;
 use crate::method::History;
@@ -41,6 +48,23 @@ pub(crate) struct Site {
     pub machine: Machine,
     purse: Purse,
     pub library_turn: Mutex<()>,
+    hub: OnceCell<Arc<Hub>>,
+    workers: watch::Sender<Vec<Card>>,
+    /// By model, since this owner began.
+    pub failed_requests: Mutex<BTreeMap<String, i64>>,
+}
+
+impl Site {
+    /// `None` where units run here. It connects on first need, so that a command which runs nothing needs no server.
+    pub(crate) async fn hub(&self, live: &Live) -> Result<Option<&Hub>> {
+        let Some(nats) = &live.settings.nats else { return Ok(None) };
+        let open = || async {
+            let line = Line::open(nats, &self.project.root).await?;
+            let depot = Depot::open(&line, self.store.clone(), self.machine.scratch.clone()).await?;
+            Hub::open(line, depot, nats, self.workers.clone()).await
+        };
+        Ok(Some(self.hub.get_or_try_init(open).await?))
+    }
 }
 
 pub(crate) enum Order {
@@ -85,7 +109,7 @@ pub(crate) struct Engine {
 impl Engine {
     /// For whoever holds the project's lock. The handle ends after `Order::Stop`, or when the ledger fails.
     pub(crate) async fn start(project: &Project, scratch: &Path) -> Result<(Self, JoinHandle<Result<()>>)> {
-        let machine = Machine::new(project, scratch)?;
+        let machine = Machine::new(project, scratch, Settings::load)?;
         let (ledger, library) = (Ledger::own(&project.ledger()).await?, Arc::new(Library::at(project.library())));
         ledger.recover().await?;
         library.recover()?;
@@ -93,8 +117,9 @@ impl Engine {
         let purse = Purse::new(day, ledger.bill(BillScope::Day(day)).await?.at_most().usd);
         purse.set_daily_cap(machine.live().settings.max_usd_per_day);
         let store = Store::at(project.store());
+        let (project, (library_turn, hub, workers, failed_requests)) = (project.clone(), Default::default());
         let site =
-            Site { project: project.clone(), ledger, store, library, machine, purse, library_turn: Mutex::default() };
+            Site { project, ledger, store, library, machine, purse, library_turn, hub, workers, failed_requests };
         let (site, (orders, inbox)) = (Arc::new(site), mpsc::unbounded_channel());
         Ok((Self { site: site.clone(), orders }, tokio::spawn(Foreman::new(site).run(inbox))))
     }

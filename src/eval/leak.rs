@@ -39,11 +39,15 @@ impl<'a> LeakScreen<'a> {
         self.tainted.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn look(&self, Sighting { trajectory, given, store }: Sighting<'_>) -> Result<()> {
+    pub(crate) fn is_needed(&self, store: &Store) -> Result<bool> {
         if self.secret.get().is_none() {
             let _ = self.secret.set(self.secret(store)?);
         }
-        let Some(secret) = self.secret.get().filter(|secret| !secret.is_empty()) else { return Ok(()) };
+        Ok(self.secret.get().is_some_and(|secret| !secret.is_empty()))
+    }
+
+    pub(crate) fn look(&self, Sighting { trajectory, given, store }: Sighting<'_>) -> Result<()> {
+        let (true, Some(secret)) = (self.is_needed(store)?, self.secret.get()) else { return Ok(()) };
         let mut seen = HashSet::new();
         follow(trajectory, secret, &mut HashSet::new(), &mut seen);
         for (path, &blob) in given.iter().flat_map(|tree| tree.iter()) {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize, Serializer};
-use sqlx::{AssertSqlSafe, FromRow, query, query_as};
+use sqlx::{AssertSqlSafe, FromRow, Row, query, query_as};
 
 use super::{Ledger, StreamId, TaskId};
 use crate::money::{Cost, MicroUsd, Usage};
@@ -166,6 +166,13 @@ impl Ledger {
              WHERE tasks.stream = ? AND recorded_at IS NOT NULL GROUP BY class",
         );
         Ok(select.bind(stream).fetch_all(&self.readers).await?)
+    }
+
+    pub(crate) async fn bills_by_model(&self) -> Result<Vec<(String, Bill)>> {
+        let rows = query(AssertSqlSafe(format!("SELECT model, {SUMS} FROM bills GROUP BY model")))
+            .fetch_all(&self.readers)
+            .await?;
+        rows.iter().map(|row| Ok((row.try_get("model")?, Bill::from_row(row)?))).collect()
     }
 
     pub(crate) async fn bill(&self, scope: Scope) -> Result<Bill> {

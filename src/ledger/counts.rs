@@ -63,6 +63,22 @@ impl Ledger {
         Ok(select.bind(stream).fetch_one(&self.readers).await?)
     }
 
+    /// Over all streams.
+    pub(crate) async fn totals(&self, what: &str) -> Result<Vec<(String, i64)>> {
+        let select = query_as("SELECT which, sum(many) FROM counts WHERE what = ? GROUP BY which");
+        Ok(select.bind(what).fetch_all(&self.readers).await?)
+    }
+
+    /// A task has no rows of units until it starts, so it counts for all that are `planned`.
+    pub(crate) async fn units_waiting(&self, stream: StreamId, planned: i64) -> Result<i64> {
+        let select = sqlx::query_scalar(
+            "SELECT ?2 * (SELECT coalesce(sum(many), 0) FROM counts WHERE stream = ?1 AND what = 'task' AND which = 'queued') + count(*)
+             FROM tasks JOIN units ON task = tasks.id WHERE stream = ?1 AND state = 'running' AND recorded_at IS NULL
+              AND NOT EXISTS (SELECT 1 FROM attempts WHERE unit = units.id AND ending IS NULL)",
+        );
+        Ok(select.bind(stream).bind(planned).fetch_one(&self.readers).await?)
+    }
+
     /// Of one kind of unit, or of all.
     pub(crate) async fn tally(&self, stream: StreamId, kind: Option<&str>) -> Result<Tally> {
         let select = query_as(

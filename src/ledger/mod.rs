@@ -11,6 +11,7 @@ mod promotions;
 mod streams;
 mod tasks;
 mod units;
+mod workers;
 mod writer;
 
 use std::path::Path;
@@ -29,6 +30,7 @@ pub(crate) use self::promotions::{PromotionId, PromotionRow, PromotionState};
 pub(crate) use self::streams::{Caps, NewStream, Pause, PausedBy, Stream, StreamState};
 pub(crate) use self::tasks::{NewTask, Place, Reading, Subject, TaskRow, TaskState};
 pub(crate) use self::units::{Attempt, AttemptEnding, Recorded, UnitRow};
+pub(crate) use self::workers::{WorkerRow, WorkerStatus};
 use self::writer::{Statement, Writer};
 use crate::error::Problem;
 use crate::project;

@@ -40,7 +40,7 @@ pub(crate) enum PausedBy {
     Interruption,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}")]
 pub(crate) struct Pause {
     pub by: PausedBy,
@@ -212,7 +212,8 @@ impl Ledger {
 
     /// Closes whatever an owner that is gone left open. A request that it may have sent stays charged.
     pub(crate) async fn recover(&self) -> Result<()> {
-        let statements: [Statement; 4] = [
+        let statements: [Statement; 5] = [
+            query("DELETE FROM workers"),
             query("UPDATE requests SET state = 'uncertain' WHERE state = 'held'"),
             query(
                 "UPDATE attempts SET ending = 'cut', cause = 'hone was stopped', ended_at = unixepoch() WHERE ending IS NULL",

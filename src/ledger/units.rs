@@ -56,6 +56,7 @@ pub(crate) enum AttemptEnding {
 pub(crate) struct Attempt {
     pub ending: Option<AttemptEnding>,
     pub cause: Option<String>,
+    pub worker: Option<String>,
     pub started_at: i64,
     pub ended_at: Option<i64>,
 }
@@ -91,8 +92,8 @@ impl Ledger {
             .await?)
     }
 
-    pub(crate) async fn begin_attempt(&self, unit: i64) -> Result<i64> {
-        self.write([query("INSERT INTO attempts (unit) VALUES (?)").bind(unit)]).await
+    pub(crate) async fn begin_attempt(&self, unit: i64, worker: Option<String>) -> Result<i64> {
+        self.write([query("INSERT INTO attempts (unit, worker) VALUES (?, ?)").bind(unit).bind(worker)]).await
     }
 
     pub(crate) async fn record<T: Serialize>(&self, attempt: i64, recorded: Recorded<'_, T>, note: Note) -> Result<()> {

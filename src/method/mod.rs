@@ -2,6 +2,7 @@
 //!
 //! Invariant: a job is a value. Performing one touches no SQL and no git, and sees no task's hidden part.
 
+mod contents;
 mod distil;
 mod edit;
 mod entry;
@@ -22,6 +23,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::contents::Contents;
 pub(crate) use self::outcome::{
     Choice, Decision, Deliverable, Edit, Grading, Mark, Outcome, Question, Reflection, Rollout,
 };
@@ -36,7 +38,7 @@ use crate::template::Templates;
 use crate::tripwire::Tripwire;
 use crate::unit::{Role, Unit};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub recipe: Stored<Recipe>,
     pub task: Task,

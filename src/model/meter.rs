@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::money::Usage;
 
@@ -24,7 +25,7 @@ pub(crate) struct Hold {
     pub _slot: Box<dyn Send + Sync>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Charge {
     /// Never sent, or refused with a 4xx.
     Nothing,

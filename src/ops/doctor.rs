@@ -97,7 +97,11 @@ impl Owner {
                 }
                 None => {}
             }
-            for (alias, settings) in &live.settings.models {
+            if let Some(Some(_)) = checkup.passed("nats", self.engine.site.hub(&live).await) {
+                let detail = "the server has JetStream, and the fleet is this project's. Workers check their own models and programs";
+                checkup.add("nats", Verdict::Ok, detail, None);
+            }
+            for (alias, settings) in live.settings.models.iter().filter(|_| live.settings.nats.is_none()) {
                 let name = format!("model {alias}");
                 if let obstacles @ [_, ..] = &gpu::obstacles(&settings.serve).await[..] {
                     obstacles
@@ -155,7 +159,7 @@ impl Owner {
 
     async fn examine_tools(&self, checkup: &mut Checkup) {
         // Whatever stops this has been told of by an earlier check.
-        let Ok(aside) = self.aside().await else { return };
+        let Some(aside) = self.aside().await.ok().filter(|aside| aside.live.settings.nats.is_none()) else { return };
         let domains = aside.recipe.domains.keys().cloned().chain([String::new()]).collect();
         let mut seen = Vec::new();
         for executor in aside.recipe.executors(&domains) {
@@ -230,8 +234,14 @@ impl Owner {
                 0,
                 &draft,
             )?;
-            check_recipe(&recipe, &settings.domains.keys().cloned().chain([String::new()]).collect(), &sandbox, &draft)
-                .await
+            check_recipe(
+                &recipe,
+                &settings.domains.keys().cloned().chain([String::new()]).collect(),
+                &sandbox,
+                &draft,
+                settings,
+            )
+            .await
         };
         checkup.findings(
             "harness",

@@ -22,6 +22,7 @@ mod gpu;
 mod grades;
 mod grading;
 pub(crate) mod init;
+mod metrics;
 mod owner;
 mod preflight;
 mod prepare;

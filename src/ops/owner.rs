@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, watch};
 use super::Records;
 use crate::engine::{Engine, Order};
 use crate::error::Problem;
-use crate::project::Project;
+use crate::project::{self, Project};
 
 pub(crate) struct Owner {
     pub records: Records,
@@ -35,6 +35,14 @@ pub(crate) struct Tenure {
     ending: watch::Receiver<Option<Result<(), Problem>>>,
     scratch: TempDir,
     _lock: File,
+}
+
+impl Owner {
+    /// So that workers are listed before there is work, and a mistake in `nats` shows at once.
+    pub(crate) async fn reach_fleet(&self) -> Result<()> {
+        let site = &self.engine.site;
+        site.hub(&site.machine.live()).await.map(drop)
+    }
 }
 
 impl Tenure {
@@ -104,12 +112,7 @@ fn new_scratch(state: &Path) -> Result<TempDir> {
     if let Some(stale) = fs::read_to_string(&note).ok().map(PathBuf::from).filter(is_ours) {
         let _ = fs::remove_dir_all(stale);
     }
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let scratch = tempfile::Builder::new()
-        .prefix("hone-")
-        .permissions(private)
-        .tempdir()
-        .context("cannot make a temporary folder")?;
+    let scratch = project::scratch()?;
     std::os::unix::fs::symlink(state, scratch.path().join("project"))?;
     fs::write(note, scratch.path().as_os_str().as_encoded_bytes())?;
     Ok(scratch)

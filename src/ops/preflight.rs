@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::{Owner, init};
+use crate::config::Settings;
 use crate::engine::unpriced;
 use crate::error::Problem;
 use crate::eval::Key;
@@ -15,10 +16,11 @@ use crate::sandbox::Sandbox;
 use crate::store::{Store, Tree};
 use crate::task::{Draft, Intake};
 use crate::tripwire::Tripwire;
+use crate::unit::Goal;
 use crate::{harness, text};
 
 impl Owner {
-    /// Each model needs a key, a price if dollars are capped and, if `greet`, a server that answers.
+    /// Each model needs a key, a price if dollars are capped and, if `greet`, a server that answers. Workers see to their own.
     pub(super) async fn check_models(
         &self,
         recipe: &Recipe,
@@ -27,6 +29,7 @@ impl Owner {
         greet: bool,
     ) -> Result<()> {
         let live = self.engine.site.machine.reload()?;
+        let is_local = recipe.plan.goal == Goal::Grade || self.engine.site.hub(&live).await?.is_none();
         let mut seen = BTreeSet::new();
         for model in recipe
             .executors(domains)
@@ -34,11 +37,11 @@ impl Owner {
             .flat_map(|executor| executor.models())
             .filter(|model| seen.insert(model.alias.clone()))
         {
-            let (settings, client) = live.model(&model.alias)?;
+            let here = is_local.then(|| live.model(&model.alias)).transpose()?;
             if caps.max_usd.or(live.settings.max_usd_per_day).is_some() && live.price(model, recipe).is_none() {
                 return Err(unpriced(&model.alias).into());
             }
-            if greet && settings.serve.is_empty() {
+            if let Some((_, client)) = here.filter(|(settings, _)| greet && settings.serve.is_empty()) {
                 client.greet().await?;
             }
         }
@@ -67,9 +70,10 @@ pub(super) async fn check_recipe(
     domains: &BTreeSet<String>,
     sandbox: &Sandbox,
     store: &Store,
+    settings: &Settings,
 ) -> Result<Vec<String>> {
     check_templates(recipe, store)?;
-    for executor in recipe.executors(domains) {
+    for executor in recipe.executors(domains).into_iter().filter(|_| settings.nats.is_none()) {
         executor.check_program(sandbox, store).await?;
     }
     let (tripwire, task_files) = (Tripwire::new(&recipe.verdicts)?, Tree::default());

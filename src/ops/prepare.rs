@@ -68,7 +68,7 @@ impl Records {
         let sources: BTreeSet<PathBuf> = source.into_iter().collect();
         let private: Vec<PathBuf> = sources.iter().chain([&self.project.root]).cloned().collect();
         let sandbox = Sandbox::choose(&recipe.sandbox, scratch, &private).await?;
-        let mut warnings = check_recipe(&recipe, &domains, &sandbox, draft).await?;
+        let mut warnings = check_recipe(&recipe, &domains, &sandbox, draft, settings).await?;
         warnings.extend(
             (sandbox.level() == Level::None).then(|| "the sandbox is off: agents run with all your rights".into()),
         );

@@ -13,6 +13,7 @@ use crate::error::{Exit, Problem};
 use crate::experience::Lesson;
 use crate::ledger::{
     Bill, BillScope, Caps, PausedBy, Stream, StreamId, StreamState, Tally, TaskCounts, TaskRow, TaskState, UnitRow,
+    WorkerStatus,
 };
 use crate::library::Branch;
 use crate::method::{History, Plan, Recipe};
@@ -62,6 +63,8 @@ pub(crate) struct Status {
     /// What is wrong with `hone.yaml`. An owner keeps the last valid settings meanwhile.
     pub settings_error: Option<String>,
     pub streams: Vec<Summary>,
+    /// `None` where no fleet is set.
+    pub workers: Option<Vec<WorkerStatus>>,
 }
 
 #[derive(Serialize)]
@@ -184,8 +187,11 @@ impl Records {
         }
         let settings = self.project.settings();
         let max_usd_per_day = settings.as_ref().ok().and_then(|settings| settings.max_usd_per_day);
+        let (owned, has_fleet) = (self.has_owner(), settings.as_ref().is_ok_and(|settings| settings.nats.is_some()));
+        let workers = if owned { self.ledger.workers().await? } else { Vec::new() };
         Ok(Status {
-            owned: self.has_owner(),
+            owned,
+            workers: (has_fleet || !workers.is_empty()).then_some(workers),
             today: self.ledger.bill(BillScope::Day(today())).await?,
             max_usd_per_day,
             settings_error: settings.err().map(|problem| problem.story()),

@@ -27,7 +27,7 @@ impl Visits {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn record(&self, address: &str, reached: bool) {
+    pub(crate) fn record(&self, address: &str, reached: bool) {
         let mut visits = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if reached || visits.len() < REFUSALS_KEPT {
             *visits.entry(text::headline(address, 300)).or_default() |= reached;

@@ -37,6 +37,10 @@ impl Hash {
     pub fn of_value(value: &impl Serialize) -> Result<Self> {
         Ok(Self::of(&serde_json::to_vec(value)?))
     }
+
+    pub(crate) fn as_bytes(self) -> [u8; 32] {
+        self.0.into()
+    }
 }
 
 impl fmt::Display for Hash {
@@ -119,11 +123,23 @@ impl Store {
 
     /// Makes a draft's content last.
     pub(crate) fn take_from(&self, draft: &Self, hashes: impl IntoIterator<Item = Hash>) -> Result<()> {
-        for hash in hashes {
-            let file = File::open(draft.find(hash))?;
-            self.keep(Blob { hash, size: file.metadata()?.len(), executable: false }, file)?;
-        }
-        Ok(())
+        hashes.into_iter().try_for_each(|hash| self.put_as(hash, &draft.open(hash)?))
+    }
+
+    /// Refuses content that has another hash.
+    pub(crate) fn put_as(&self, hash: Hash, file: &File) -> Result<()> {
+        self.keep(Blob { hash, size: file.metadata()?.len(), executable: false }, file)
+    }
+
+    /// If so, it now counts as just put.
+    pub(crate) fn holds(&self, hash: Hash) -> bool {
+        self.renew(hash).is_some()
+    }
+
+    /// What is read from this is not checked.
+    pub(crate) fn open(&self, hash: Hash) -> Result<File> {
+        let path = self.find(hash);
+        File::open(&path).with_context(|| format!("cannot open {}", path.display()))
     }
 
     /// Everything in this layer.
@@ -170,9 +186,8 @@ impl Store {
 
     /// Streams content out. It is known to be whole only when this returns.
     pub(crate) fn copy(&self, hash: Hash, to: &mut impl Write) -> Result<()> {
-        let path = self.find(hash);
-        let file = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
-        ensure!(copy_hashing(file, to)? == hash, "{} is damaged: it no longer matches its hash", path.display());
+        let is_whole = copy_hashing(self.open(hash)?, to)? == hash;
+        ensure!(is_whole, "{} is damaged: it no longer matches its hash", self.find(hash).display());
         Ok(())
     }
 
@@ -190,16 +205,17 @@ impl Store {
         self.under.as_ref().filter(|_| !path.exists()).map_or(path, |under| under.find(hash))
     }
 
-    /// Whether the content is here already. If so, it now counts as just put.
-    fn renew(&self, blob: Blob) -> bool {
+    /// The size of the content, if it is here already.
+    fn renew(&self, hash: Hash) -> Option<u64> {
         let _not_swept = SWEEPING.read();
-        let Ok(file) = File::open(self.find(blob.hash)) else { return false };
-        file.metadata().is_ok_and(|held| held.len() == blob.size) && file.set_modified(SystemTime::now()).is_ok()
+        let file = self.open(hash).ok()?;
+        file.set_modified(SystemTime::now()).ok()?;
+        Some(file.metadata().ok()?.len())
     }
 
     fn keep(&self, blob: Blob, content: impl Read) -> Result<()> {
         let path = self.path(blob.hash);
-        if self.renew(blob) {
+        if self.renew(blob.hash) == Some(blob.size) {
             return Ok(());
         }
         let write = |shard: &Path| -> Result<()> {

@@ -85,6 +85,10 @@ impl Tree {
         self.values().map(|blob| blob.size).sum()
     }
 
+    pub(crate) fn hashes(&self) -> impl Iterator<Item = Hash> {
+        self.values().map(|blob| blob.hash)
+    }
+
     /// Adds every file of `other` below `folder`.
     pub(crate) fn graft(&mut self, folder: &str, other: &Self) {
         self.extend(other.iter().map(|(path, blob)| (path.under(folder), *blob)));

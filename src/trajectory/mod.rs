@@ -11,7 +11,7 @@ use crate::money::Usage;
 use crate::text;
 use crate::tripwire::{MASK, Tripwire};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Trajectory {
     pub agent: String,
     pub version: String,
@@ -36,7 +36,7 @@ pub(crate) struct SearchRecord {
     pub skills: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Source {
     System,
     User,
@@ -44,7 +44,7 @@ pub(crate) enum Source {
     Agent,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Step {
     pub source: Source,
     pub message: String,
@@ -55,7 +55,7 @@ pub(crate) struct Step {
     pub usage: Option<Usage>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub name: String,
     /// Always an object.

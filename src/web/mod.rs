@@ -2,6 +2,7 @@
 
 mod client;
 pub(crate) mod dashboard;
+mod metrics;
 mod render;
 mod routes;
 
@@ -16,6 +17,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 pub(crate) use self::client::Client;
+pub(crate) use self::metrics::serve as serve_metrics;
 pub(crate) use self::render::report as report_page;
 pub(crate) use self::routes::Steering;
 use crate::ops::Tenure;

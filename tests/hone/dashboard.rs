@@ -183,7 +183,8 @@ fn what_a_model_or_a_task_wrote_stays_text_in_pages_downloads_and_the_terminal()
             assert!(!live.is_match(&page.text) && !page.text.contains("secret-4"), "{path}: {}", page.text);
         }
     }
-    assert!(downloads == 16 && pages.iter().filter(|(_, page)| page.text.contains("&lt;script&gt;ran=1")).count() > 12);
+    assert_eq!(downloads, 16, "{:?}", Vec::from_iter(pages.iter().map(|page| &page.0)));
+    assert!(pages.iter().filter(|(_, page)| page.text.contains("&lt;script&gt;ran=1")).count() > 12);
 
     assert_has(&report, "&lt;script&gt;ran=1");
     assert_has(&report, "Harness gain");

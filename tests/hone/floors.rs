@@ -12,7 +12,7 @@ const FLOORS: [&[&str]; 16] = [
     &["experience", "tripwire"],
     &["task", "harness", "trajectory", "corpus"],
     &["executor", "contrast"],
-    &["method", "ledger", "library"],
+    &["method", "ledger", "library", "fleet"],
     &["eval"],
     &["engine"],
     &["ops"],
@@ -23,8 +23,12 @@ const FLOORS: [&[&str]; 16] = [
 ];
 
 /// What only some modules may name.
-const PRIVILEGES: [(&str, &[&str]); 3] =
-    [("sqlx::query", &["ledger"]), ("git2::Repository", &["library", "task"]), ("async_openai", &["model"])];
+const PRIVILEGES: [(&str, &[&str]); 4] = [
+    ("async_nats", &["fleet"]),
+    ("sqlx::query", &["ledger"]),
+    ("git2::Repository", &["library", "task"]),
+    ("async_openai", &["model"]),
+];
 
 #[test]
 fn a_module_uses_only_lower_floors() {

@@ -9,6 +9,7 @@ mod demo;
 mod documents;
 mod eval;
 mod exchange;
+mod fleet;
 mod floors;
 mod gateway;
 mod intake;

@@ -43,10 +43,10 @@ pub(crate) fn with_documents(project: Project) -> Project {
     project
 }
 
-const PAPERS: &str = "domains: {papers: {executor: {kind: harness1, corpus: c}}}";
+pub(crate) const PAPERS: &str = "domains: {papers: {executor: {kind: harness1, corpus: c}}}";
 
 /// Searches once, and more widely if its harness says to be exact.
-fn searcher(request: &Request) -> Reply {
+pub(crate) fn searcher(request: &Request) -> Reply {
     match (request.part().as_str(), request.turn()) {
         ("rollout", 0) => calls(
             "search_corpus",

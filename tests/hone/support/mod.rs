@@ -3,6 +3,7 @@
 mod browser;
 mod http;
 mod model;
+mod nats;
 mod project;
 mod wire;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 pub(crate) use self::browser::Browser;
 pub(crate) use self::http::{Answer, fetch};
 pub(crate) use self::model::{FakeModel, Reply, Request, calls, says, sensible};
+pub(crate) use self::nats::Nats;
 pub(crate) use self::project::{Project, Running};
 
 #[track_caller]

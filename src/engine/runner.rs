@@ -1,6 +1,7 @@
-//! Takes one step of one task, and reports how it landed. Workers decide nothing.
+//! Takes one step of one task, and reports how it landed. Runners decide nothing.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -9,13 +10,14 @@ use tokio::sync::oneshot;
 use tokio::task::block_in_place;
 
 use super::dispatch::{Progress, Step, Ticket};
+use super::errand::Errand;
 use super::meter::Till;
+use super::setback::Setback;
 use super::{Site, load_history};
 use crate::config::SandboxSettings;
-use crate::error::{Outage, Problem};
 use crate::eval::{self, LeakScreen};
 use crate::executor::{Executor, Host, Sighting};
-use crate::ledger::{AttemptEnding, EventKind, Note, Pause, PausedBy, Payer, Reading, Recorded, Stream, TaskRow};
+use crate::ledger::{EventKind, Note, Pause, PausedBy, Payer, Reading, Recorded, Stream, TaskRow, UnitRow};
 use crate::library::{Branch, Request};
 use crate::method::{Job, Outcome, Recipe};
 use crate::sandbox::{Sandbox, Visits};
@@ -24,60 +26,24 @@ use crate::tripwire::Tripwire;
 use crate::unit::{Role, Unit};
 
 /// All that a stream's steps share.
-pub(super) struct Worker {
+pub(super) struct Runner {
     pub site: Arc<Site>,
     pub stream: Stream,
     pub recipe: Recipe,
+    /// What `sandbox` was made from.
+    pub confinement: SandboxSettings,
+    pub private: Vec<PathBuf>,
     pub sandbox: Sandbox,
 }
 
-/// Why a step gave no result.
-pub(super) enum Setback {
-    /// By a pause or a cancel.
-    Cut,
-    /// An outage that another attempt may not meet.
-    Passing(Pause),
-    Pause(Pause),
-    /// Something about this task that hone cannot handle.
-    Fault(String),
-}
-
-impl Setback {
-    fn of(error: anyhow::Error, step: Step) -> Self {
-        if let Some(pause) = error.downcast_ref::<Pause>() {
-            return Self::Pause(pause.clone());
-        }
-        let passing = error.downcast_ref::<Outage>().is_some_and(Outage::may_pass);
-        let of_the_world =
-            error.is::<Outage>() || error.is::<Problem>() || error.chain().any(|cause| cause.is::<std::io::Error>());
-        let pause = Pause::for_problem(&error.into());
-        match step {
-            _ if passing => Self::Passing(pause),
-            Step::Run(_) if !of_the_world => Self::Fault(pause.cause),
-            _ => Self::Pause(pause),
-        }
-    }
-
-    fn ending(&self) -> (AttemptEnding, String) {
-        match self {
-            Self::Cut => (AttemptEnding::Cut, "it was stopped".into()),
-            Self::Passing(pause) | Self::Pause(pause @ Pause { by: PausedBy::Outage, .. }) => {
-                (AttemptEnding::Outage, pause.cause.clone())
-            }
-            Self::Pause(pause) => (AttemptEnding::Cut, pause.cause.clone()),
-            Self::Fault(cause) => (AttemptEnding::Error, cause.clone()),
-        }
-    }
-}
-
-impl Worker {
+impl Runner {
     pub(super) async fn new(site: Arc<Site>, stream: Stream) -> Result<Self> {
         let recipe: Recipe = site.store.get(stream.recipe.into())?;
         let private: Vec<_> = stream.sources.iter().chain([&site.project.root]).cloned().collect();
         // A stream keeps the level that it began with, so that no resumed result is confined less.
-        let settings = SandboxSettings { kind: stream.sandbox.into(), ..recipe.sandbox.clone() };
-        let sandbox = Sandbox::choose(&settings, &site.machine.scratch, &private).await?;
-        Ok(Self { site, stream, recipe, sandbox })
+        let confinement = SandboxSettings { kind: stream.sandbox.into(), ..recipe.sandbox.clone() };
+        let sandbox = Sandbox::choose(&confinement, &site.machine.scratch, &private).await?;
+        Ok(Self { site, stream, recipe, confinement, private, sandbox })
     }
 
     /// A unit is cut when the other end of `cut` is dropped.
@@ -94,7 +60,8 @@ impl Worker {
                 Step::Close => Ok(self.close(&task).await.map(|()| Progress::Ended)?),
             })
         };
-        result.await.unwrap_or_else(|error| Err(Setback::of(error, step)))
+        let setback = if let Step::Run(_) = step { Setback::of_unit } else { Setback::of_upkeep };
+        result.await.unwrap_or_else(|error| Err(setback(error)))
     }
 
     /// Returns the units that are recorded already.
@@ -138,30 +105,45 @@ impl Worker {
         Ok(Reading { commit: Some(commit), served: shelf.entries, notes })
     }
 
-    async fn attempt(&self, task: &TaskRow, unit: Unit, cut: oneshot::Receiver<()>) -> Result<Result<(), Setback>> {
-        let Site { ledger, store, machine, .. } = &*self.site;
-        let live = machine.live();
-        machine.check_room(&live)?;
-        let mut prices = HashMap::new();
-        for model in self.recipe.executor_of(unit, &task.visible.domain).into_iter().flat_map(Executor::models) {
-            live.model(&model.alias)?;
-            prices.insert(model.alias.clone(), live.price(model, &self.recipe));
-        }
-        let (rows, seen) = (ledger.units(task.id).await?, self.recipe.plan.history(unit));
+    async fn job(&self, task: &TaskRow, unit: Unit, rows: &[UnitRow]) -> Result<Job> {
+        let seen = self.recipe.plan.history(unit);
         let history = match task.subject {
-            Some(subject) => load_history(&ledger.units(subject).await?)?,
+            Some(subject) => load_history(&self.site.ledger.units(subject).await?)?,
             None => load_history(rows.iter().filter(|row| seen.contains(&row.unit)))?,
         };
         let (library, notes) = (task.served.clone().unwrap_or_default(), task.notes.clone());
-        let job = Job { recipe: self.stream.recipe.into(), task: task.visible.clone(), unit, history, library, notes };
-        let hidden = ledger.hidden_part(task.id).await?;
-        let screen = LeakScreen::new(&task.visible, &hidden);
+        Ok(Job { recipe: self.stream.recipe.into(), task: task.visible.clone(), unit, history, library, notes })
+    }
+
+    async fn attempt(&self, task: &TaskRow, unit: Unit, mut cut: oneshot::Receiver<()>) -> Result<Result<(), Setback>> {
+        let Site { ledger, store, machine, .. } = &*self.site;
+        let live = machine.live();
+        machine.check_room(&live)?;
+        // Grading opens the hidden part, which never leaves this machine.
+        let hub = if unit == Unit::Grade { None } else { self.site.hub(&live).await? };
+        let mut prices = HashMap::new();
+        for model in self.recipe.executor_of(unit, &task.visible.domain).into_iter().flat_map(Executor::models) {
+            hub.is_none().then(|| live.model(&model.alias)).transpose()?;
+            prices.insert(model.alias.clone(), live.price(model, &self.recipe));
+        }
+        let (rows, hidden) = (ledger.units(task.id).await?, ledger.hidden_part(task.id).await?);
+        let (job, screen) = (self.job(task, unit, &rows).await?, LeakScreen::new(&task.visible, &hidden));
         let witness = |sighting: Sighting<'_>| if unit == Unit::Grade { Ok(()) } else { screen.look(sighting) };
 
-        let attempt =
-            ledger.begin_attempt(rows.iter().find(|row| row.unit == unit).context("the unit has no row")?.id).await?;
-        let meter =
-            Till::new(&self.site, &live, Payer { stream: Some(task.stream), attempt: Some(attempt) }, task.id, prices);
+        let mut claim = None;
+        if let Some(hub) = hub {
+            let screened = block_in_place(|| screen.is_needed(store))?;
+            let errand = Errand { name: format!("{}/{unit}", task.address()), job: job.clone(), screened };
+            tokio::select! {
+                _ = &mut cut => return Ok(Err(Setback::Cut)),
+                claimed = self.hand_out(hub, errand) => claim = Some(claimed?),
+            }
+        }
+        let row = rows.iter().find(|row| row.unit == unit).context("the unit has no row")?;
+        let attempt = ledger.begin_attempt(row.id, claim.as_ref().map(|claim| claim.worker.clone())).await?;
+        let payer = Payer { stream: Some(task.stream), attempt: Some(attempt) };
+        let mut meter = Till::new(&self.site, &live, payer, task.id, prices);
+        meter.is_for_worker = claim.is_some();
         let note = |kind, text| Note { unit: Some(unit.to_string()), ..task.note(kind, text) };
         let narrate = |text| {
             if self.recipe.narrated {
@@ -180,10 +162,16 @@ impl Worker {
             overhear: &|_| {},
             visits: &visits,
         };
+        let performing = Box::pin(async {
+            match claim {
+                Some(claim) => self.attend(claim, host).await,
+                None => self.perform(&job, task, &hidden, host).await,
+            }
+        });
         let result = tokio::select! {
             biased;
             _ = cut => Err(Setback::Cut),
-            outcome = Box::pin(self.perform(&job, task, &hidden, host)) => outcome.map_err(|error| Setback::of(error, Step::Run(unit))),
+            outcome = performing => outcome.map_err(Setback::of_unit),
         };
         self.site.project.trim_ballast();
         if let hosts @ [_, ..] = &Vec::from_iter(visits.all())[..] {
@@ -200,7 +188,7 @@ impl Worker {
                 ledger.record(attempt, recorded, note(EventKind::Unit, outcome.summary(store)?)).await.map(Ok)
             }
             Err(mut setback) => {
-                let (ending, cause) = setback.ending();
+                let (ending, cause) = (setback.ending(), setback.to_string());
                 if let Setback::Pause(Pause { by: PausedBy::Outage, cause, .. }) = &mut setback {
                     *cause += &format!(" (in {}/{unit})", task.address());
                 }

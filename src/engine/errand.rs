@@ -1,0 +1,43 @@
+//! What passes between the daemon and a worker for one unit.
+//!
+//! Invariant: nothing of a task's hidden part is here. Runs come back to be screened against it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::setback::Setback;
+use crate::config::SandboxSettings;
+use crate::executor::Executor;
+use crate::method::{Job, Outcome};
+use crate::store::Tree;
+use crate::trajectory::Trajectory;
+
+pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// All that a kind of unit needs of a machine.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Trade {
+    pub executor: Executor,
+    pub sandbox: SandboxSettings,
+    /// The daemon's own folders, in case the worker's machine has them too.
+    pub private: Vec<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Errand {
+    /// For the worker's log.
+    pub name: String,
+    pub job: Job,
+    /// Whether the daemon must see its runs unmasked.
+    pub screened: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Report {
+    pub result: Result<Outcome, Setback>,
+    /// Each with the files that it was meant to read.
+    pub runs: Vec<(Trajectory, Vec<Tree>)>,
+    pub visits: BTreeMap<String, bool>,
+}

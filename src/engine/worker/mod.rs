@@ -1,0 +1,153 @@
+//! `hone worker`: runs a daemon's units on this machine, with this machine's models and keys.
+//!
+//! Invariant: it decides nothing, retries no unit, and sends no request that the daemon has not granted.
+
+mod meter;
+mod post;
+mod shift;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+use futures_util::StreamExt;
+use tempfile::TempDir;
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::task::{AbortHandle, JoinSet, spawn_blocking};
+
+use super::machine::Machine;
+use crate::config::{NatsSettings, Settings};
+use crate::fleet::{Card, Depot, Line, Orders, Token, beat_of};
+use crate::project::Project;
+use crate::store::{Hash, Store};
+
+/// A cached file that no unit has needed for so long is removed.
+const CACHED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+const SWEEP_EVERY: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wish {
+    Work,
+    FinishAndStop,
+    StopNow,
+}
+
+pub(crate) struct Worker {
+    pub name: String,
+    jobs: u16,
+    project: Project,
+    machine: Machine,
+    cache: Store,
+    line: Line,
+    depot: Arc<Depot>,
+    slots: Arc<Semaphore>,
+    state: Mutex<State>,
+    /// Brings the next heartbeat forward.
+    news: Notify,
+    _scratch: TempDir,
+}
+
+#[derive(Default)]
+struct State {
+    verdicts: HashMap<Hash, Result<(), String>>,
+    posts: HashMap<Hash, AbortHandle>,
+    running: HashMap<Token, AbortHandle>,
+    tasks: JoinSet<()>,
+}
+
+impl Worker {
+    pub(crate) async fn connect(project: &Project, nats: &NatsSettings, jobs: u16) -> Result<Arc<Self>> {
+        project.make_state()?;
+        let (scratch, cache) = (crate::project::scratch()?, Store::at(project.state().join("cache")));
+        let machine = Machine::new(project, scratch.path(), Settings::of_worker)?;
+        let line = Line::open(nats, &project.root).await?;
+        Ok(Arc::new(Self {
+            name: format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id()),
+            jobs,
+            project: project.clone(),
+            machine,
+            depot: Depot::open(&line, cache.clone(), scratch.path().into()).await?,
+            cache,
+            line,
+            slots: Arc::new(Semaphore::new(jobs.into())),
+            state: Mutex::default(),
+            news: Notify::new(),
+            _scratch: scratch,
+        }))
+    }
+
+    /// Outlives daemons: between two of them it waits.
+    pub(crate) async fn work(self: Arc<Self>, mut wish: watch::Receiver<Wish>) -> Result<()> {
+        let (mut roll_calls, mut sweeps) = (self.line.roll_calls().await?, tokio::time::interval(SWEEP_EVERY));
+        let (mut lease, mut heard) = (NatsSettings::default().lease.0, None::<Instant>);
+        while *wish.borrow() == Wish::Work
+            || (*wish.borrow() == Wish::FinishAndStop && !self.state().running.is_empty())
+        {
+            let is_stopping = *wish.borrow() != Wish::Work;
+            match self.line.beat(self.card(is_stopping)).await {
+                Some(mut orders) => {
+                    if heard.replace(Instant::now()).is_none() {
+                        tracing::info!("found the daemon");
+                    }
+                    orders.trades.retain(|_| !is_stopping);
+                    lease = orders.lease;
+                    self.obey(orders);
+                }
+                None if heard.take_if(|heard| heard.elapsed() > lease).is_some() => {
+                    tracing::info!("waiting for a daemon");
+                    let unwanted = self.state().running.keys().copied().collect();
+                    self.obey(Orders { lease, trades: Vec::new(), unwanted });
+                }
+                None => {}
+            }
+            tokio::select! {
+                () = tokio::time::sleep(beat_of(lease)) => {}
+                () = self.news.notified() => {}
+                Some(_) = roll_calls.next() => {}
+                Ok(()) = wish.changed() => {}
+                _ = sweeps.tick() => {
+                    let cache = self.cache.clone();
+                    spawn_blocking(move || cache.sweep(&HashSet::new(), SystemTime::now() - CACHED_FOR, false));
+                }
+            }
+        }
+        let mut tasks = std::mem::take(&mut self.state().tasks);
+        tasks.shutdown().await;
+        self.line.leave(&self.name).await;
+        self.machine.servers.stop().await;
+        Ok(())
+    }
+
+    fn card(&self, is_stopping: bool) -> Card {
+        let (live, mut state) = (self.machine.live(), self.state());
+        while state.tasks.try_join_next().is_some() {}
+        // One that panicked is no longer named, so that its lease ends.
+        state.running.retain(|_, task| !task.is_finished());
+        Card {
+            name: self.name.clone(),
+            jobs: if is_stopping { 0 } else { self.jobs },
+            models: live.clients.keys().cloned().collect(),
+            verdicts: if is_stopping { HashMap::new() } else { state.verdicts.clone() },
+            running: state.running.keys().copied().collect(),
+        }
+    }
+
+    fn obey(self: &Arc<Self>, Orders { trades, unwanted, .. }: Orders) {
+        let State { verdicts, posts, running, tasks } = &mut *self.state();
+        for task in unwanted.iter().filter_map(|ticket| running.remove(ticket)) {
+            task.abort();
+            self.news.notify_one();
+        }
+        let is_wanted = |hash: &Hash| trades.iter().any(|trade| trade.hash == *hash);
+        posts.extract_if(|hash, _| !is_wanted(hash)).for_each(|(_, post)| post.abort());
+        verdicts.retain(|hash, _| is_wanted(hash));
+        for trade in trades {
+            posts.entry(trade.hash).or_insert_with(|| tasks.spawn(self.clone().staff(trade)));
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,95 @@
+//! Finds out whether this machine can do a trade, and while it can, pulls the trade's units.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use super::Worker;
+use crate::config::SandboxKind;
+use crate::engine::errand::{Trade, VERSION};
+use crate::error::Problem;
+use crate::fleet::{Parcel, Puller};
+use crate::sandbox::Sandbox;
+use crate::store::Hash;
+use crate::text;
+
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+
+pub(super) struct Post {
+    pub sandbox: Sandbox,
+    /// A unit has met a fault that may be this machine's.
+    pub doubt: Notify,
+}
+
+impl Worker {
+    pub(super) async fn staff(self: Arc<Self>, trade: Parcel) {
+        loop {
+            match self.examine(trade).await {
+                Ok(sandbox) => {
+                    self.declare(trade.hash, Ok(()));
+                    let post = Arc::new(Post { sandbox, doubt: Notify::new() });
+                    tokio::select! {
+                        () = self.pull(trade.hash, &post) => {}
+                        () = post.doubt.notified() => {}
+                    }
+                }
+                Err(error) => {
+                    self.declare(trade.hash, Err(text::headline(&Problem::from(error).story(), 300)));
+                    tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+                }
+            }
+        }
+    }
+
+    /// At no cost.
+    async fn examine(&self, trade: Parcel) -> Result<Sandbox> {
+        let (version, trade): (String, Value) = self.depot.unpack(trade, &self.cache).await?;
+        ensure!(version == VERSION, "it is hone {VERSION}, and the daemon is {version}");
+        let (Trade { executor, sandbox, mut private }, live) = (serde_json::from_value(trade)?, self.machine.reload()?);
+        self.machine.check_room(&live)?;
+        for model in executor.models() {
+            let has_it = live.settings.models.get(&model.alias).is_some_and(|own| own.name == model.name);
+            ensure!(has_it, "it has no model `{}` with the name {}", model.alias, model.name);
+            let (settings, client) = live.model(&model.alias)?;
+            if settings.serve.is_empty() {
+                client.greet().await?;
+            }
+        }
+        executor.corpus().map_or(Ok(()), |corpus| corpus.check_copy(&self.project.corpora()))?;
+        let agrees = sandbox.kind != SandboxKind::None || live.settings.sandbox.kind == SandboxKind::None;
+        ensure!(agrees, "the stream has no sandbox, and its own hone.yaml does not say `sandbox: {{kind: none}}`");
+        private.push(self.project.root.clone());
+        let sandbox = Sandbox::choose(&sandbox, &self.machine.scratch, &private).await?;
+        executor.check_program(&sandbox, &self.cache).await?;
+        Ok(sandbox)
+    }
+
+    fn declare(&self, trade: Hash, verdict: Result<(), String>) {
+        if self.state().verdicts.insert(trade, verdict.clone()).as_ref() != Some(&verdict) {
+            verdict.unwrap_or_else(|why| tracing::warn!("this worker passes over some units: {why}"));
+            self.news.notify_one();
+        }
+    }
+
+    async fn pull(self: &Arc<Self>, trade: Hash, post: &Arc<Post>) {
+        let mut puller = Puller::new(&self.line, trade);
+        // The slot is not held while pulling, or a trade with no units would keep it from one with many.
+        while self.slots.acquire().await.is_ok() {
+            let Some(delivery) = puller.next().await else { continue };
+            let ticket = delivery.offer.ticket;
+            let is_new = !self.state().running.contains_key(&ticket);
+            match self.slots.clone().try_acquire_owned() {
+                Ok(slot) if is_new => {
+                    let mut state = self.state();
+                    let shift = state.tasks.spawn(self.clone().shift(delivery, post.clone(), slot));
+                    state.running.insert(ticket, shift);
+                }
+                Err(_) if is_new => delivery.put_back().await,
+                _ => delivery.remove().await,
+            }
+        }
+    }
+}
