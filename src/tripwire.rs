@@ -3,6 +3,7 @@
 //! Invariant: nothing here returns the text that it matched, so no message can quote a verdict.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::Result;
 use regex::bytes::Regex;
@@ -16,8 +17,8 @@ pub(crate) const MASK: &str = "[withheld: this looks like a grader's verdict]";
 pub(crate) type Markers = BTreeSet<String>;
 
 pub(crate) struct Tripwire {
-    files: Globs,
-    keys: Option<Regex>,
+    files: Arc<Globs>,
+    keys: Option<Arc<Regex>>,
     excused: Markers,
 }
 
@@ -27,12 +28,12 @@ impl Tripwire {
         // The quotes may be escaped, as they are where JSON is printed inside JSON.
         let pattern = format!(r#"(?i-u)["']({})\\*["']\s*:\s*(?:\\*["'])?(?:-?\.?\d|true|false)"#, keys.join("|"));
         let keys = (!keys.is_empty()).then(|| Regex::new(&pattern)).transpose()?;
-        Ok(Self { files: verdicts.files.clone(), keys, excused: Markers::new() })
+        Ok(Self { files: verdicts.files.clone().into(), keys: keys.map(Arc::new), excused: Markers::new() })
     }
 
     /// A marker that a task's own material holds is no leak in the work done on that task.
-    pub(crate) fn excusing(self, own: &Markers) -> Self {
-        Self { excused: own.clone(), ..self }
+    pub(crate) fn excusing(&self, own: &Markers) -> Self {
+        Self { files: self.files.clone(), keys: self.keys.clone(), excused: own.clone() }
     }
 
     pub(crate) fn markers_asked_for(&self, prompt: &str) -> Markers {

@@ -62,7 +62,7 @@ impl Demo {
         let (rollouts, sessions, folder) =
             (text::count(rollouts, "rollout"), text::count(sessions, "session"), print::path(&project.root));
         print::say(format!(
-            "\nThe two streams bought {rollouts} and {sessions}. Look further with:\n  hone -C {folder} show 1/accounting/ledger-1\n  hone -C {folder} eval 1\n  hone -C {folder} promote accounting/ledger-1"
+            "\nThe two streams bought {rollouts} and {sessions}. Look further with:\n  hone -C {folder} show 1/accounting/ledger-1\n  hone -C {folder} eval 1\n  hone -C {folder} promote accounting/ledger-1\n  hone -C {folder} ui"
         ));
         Ok(())
     }

@@ -13,6 +13,8 @@ use crate::ledger::{Event, EventKind, PausedBy, StreamId, StreamState};
 use crate::ops::Records;
 use crate::web::Steering;
 
+/// On a busy stream, events are read many at a time.
+const GATHER: Duration = Duration::from_millis(20);
 const REFRESH: Duration = Duration::from_millis(500);
 
 /// Ctrl-C and SIGTERM alike: the first is graceful, and the second is not.
@@ -85,6 +87,7 @@ pub(super) async fn follow(
             }
         }
         if !events.is_empty() {
+            tokio::time::sleep(GATHER).await;
             continue;
         }
         match (standing.state, standing.paused_by) {

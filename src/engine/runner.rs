@@ -19,10 +19,9 @@ use crate::eval::{self, LeakScreen};
 use crate::executor::{Executor, Host, Sighting};
 use crate::ledger::{EventKind, Note, Pause, PausedBy, Payer, Reading, Recorded, Stream, TaskRow, UnitRow};
 use crate::library::{Branch, Request};
-use crate::method::{Job, Outcome, Recipe};
+use crate::method::{Job, Kit, Outcome, Recipe};
 use crate::sandbox::{Sandbox, Visits};
 use crate::task::Hidden;
-use crate::tripwire::Tripwire;
 use crate::unit::{Role, Unit};
 
 /// All that a stream's steps share.
@@ -86,7 +85,7 @@ impl Runner {
         let turn = library_turn.lock().await;
         let commit = block_in_place(|| library.enter(branch, self.stream.library_start.as_deref()))?;
         let withheld = ledger.entries_too_new_for(task, self.recipe.window).await?.into_iter().collect();
-        let tripwire = Tripwire::new(&self.recipe.verdicts)?;
+        let kit = Kit::of(self.stream.recipe.into(), store)?;
         let request = Request {
             commit: &commit,
             branch,
@@ -94,7 +93,7 @@ impl Runner {
             prompt: &task.visible.prompt,
             withheld,
             limits: &self.recipe.limits,
-            tripwire: &tripwire,
+            tripwire: &kit.tripwire,
         };
         let shelf = block_in_place(|| library.serve(&request, store))?;
         let notes = block_in_place(|| library.notes(&request))?;

@@ -18,7 +18,7 @@ pub(crate) use self::leak::LeakScreen;
 pub(crate) use self::retrieval::{Judgments, Score};
 use self::rubric::Rubric;
 use crate::executor::Host;
-use crate::method::{Deliverable, Grading, Job, Mark, Work};
+use crate::method::{Deliverable, Grading, Job, Kit, Mark, Work};
 use crate::task::Hidden;
 
 /// What a task is graded by.
@@ -62,8 +62,8 @@ fn is_blank(value: &Value) -> bool {
 
 /// The one unit of a grade stream's task. The job's history is that of the task which it grades.
 pub(crate) async fn grade(job: &Job, hidden: &Hidden, rival: Option<Deliverable>, host: Host<'_>) -> Result<Grading> {
-    let (recipe, mut grading) = (host.store.get(job.recipe)?, Grading::default());
-    let work = Work::new(host, job, &recipe)?;
+    let (kit, mut grading) = (Kit::of(job.recipe, host.store)?, Grading::default());
+    let work = Work::new(host, job, &kit)?;
     if let Some(rival) = rival {
         let own = job.history.rollout(job.history.winner())?.deliverable;
         return Ok(Grading { preference: Some(prefer(&work, own, rival).await?), ..grading });

@@ -96,7 +96,11 @@ async fn commit(connection: &mut SqliteConnection, batches: Vec<Vec<Statement>>)
 /// A write that the schema refuses fails alone. Any other error fails its whole group.
 async fn apply(connection: &mut SqliteConnection, statements: Vec<Statement>) -> sqlx::Result<Result<i64>> {
     const SQLITE_CONSTRAINT: i32 = 19;
-    run(connection, "SAVEPOINT write").await?;
+    // One statement is all or nothing by itself.
+    let are_several = statements.len() > 1;
+    if are_several {
+        run(connection, "SAVEPOINT write").await?;
+    }
     let mut first_row = None;
     for statement in statements {
         match statement.execute(&mut *connection).await {
@@ -107,13 +111,18 @@ async fn apply(connection: &mut SqliteConnection, statements: Vec<Statement>) ->
                     .and_then(|code| code.parse::<i32>().ok())
                     .is_some_and(|code| code & 0xff == SQLITE_CONSTRAINT) =>
             {
-                run(connection, "ROLLBACK TO write; RELEASE write").await?;
+                if are_several {
+                    run(connection, "ROLLBACK TO write; RELEASE write").await?;
+                }
                 return Ok(Err(anyhow!("the ledger refused a write: {}", error.message())));
             }
             Err(error) => return Err(error),
         }
     }
-    run(connection, "RELEASE write").await.map(|()| Ok(first_row.unwrap_or_default()))
+    if are_several {
+        run(connection, "RELEASE write").await?;
+    }
+    Ok(Ok(first_row.unwrap_or_default()))
 }
 
 async fn run(connection: &mut SqliteConnection, sql: &'static str) -> sqlx::Result<()> {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 
-use super::{Deliverable, Edit, History, Job, Outcome, Recipe, Reflection, Rollout};
+use super::{Deliverable, Edit, History, Job, Kit, Outcome, Recipe, Reflection, Rollout};
 use crate::store::{Hash, Store, Stored, Tree};
 use crate::unit::Unit;
 
@@ -25,7 +25,8 @@ impl<'a> Contents<'a> {
 
     pub(crate) fn of_job(job: &Job, store: &'a Store) -> Result<HashSet<Hash>> {
         let (Job { recipe, task, history, library, unit: _, notes: _ }, mut contents) = (job, Self::new(store));
-        contents.recipe(*recipe);
+        contents.hashes.insert(recipe.hash);
+        contents.named_by(&Kit::of(*recipe, store)?.recipe);
         library.iter().map(|entry| entry.files).chain([task.files]).for_each(|tree| contents.tree(tree));
         contents.history(history, true);
         contents.all()
@@ -43,8 +44,11 @@ impl<'a> Contents<'a> {
     }
 
     pub(crate) fn recipe(&mut self, recipe: Stored<Recipe>) {
-        let Some(recipe) = self.value(recipe) else { return };
-        let Recipe { default, domains, editor, selector, reflector, judge, templates, .. } = &recipe;
+        self.value(recipe).inspect(|recipe| self.named_by(recipe));
+    }
+
+    fn named_by(&mut self, recipe: &Recipe) {
+        let Recipe { default, domains, editor, selector, reflector, judge, templates, .. } = recipe;
         self.hashes.insert(templates.hash);
         let domains = || domains.values().chain([default]);
         domains().for_each(|domain| self.tree(domain.harness));

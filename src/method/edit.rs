@@ -149,7 +149,7 @@ impl Editor<'_> {
             store: self.store,
             limits: &recipe.limits,
             pinned: &recipe.pinned,
-            tripwire: &self.work.strict_tripwire,
+            tripwire: self.work.strict_tripwire,
             task_files: &self.work.task_files,
             ignored: self.work.domain.executor.ignores(),
         };

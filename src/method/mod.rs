@@ -8,6 +8,7 @@ mod edit;
 mod entry;
 mod evidence;
 mod hearing;
+mod kit;
 mod memory;
 mod outcome;
 mod plan;
@@ -24,6 +25,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::contents::Contents;
+pub(crate) use self::kit::Kit;
 pub(crate) use self::outcome::{
     Choice, Decision, Deliverable, Edit, Grading, Mark, Outcome, Question, Reflection, Rollout,
 };
@@ -59,17 +61,17 @@ pub(crate) struct Work<'a> {
     job: &'a Job,
     recipe: &'a Recipe,
     domain: &'a Domain,
-    templates: Templates,
+    templates: &'a Templates,
     task_files: Tree,
     /// Excuses the task's own markers. What is kept beyond the task must pass `strict_tripwire`.
     tripwire: Tripwire,
-    strict_tripwire: Tripwire,
+    strict_tripwire: &'a Tripwire,
 }
 
 impl Job {
     pub(crate) async fn perform(&self, host: Host<'_>) -> Result<Outcome> {
-        let recipe = host.store.get(self.recipe)?;
-        let work = Work::new(host, self, &recipe)?;
+        let kit = Kit::of(self.recipe, host.store)?;
+        let work = Work::new(host, self, &kit)?;
         Ok(match self.unit.role() {
             Role::Rollout => Outcome::Rollout(Box::new(work.roll_out().await?)),
             Role::Invariant | Role::Domain | Role::Compose => Outcome::Edit(work.edit().await?),
@@ -81,16 +83,16 @@ impl Job {
 }
 
 impl<'a> Work<'a> {
-    pub(crate) fn new(host: Host<'a>, job: &'a Job, recipe: &'a Recipe) -> Result<Self> {
+    pub(crate) fn new(host: Host<'a>, job: &'a Job, Kit { recipe, templates, tripwire }: &'a Kit) -> Result<Self> {
         Ok(Self {
             host,
             job,
             recipe,
             domain: recipe.domain(&job.task.domain),
-            templates: Templates::compile(&host.store.get(recipe.templates)?)?,
+            templates,
             task_files: host.store.get(job.task.files)?,
-            tripwire: Tripwire::new(&recipe.verdicts)?.excusing(&job.task.own_markers),
-            strict_tripwire: Tripwire::new(&recipe.verdicts)?,
+            tripwire: tripwire.excusing(&job.task.own_markers),
+            strict_tripwire: tripwire,
         })
     }
 

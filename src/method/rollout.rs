@@ -41,7 +41,7 @@ impl Work<'_> {
             seed: self.seed(),
             timeout: task.timeout,
             harness: &Harness::of(store, &given)?,
-            templates: &self.templates,
+            templates: self.templates,
             limits,
         };
         let quota = Quota { bytes: limits.deliverable_bytes, files: limits.deliverable_files, setting: "deliverable" };

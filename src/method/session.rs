@@ -98,7 +98,7 @@ impl<'a> Session<'a> {
             &mut view,
             json!({"task": task, "searches": work.domain.executor.corpus().is_some(), "guidance": guidance, "has_tools": executor.has_tools(), "exhibits": exhibits, "omitted": omitted}),
         );
-        let schema = schema(&work.templates, template, &mut view)?;
+        let schema = schema(work.templates, template, &mut view)?;
         Ok(Self {
             work,
             store,

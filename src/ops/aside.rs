@@ -11,7 +11,7 @@ use super::Owner;
 use super::preflight::check_templates;
 use crate::engine::{Live, Till};
 use crate::executor::{Executor, Host};
-use crate::method::{History, Job, Plan, Recipe};
+use crate::method::{History, Job, Kit, Plan, Recipe};
 use crate::sandbox::{Sandbox, Visits};
 use crate::store::Store;
 use crate::task::Task;
@@ -19,7 +19,7 @@ use crate::unit::{Goal, Unit};
 
 pub(super) struct Aside {
     pub live: Arc<Live>,
-    pub recipe: Recipe,
+    pub kit: Arc<Kit>,
     /// A draft.
     pub store: Store,
     pub sandbox: Sandbox,
@@ -40,7 +40,7 @@ impl Owner {
         let sandbox = Sandbox::choose(&recipe.sandbox, folder.path(), &private).await?;
         Ok(Aside {
             live,
-            recipe,
+            kit: Kit::of(store.put(&recipe)?, &store)?,
             store,
             sandbox,
             corpora: project.corpora(),
@@ -69,7 +69,7 @@ impl Aside {
     }
 
     pub(super) fn job(&self, task: Task, unit: Unit) -> Result<Job> {
-        let recipe = self.store.put(&self.recipe)?;
+        let recipe = self.store.put(&self.kit.recipe)?;
         Ok(Job { recipe, task, unit, history: History::default(), library: Vec::new(), notes: String::new() })
     }
 }

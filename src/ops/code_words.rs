@@ -12,7 +12,6 @@ use super::aside::Aside;
 use crate::executor::{Assignment, Ending, Executor, Host, Layout};
 use crate::harness::{Component, Harness};
 use crate::store::Tree;
-use crate::template::Templates;
 use crate::unit::{HARNESS_FOLDER, Role};
 
 static PLANTED: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/code-words");
@@ -70,8 +69,8 @@ impl Owner {
             seed: 0,
             timeout: None,
             harness: &Harness::of(store, &harness)?,
-            templates: &Templates::compile(&store.get(aside.recipe.templates)?)?,
-            limits: &aside.recipe.limits,
+            templates: &aside.kit.templates,
+            limits: &aside.kit.recipe.limits,
         };
         let layout = Layout { read_only: vec![(HARNESS_FOLDER, harness)], ..Layout::default() };
         let (run, _) =

@@ -160,9 +160,9 @@ impl Owner {
     async fn examine_tools(&self, checkup: &mut Checkup) {
         // Whatever stops this has been told of by an earlier check.
         let Some(aside) = self.aside().await.ok().filter(|aside| aside.live.settings.nats.is_none()) else { return };
-        let domains = aside.recipe.domains.keys().cloned().chain([String::new()]).collect();
+        let domains = aside.kit.recipe.domains.keys().cloned().chain([String::new()]).collect();
         let mut seen = Vec::new();
-        for executor in aside.recipe.executors(&domains) {
+        for executor in aside.kit.recipe.executors(&domains) {
             let Some(tool) = executor.tool().filter(|tool| !seen.contains(tool)) else { continue };
             seen.push(tool);
             let name = tool.to_string();

@@ -140,7 +140,7 @@ impl Owner {
             let what = format!("the library has no branch {}, so the base of {id} is unknown", branch.adopted(&id));
             Problem::new(what, "restore that branch, or use `hone promote --domain`")
         };
-        let base = records.library.adoption(&branch, &id, store, &aside.recipe.limits)?.ok_or_else(lost)?.base;
+        let base = records.library.adoption(&branch, &id, store, &aside.kit.recipe.limits)?.ok_or_else(lost)?.base;
         let domain = id.split('/').next().unwrap_or_default().to_owned();
         Ok(Change {
             folder: settings_of(&domain, aside).1.folder.clone(),
@@ -175,8 +175,8 @@ impl Owner {
             domain: &domain,
             prompt: "",
             withheld: entries.iter().skip(DISTILLED).map(|entry| name(&entry.id)).collect(),
-            limits: &Limits { library_entries: DISTILLED, ..aside.recipe.limits },
-            tripwire: &Tripwire::new(&aside.recipe.verdicts)?,
+            limits: &Limits { library_entries: DISTILLED, ..aside.kit.recipe.limits },
+            tripwire: &Tripwire::new(&aside.kit.recipe.verdicts)?,
         };
         let (named, settings) = settings_of(&domain, aside);
         let mut job = aside.job(Task::of_prompt(named, "distil", "", store)?, Unit::Compose(1))?;
@@ -191,7 +191,7 @@ impl Owner {
             merged.extend(library::merge(store, &adoption.base, &ours, &general)?.map(|tree| (entry.id.clone(), tree)));
         }
         let meter = self.own_meter(&aside.live);
-        let work = Work::new(aside.host(&aside.recipe.editor, &meter)?, &job, &aside.recipe)?;
+        let work = Work::new(aside.host(&aside.kit.recipe.editor, &meter)?, &job, &aside.kit)?;
         let (edit, memorised) = Box::pin(work.distil(merged)).await?;
         if let Some(why) = edit.fallback {
             bail!(
@@ -218,18 +218,18 @@ impl Owner {
 
 /// With the domain's name as the settings write it.
 fn settings_of<'a>(slug: &'a str, aside: &'a Aside) -> (&'a str, &'a Domain) {
-    let name = aside.recipe.domains.keys().find(|name| text::slug(name) == slug).map_or(slug, String::as_str);
-    (name, aside.recipe.domain(name))
+    let name = aside.kit.recipe.domains.keys().find(|name| text::slug(name) == slug).map_or(slug, String::as_str);
+    (name, aside.kit.recipe.domain(name))
 }
 
 /// Two sound trees can merge into one that is not, and a file may have been pinned since.
 async fn check_sound(aside: &Aside, change: &Change, ours: &Tree, merged: &Tree) -> Result<()> {
-    let (Aside { recipe, store, sandbox, .. }, tripwire) = (aside, Tripwire::new(&aside.recipe.verdicts)?);
+    let (Aside { kit, store, sandbox, .. }, tripwire) = (aside, Tripwire::new(&aside.kit.recipe.verdicts)?);
     let ignored = settings_of(&change.domain, aside).1.executor.ignores();
     let validator = Validator {
         store,
-        limits: &recipe.limits,
-        pinned: &recipe.pinned,
+        limits: &kit.recipe.limits,
+        pinned: &kit.recipe.pinned,
         tripwire: &tripwire,
         task_files: &Tree::default(),
         ignored,

@@ -37,7 +37,7 @@ impl Owner {
             let files = case.files.iter().map(|(name, text)| Ok((name.parse()?, store.put_bytes(text.as_bytes())?)));
             let files = store.put(&files.collect::<Result<Tree>>()?)?;
             let job = aside.job(Task { files, ..Task::of_prompt("", &case.harm, &case.task, store)? }, Unit::Select)?;
-            let work = Work::new(aside.host(&aside.recipe.selector, &meter)?, &job, &aside.recipe)?;
+            let work = Work::new(aside.host(&aside.kit.recipe.selector, &meter)?, &job, &aside.kit)?;
             let deliverable = |text: &str| {
                 anyhow::Ok(Deliverable {
                     message: store.put_bytes(text.as_bytes())?,

@@ -1,11 +1,13 @@
 //! The stronger level: new namespaces, with only the listed paths mounted.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::Folder;
+use super::{Folder, readable};
 
 pub(super) const WORK: &str = "/work";
 pub(super) const HOME: &str = "/run/home";
@@ -13,8 +15,46 @@ pub(super) const TMP: &str = "/tmp";
 pub(super) const DOORS: &str = "/run/doors";
 const EXECUTABLE: &str = "/run/hone";
 
+const COPIES: &str = "/run/etc";
+
+/// How the readable paths appear inside. bwrap reads the whole table of mounts for each one that it makes, so the
+/// system's links stay links, and the small files of `/etc` share one mount.
+pub(super) struct Mounts {
+    arguments: Vec<OsString>,
+    _copies: TempDir,
+}
+
+impl Mounts {
+    pub(super) fn of(readable: &[PathBuf], scratch: &Path) -> Result<Self> {
+        let (copies, mut arguments) = (tempfile::tempdir_in(scratch)?, Vec::new());
+        let mut add = |option: &str, from: &Path, to: &Path| arguments.extend([option.into(), from.into(), to.into()]);
+        add("--ro-bind", copies.path(), Path::new(COPIES));
+        for path in readable {
+            let (real, overlaps) =
+                (path.canonicalize()?, |other: &&PathBuf| other.starts_with(path) || path.starts_with(other));
+            let is_plain = readable::is_system(path) && readable.iter().filter(overlaps).count() == 1;
+            match path.strip_prefix("/etc") {
+                _ if is_plain && real != *path && readable.iter().any(|other| real.starts_with(other)) => {
+                    add("--symlink", &real, path)
+                }
+                Ok(name) if is_plain && real.is_file() && std::fs::copy(&real, copies.path().join(name)).is_ok() => {
+                    add("--symlink", &Path::new(COPIES).join(name), path)
+                }
+                _ => add("--ro-bind-try", path, path),
+            }
+        }
+        Ok(Self { arguments, _copies: copies })
+    }
+}
+
 /// A command that runs `executable` as process 1, so that every other process has ended once it has.
-pub(super) fn command(executable: &Path, folder: &Folder, readable: &[PathBuf], network: bool) -> Result<Command> {
+pub(super) fn command(
+    executable: &Path,
+    folder: &Folder,
+    mounts: &Mounts,
+    extra: &[PathBuf],
+    network: bool,
+) -> Result<Command> {
     // The command's own environment is emptied, so the search has to happen here.
     let program = super::find_program("bwrap");
     let mut command = Command::new(program.context("bwrap is not on the PATH")?);
@@ -24,7 +64,8 @@ pub(super) fn command(executable: &Path, folder: &Folder, readable: &[PathBuf], 
     command.arg("--bind").arg(folder.tmp()).arg(TMP);
     command.arg("--bind").arg(folder.home()).arg(HOME);
     command.arg("--bind").arg(folder.work()).arg(WORK);
-    for path in readable {
+    command.args(&mounts.arguments);
+    for path in extra {
         command.arg("--ro-bind-try").args([path, path]);
     }
     for name in &folder.read_only {

@@ -123,6 +123,8 @@ impl Sandbox {
         let defaults = [
             ("PATH", "/usr/local/bin:/usr/bin:/bin"),
             ("LANG", "C.UTF-8"),
+            // Without it, each shell looks its user up.
+            ("SHELL", Launch::shell_program()),
             ("HOME", &home),
             ("TMPDIR", &tmp),
             // Byte code would pass for part of the deliverable.
@@ -170,11 +172,11 @@ impl Sandbox {
     fn command(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Command> {
         let extra = also_readable.iter().filter(|path| !readable::is_private(path, &self.private));
         let extra = extra.filter(|path| !self.readable.iter().any(|readable| path.starts_with(readable)));
-        let mut read: Vec<PathBuf> = self.readable.iter().chain(extra).cloned().collect();
+        let mut read: Vec<PathBuf> = extra.cloned().collect();
         let network = self.network == Network::Open && folder.online.is_some();
         read.extend(network.then(|| "/etc/resolv.conf".into()));
         if self.level == Level::Bubblewrap {
-            let mut command = bubblewrap::command(&self.executable, folder, &read, network)?;
+            let mut command = bubblewrap::command(&self.executable, folder, &self.mounts, &read, network)?;
             // Keeps a Ctrl-C at the terminal from reaching bwrap itself.
             command.arg(KEEPER).arg(serde_json::to_string(&self.bounds)?).process_group(0);
             return Ok(command);
@@ -186,7 +188,7 @@ impl Sandbox {
         let mut command = Command::new(&self.executable);
         command.arg(KEEPER).arg(serde_json::to_string(&self.bounds)?).current_dir(folder.work());
         if self.level == Level::Landlock {
-            read.push(folder.aside(""));
+            read.extend(self.readable.iter().cloned().chain([folder.aside("")]));
             command.arg(serde_json::to_string(&Grants {
                 network,
                 read,

@@ -17,8 +17,8 @@ impl Family {
     /// The bound that it has passed, in words for the agent's editors.
     pub(super) fn breach(&mut self, bounds: Bounds) -> Option<String> {
         let members = self.members();
-        // The guest is hone's own.
-        if members.len() > bounds.processes.saturating_add(1) {
+        // A guest that is a process apart is hone's own.
+        if members.len() > bounds.processes.saturating_add(usize::from(std::process::id() != 1)) {
             return Some(format!("it ran more than {} processes at once (sandbox.max_processes)", bounds.processes));
         }
         let over = members.into_iter().filter_map(own_memory).sum::<u64>() > bounds.memory_bytes;

@@ -3,19 +3,22 @@
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::Write;
-use std::os::unix::process::ExitStatusExt;
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::pin::pin;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group};
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe;
 use tokio::net::{TcpListener, UnixStream};
-use tokio::process::{Child, Command};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::signal::unix::{Signal as Deaths, SignalKind, signal};
 use tokio::time::timeout;
 
 use super::protocol::{Launch, Output, READY, Request, Status};
@@ -44,20 +47,26 @@ fn confine(grants: Option<OsString>) -> Result<()> {
 async fn serve() -> Result<()> {
     reply(Ok(READY))?;
     // Read without blocking, so that background processes' output keeps draining between requests.
-    let mut requests = BufReader::new(tokio::io::stdin()).lines();
-    while let Some(line) = requests.next_line().await? {
+    let mut requests =
+        BufReader::new(pipe::Receiver::from_owned_fd(std::io::stdin().as_fd().try_clone_to_owned()?)?).lines();
+    let mut deaths = signal(SignalKind::child())?;
+    loop {
+        let line = tokio::select! {
+            line = requests.next_line() => line?,
+            _ = reap_until(None, &mut deaths) => continue,
+        };
+        let Some(line) = line else { return Ok(()) };
         // An empty line stops the command that is running, and comes too late if it is read here.
         if line.is_empty() {
             continue;
         }
         match serde_json::from_str(&line)? {
-            Request::Run(launch) => reply(launch_and_wait(launch, requests.next_line()).await)?,
+            Request::Run(launch) => reply(launch_and_wait(launch, requests.next_line(), &mut deaths).await)?,
             Request::Door { host, socket } => reply(open_door(&host, socket).await)?,
             Request::Read { path, max_bytes } => reply(read(Path::new(&path), max_bytes))?,
             Request::Write { path, text } => reply(write(Path::new(&path), &text))?,
         }
     }
-    Ok(())
 }
 
 fn reply(result: Result<impl Serialize>) -> Result<()> {
@@ -93,28 +102,28 @@ async fn open_door(host: &str, socket: String) -> Result<String> {
     Ok(address)
 }
 
-async fn launch_and_wait(launch: Launch, stop: impl Future) -> Result<Output> {
+async fn launch_and_wait(launch: Launch, stop: impl Future, deaths: &mut Deaths) -> Result<Output> {
     let (program, arguments) = launch.argv.split_first().context("the command is empty")?;
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(&launch.env).process_group(0);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let (mut stdin, mut stdout, mut stderr) = (
-        child.stdin.take().context("no stdin")?,
-        child.stdout.take().context("no stdout")?,
-        child.stderr.take().context("no stderr")?,
+        ChildStdin::from_std(child.stdin.take().context("no stdin")?)?,
+        ChildStdout::from_std(child.stdout.take().context("no stdout")?)?,
+        ChildStderr::from_std(child.stderr.take().context("no stderr")?)?,
     );
     tokio::spawn(async move { stdin.write_all(launch.stdin.as_bytes()).await });
     let (mut out, mut err) = (Capture::new(launch.keep_bytes), Capture::new(launch.keep_bytes));
     let status = {
         let mut reading = pin!(async { tokio::join!(out.fill(&mut stdout), err.fill(&mut stderr)) });
-        let mut waiting = pin!(wait(&mut child, timeout(launch.timeout, stop)));
+        let mut waiting = pin!(wait(Pid::from_child(&child), timeout(launch.timeout, stop), deaths));
         tokio::select! {
             biased;
             status = &mut waiting => {
                 let _ = timeout(GRACE, reading).await;
-                status?
+                status
             }
-            _ = &mut reading => waiting.await?,
+            _ = &mut reading => waiting.await,
         }
     };
     // A server started in the background must neither block on these pipes nor be killed by their closing.
@@ -123,21 +132,30 @@ async fn launch_and_wait(launch: Launch, stop: impl Future) -> Result<Output> {
     Ok(Output { status, stdout: out.text(), stderr: err.text() })
 }
 
-async fn wait(child: &mut Child, limit: impl Future) -> Result<Status> {
-    let ended = tokio::select! {
+async fn wait(child: Pid, limit: impl Future, deaths: &mut Deaths) -> Status {
+    tokio::select! {
         biased;
-        status = child.wait() => Some(status),
-        _ = limit => None,
-    };
-    let Some(status) = ended else {
-        if let Some(group) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
-            let _ = kill_process_group(group, Signal::KILL);
+        status = reap_until(Some(child), deaths) => return status,
+        _ = limit => {}
+    }
+    // It may have left its group.
+    let _ = (kill_process_group(child, Signal::KILL), kill_process(child, Signal::KILL));
+    reap_until(Some(child), deaths).await;
+    Status::TimedOut
+}
+
+/// Reaps every child, since as a namespace's first process the guest inherits the orphans.
+async fn reap_until(child: Option<Pid>, deaths: &mut Deaths) -> Status {
+    loop {
+        while let Ok(Some((ended, status))) = rustix::process::wait(WaitOptions::NOHANG) {
+            if Some(ended) == child {
+                return status
+                    .exit_status()
+                    .map_or(Status::Signalled(status.terminating_signal().unwrap_or(0)), Status::Exited);
+            }
         }
-        child.kill().await?;
-        return Ok(Status::TimedOut);
-    };
-    let status = status?;
-    Ok(status.code().map_or_else(|| Status::Signalled(status.signal().unwrap_or(0)), Status::Exited))
+        deaths.recv().await;
+    }
 }
 
 /// The start and the end of a stream of any length.
@@ -154,7 +172,7 @@ impl Capture {
     }
 
     async fn fill(&mut self, pipe: &mut (impl AsyncRead + Unpin)) {
-        let mut buffer = vec![0; 1 << 16];
+        let mut buffer = vec![0; 1 << 13];
         while let Ok(read @ 1..) = pipe.read(&mut buffer).await {
             let (head, tail) = buffer[..read].split_at(read.min(self.half - self.head.len()));
             self.head.extend(head);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, wait};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, WaitStatus, kill_process, wait, waitid};
 
 use super::family::Family;
 use super::protocol::Bounds;
@@ -18,6 +18,15 @@ const LOOK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 pub(super) fn keep_unit(mut arguments: impl Iterator<Item = OsString>) -> Result<()> {
     let bounds = serde_json::from_slice(arguments.next().unwrap_or_default().as_encoded_bytes())?;
+    // The first process of a namespace cannot be signalled from inside, and takes all others with it. So it can be the guest too.
+    if std::process::id() == 1 {
+        rustix::process::setsid()?;
+        std::thread::spawn(move || {
+            watch(Some(bounds));
+            std::process::exit(0);
+        });
+        return super::guest::run(None);
+    }
     keep(Command::new(std::env::current_exe()?).arg(super::GUEST).args(arguments), Some(bounds), Duration::ZERO)
         .map(drop)
 }
@@ -56,7 +65,9 @@ fn watch(bounds: Option<Bounds>) {
     let (stdin, mut family) = (std::io::stdin(), Family::default());
     // Asking for no event leaves the requests to the guest, and still reports a closed pipe.
     while let Ok(0) | Err(Errno::INTR) = poll(&mut [PollFd::new(&stdin, PollFlags::empty())], Some(&LOOK_EVERY)) {
-        if let Some(breach) = bounds.and_then(|bounds| family.breach(bounds)) {
+        let has_children =
+            waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok();
+        if let Some(breach) = bounds.filter(|_| has_children).and_then(|bounds| family.breach(bounds)) {
             return eprintln!("{breach}");
         }
     }

@@ -1,6 +1,6 @@
 //! Confines a unit's processes. Every process that hone starts is started here.
 //!
-//! One sandbox lasts for a whole unit. hone runs itself inside it twice: as the keeper, which ends the process tree
+//! One sandbox lasts for a whole unit. hone runs itself inside it in two parts: as the keeper, which ends the process tree
 //! when hone lets go of it or dies, and as the guest, which runs commands and touches files on request.
 //!
 //! Invariant: inside there is no way out but a door that hone opens, no variable of the host's, and no file but the system's and the unit's own.
@@ -65,6 +65,7 @@ pub(crate) struct Sandbox {
     executable: PathBuf,
     scratch: PathBuf,
     readable: Vec<PathBuf>,
+    mounts: bubblewrap::Mounts,
     private: Vec<PathBuf>,
     env: BTreeMap<String, String>,
     bounds: Bounds,
@@ -77,11 +78,13 @@ impl Sandbox {
     pub(crate) async fn choose(settings: &SandboxSettings, scratch: &Path, private: &[PathBuf]) -> Result<Self> {
         let private: Vec<PathBuf> =
             private.iter().map(PathBuf::as_path).chain([scratch]).flat_map(Path::canonicalize).collect();
+        let readable = readable::paths(&settings.read, &private)?;
         let mut sandbox = Self {
             level: Level::None,
             executable: std::env::current_exe()?,
             scratch: scratch.canonicalize()?,
-            readable: readable::paths(&settings.read, &private)?,
+            mounts: bubblewrap::Mounts::of(&readable, scratch)?,
+            readable,
             private,
             env: settings.env.clone(),
             network: settings.network.clone(),

@@ -51,9 +51,12 @@ impl Launch {
         Self { argv, stdin: String::new(), env: BTreeMap::new(), timeout, keep_bytes }
     }
 
+    pub(super) fn shell_program() -> &'static str {
+        if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
+    }
+
     pub(crate) fn shell(command: &str, timeout: Duration, keep_bytes: usize) -> Self {
-        let shell = if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
-        Self::new([shell, "-c", command].map(String::from).into(), timeout, keep_bytes)
+        Self::new([Self::shell_program(), "-c", command].map(String::from).into(), timeout, keep_bytes)
     }
 }
 

@@ -52,6 +52,10 @@ pub(super) fn paths(extra: &[PathBuf], private: &[PathBuf]) -> Result<Vec<PathBu
     Ok(paths)
 }
 
+pub(super) fn is_system(path: &Path) -> bool {
+    SYSTEM.iter().any(|system| path == Path::new(system))
+}
+
 pub(super) fn is_private(path: &Path, private: &[PathBuf]) -> bool {
     path.canonicalize().is_ok_and(|real| private.iter().any(|private| real.starts_with(private)))
 }

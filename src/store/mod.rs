@@ -243,7 +243,7 @@ fn hash_of(file: &walkdir::DirEntry) -> Option<Hash> {
 }
 
 fn copy_hashing(mut from: impl Read, to: &mut impl Write) -> io::Result<Hash> {
-    let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; 1 << 16]);
+    let (mut hasher, mut buffer) = (blake3::Hasher::new(), [0; 1 << 16]);
     loop {
         match from.read(&mut buffer)? {
             0 => return Ok(Hash(hasher.finalize())),

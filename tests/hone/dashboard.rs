@@ -60,7 +60,7 @@ fn marked_up() -> Project {
             let name = "<img src=x onerror=ran=1>\".html";
             calls(
                 "write",
-                json!({"path": name, "content": format!("{MARKUP} {}", request.text().contains("Be exact."))}),
+                json!({"file_path": name, "content": format!("{MARKUP} {}", request.text().contains("Be exact."))}),
             )
         }
         ("rollout", 1) => calls(MARKUP, json!({"command": MARKUP})),
@@ -183,7 +183,7 @@ fn what_a_model_or_a_task_wrote_stays_text_in_pages_downloads_and_the_terminal()
             assert!(!live.is_match(&page.text) && !page.text.contains("secret-4"), "{path}: {}", page.text);
         }
     }
-    assert_eq!(downloads, 16, "{:?}", Vec::from_iter(pages.iter().map(|page| &page.0)));
+    assert_eq!(downloads, 16);
     assert!(pages.iter().filter(|(_, page)| page.text.contains("&lt;script&gt;ran=1")).count() > 12);
 
     assert_has(&report, "&lt;script&gt;ran=1");

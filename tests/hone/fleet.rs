@@ -319,7 +319,7 @@ fn prometheus_reads_the_queue_the_bill_and_the_faults() {
     let _prometheus = Running::of(command, &project.scratch());
     let ask = |query: &str| {
         let answer = fetch("GET", &format!("http://{its}/api/v1/query?query={query}"), &[], "").ok()?;
-        Some(serde_json::from_str::<Value>(&answer.text).ok()?["data"]["result"][0].take())
+        Some(serde_json::from_str::<Value>(&answer.text).ok()?["data"]["result"][0].clone())
     };
     let value = |query| ask(query)?["value"][1].as_str()?.parse::<f64>().ok();
     until("it has scraped", || value("hone_units_in_flight") == Some(1.0));

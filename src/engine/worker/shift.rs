@@ -14,7 +14,7 @@ use crate::engine::setback::Setback;
 use crate::error::Outage;
 use crate::executor::{Host, Sighting};
 use crate::fleet::{Call, Delivery, Offer};
-use crate::method::Contents;
+use crate::method::{Contents, Kit};
 use crate::sandbox::Visits;
 use crate::store::Tree;
 
@@ -51,7 +51,7 @@ impl Worker {
                 }
                 Ok(())
             };
-            let is_narrated = self.cache.get(job.recipe)?.narrated;
+            let is_narrated = Kit::of(job.recipe, &self.cache)?.recipe.narrated;
             let narrate = |text| {
                 if is_narrated {
                     tab.tell(Call::Narrate(text));
