@@ -33,7 +33,11 @@ def cached_share(rig: Rig, slots: int, concurrency: int) -> float:
 
 
 def measure(rig: Rig) -> Iterator[Row]:
-    for server, slots, concurrency in [("one slot", 1, 32), ("four slots", 4, 32), ("four slots, `concurrency: 1`", 4, 1)]:
+    for server, slots, concurrency in [
+        ("one slot", 1, 32),
+        ("four slots", 4, 32),
+        ("four slots, `concurrency: 1`", 4, 1),
+    ]:
         share = cached_share(rig, slots, concurrency)
         measured = f"{share:.0%} of the later ones' prompt tokens are cached"
         yield Row(f"sibling sessions on llama.cpp, {server}", measured, "at least 80%", share >= 0.8)

@@ -12,7 +12,7 @@ def fleet(rig: Rig, workers: int, jobs: int, model: object) -> tuple[Project, in
     """With its daemon's process id."""
     port = free_port()
     rig.start(["nats-server", "--jetstream", "--addr", "127.0.0.1", "--port", str(port), "--store_dir", str(port)])
-    until(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
+    until(lambda: rig.enter_context(socket.create_connection(("127.0.0.1", port))))
     settings = {"models": {"mock": model}, "nats": {"url": f"nats://127.0.0.1:{port}"}}
     project = Project(rig, **settings)
     daemon = project.daemon()

@@ -34,7 +34,9 @@ def session(part: str, text: str, task: str) -> object:
         return {"decisions": [decision], "start_from": first}
     if part == "choose":
         return {"reason": "Exact.", "choice": "A" if "A/answer.md\n```\nExactly" in text else "B"}
-    words = random.Random(task).sample("sums rates dates units totals tables rows notes prices stock".split(), 3)
+    words = random.Random(task).sample(
+        ["sums", "rates", "dates", "units", "totals", "tables", "rows", "notes", "prices", "stock"], 3
+    )
     lesson = {"cue": f"Work on {words[0]}", "lesson": f"Be exact about {words[1]} and {words[2]}."}
     return {"edits": [], "lesson": {**lesson, "evidence": "inv1.1", "confidence": "low"}}
 
@@ -69,7 +71,10 @@ async def complete(path: str, body: bytes) -> object:
     ending = "tool_calls" if "tool_calls" in said else "stop"
     prompt, output = len(body) // 3, max(milliseconds, 1)
     return {
-        **{"id": "mock", "object": "chat.completion", "created": 0, "model": "mock"},
+        "id": "mock",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "mock",
         "choices": [{"index": 0, "message": {"role": "assistant", **said}, "finish_reason": ending}],
         "usage": {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output},
     }

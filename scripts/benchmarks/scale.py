@@ -54,7 +54,9 @@ def pages(rig: Rig, project: Project) -> Iterator[Row]:
     (slowest, page), median = max(times), statistics.median(taken for taken, _ in times)
     measured = f"the slowest of {len(times)} takes {slowest:.0f} ms (`/{page}`), and the median {median:.0f} ms"
     yield Row(f"pages, with {project.tasks_made:,} tasks done", measured, "under 200 ms", slowest < 200)
-    measured = f"the library is read in {library:.0f} ms; an evaluation of 10,000 tasks fills in after {evaluation:.1f} s"
+    measured = (
+        f"the library is read in {library:.0f} ms; an evaluation of 10,000 tasks fills in after {evaluation:.1f} s"
+    )
     yield Row("once, as the dashboard starts", measured)
 
 
