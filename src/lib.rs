@@ -15,6 +15,7 @@ mod executor;
 mod experience;
 mod fleet;
 mod harness;
+mod json;
 mod ledger;
 mod library;
 mod method;

@@ -4,21 +4,20 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::text::pattern;
+
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let digits = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?-u:\b)|[0-9]+)(?:\.[0-9]+)?|(?-u:\B)\.[0-9]+";
-    Regex::new(&format!(r"((?-u:\B)[-−–][$€£]?)?({digits})([eE][-+]?[0-9]+|/[0-9]+(?-u:\b))?"))
-        .expect("a valid pattern")
+    pattern(&format!(r"((?-u:\B)[-−–][$€£]?)?({digits})([eE][-+]?[0-9]+|/[0-9]+(?-u:\b))?"))
 });
 static LATEX: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
+    pattern(
         r"\\[dt]?frac\{([0-9]+)\}\{([0-9]+)\}|\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}|\{(,)\}|\\[$%!,]|</answer>",
     )
-    .expect("a valid pattern")
 });
 /// What announces a result. The last one in a message counts.
-static ANSWER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i-u)\banswer[*_" ]*(?:is\b[*_ ]*:?|[:=>\n])|\\boxed\{"#).expect("a valid pattern")
-});
+static ANSWER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?i-u)\banswer[*_" ]*(?:is\b[*_ ]*:?|[:=>\n])|\\boxed\{"#));
 
 #[derive(Clone, Debug)]
 pub(crate) struct Number {

@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::text::pattern;
+
 /// In half words, since a character of a script without spaces counts as one half.
 const LENGTH: usize = 16;
 
-static WORD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"[\w--[_\u{3040}-\u{9fff}]]+|[\u{3040}-\u{9fff}]").expect("a valid pattern"));
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w--[_\u{3040}-\u{9fff}]]+|[\u{3040}-\u{9fff}]"));
 
 pub(crate) type Shingle = u64;
 

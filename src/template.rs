@@ -38,7 +38,7 @@ pub(crate) fn sources(overrides: &Path) -> Result<Sources> {
             return Err(Problem::bad_input(what, format!("did you mean templates/{nearest}?")).into());
         }
         let unreadable = Problem::bad_input(format!("templates/{name} cannot be read"), "mend or remove it");
-        sources.insert(name, text::read(&path, MAX_BYTES).map_err(|error| unreadable.because(error))?);
+        sources.insert(name, text::read(&path, MAX_BYTES, None).map_err(|error| unreadable.because(error))?);
     }
     Ok(sources)
 }

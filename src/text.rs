@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark. `None` for anything else, binary data included.
@@ -16,11 +17,16 @@ pub(crate) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
 
 pub(crate) const NOT_TEXT: &str = "it is not UTF-8 text; save it as UTF-8";
 
+/// `setting` names the limit, if the user can raise it.
+pub(crate) fn bytes(path: &Path, max_bytes: u64, setting: Option<&str>) -> Result<Vec<u8>> {
+    let (size, named) = (path.metadata()?.len(), setting.map(|name| format!(" ({name})")).unwrap_or_default());
+    anyhow::ensure!(size <= max_bytes, "it has {size} bytes, and the limit is {max_bytes}{named}");
+    Ok(std::fs::read(path)?)
+}
+
 /// Reads a file that a person wrote, with its line ends made `\n`.
-pub(crate) fn read(path: &Path, max_bytes: u64) -> Result<String> {
-    let size = path.metadata()?.len();
-    anyhow::ensure!(size <= max_bytes, "it has {size} bytes, and the limit is {max_bytes}");
-    Ok(unix_lines(&decode(&std::fs::read(path)?).context(NOT_TEXT)?))
+pub(crate) fn read(path: &Path, max_bytes: u64, setting: Option<&str>) -> Result<String> {
+    Ok(unix_lines(&decode(&bytes(path, max_bytes, setting)?).context(NOT_TEXT)?))
 }
 
 /// The lines of a stream, each as soon as it has come. Nothing follows one that is too long.
@@ -36,7 +42,7 @@ pub(crate) fn lines<R: Read>(
         match (&mut open).take(longest).read_until(b'\n', &mut line) {
             Ok(0) => None,
             Ok(length) if length as u64 == longest => {
-                Some(Err(anyhow!("it has more than {longest} bytes ({setting})")))
+                Some(Err(anyhow!("it has more than {longest} bytes ({setting}), so nothing after it is read")))
             }
             Ok(_) => {
                 reader = Some(open);
@@ -147,6 +153,11 @@ pub(crate) fn time(unix_seconds: i64) -> String {
 /// Quotes a word, where needed, for a command that the user will paste.
 pub(crate) fn shell_word(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.into(), Cow::into_owned)
+}
+
+/// For a pattern in the source.
+pub(crate) fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a valid pattern")
 }
 
 #[cfg(test)]

@@ -40,11 +40,9 @@ impl Index {
             bar.set_length(total);
             bar.set_position(done);
         };
-        let index =
-            |embedding| block_in_place(|| search::index(&project, &self.path, &self.name, embedding, &progress));
         let settings = project.settings()?;
         let indexed = match settings.corpora.get(&self.name).and_then(|corpus| corpus.embedder.as_deref()) {
-            None => index(None),
+            None => block_in_place(|| search::index(&project, &self.path, &self.name, None, &progress)),
             // The owner pays for the vectors, as for any request.
             Some(alias) => {
                 let model = settings.model(alias)?;

@@ -93,7 +93,7 @@ impl Library {
                 let remark = Remark { about: entry, text: reason.unwrap_or_default(), experiment: fork.experiment };
                 format.print(
                     &Link::with(&project()?, async |link| link.post("library/revoke", &remark).await).await?,
-                    revocation,
+                    |revoked| revocation(revoked, remark.experiment.as_deref()),
                 )
             }
             Self::Blame { file, format } => format.print(&records().await?.blame(&file).await?, blame),
@@ -136,7 +136,7 @@ fn list(listing: &Listing) -> String {
     }))
 }
 
-fn revocation(Revocation { entry, readers, promoted }: &Revocation) -> String {
+fn revocation(Revocation { entry, readers, promoted }: &Revocation, experiment: Option<&str>) -> String {
     let rows = readers.iter().map(|reader| {
         let wrote = reader
             .entry
@@ -150,8 +150,9 @@ fn revocation(Revocation { entry, readers, promoted }: &Revocation) -> String {
     } else {
         format!("It reached {}:\n", text::count(readers.len(), "task"))
     };
-    let undo =
-        promoted.then(|| format!("It was promoted into your harness; `hone promote --undo {entry}` takes it out."));
+    let fork = experiment.map(|name| format!(" --experiment {}", text::shell_word(name))).unwrap_or_default();
+    let undo = promoted
+        .then(|| format!("It was promoted into your harness; `hone promote --undo {entry}{fork}` takes it out."));
     format!("{entry} is no longer served. {reached}{}{}", print::table(rows), undo.unwrap_or_default())
 }
 

@@ -50,7 +50,7 @@ pub(super) struct Promote {
     #[arg(long)]
     with_memorised: bool,
     /// Take back the latest promotion, or that of ENTRY
-    #[arg(long, conflicts_with_all = ["domain", "proposal", "trial", "with_memorised", "experiment"])]
+    #[arg(long, conflicts_with_all = ["domain", "proposal", "trial", "with_memorised"])]
     undo: bool,
     /// Show the diff, and leave the harness alone. With --domain, the distilling is still paid for
     #[arg(long)]
@@ -205,8 +205,16 @@ impl Promote {
     }
 
     async fn undo(&self, link: &mut Link) -> Result<()> {
-        let undone: Undone =
-            link.post("promotions/undo", &Retraction { entry: self.entry.clone(), dry_run: self.dry_run }).await?;
+        let undone: Undone = link
+            .post(
+                "promotions/undo",
+                &Retraction {
+                    entry: self.entry.clone(),
+                    experiment: self.fork.experiment.clone(),
+                    dry_run: self.dry_run,
+                },
+            )
+            .await?;
         if self.format.json {
             return self.format.print(&undone, |_| String::new());
         }

@@ -86,8 +86,9 @@ fn unit(view: &UnitView) -> String {
         rows.push((
             "attempt",
             format!(
-                "{} {ending}{}",
+                "{} {ending}{}{}",
                 text::time(attempt.started_at),
+                attempt.worker.as_ref().map(|worker| format!(" on {worker}")).unwrap_or_default(),
                 attempt.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default()
             ),
         ));
@@ -143,16 +144,7 @@ fn entry(view: &EntryView) -> String {
 }
 
 fn decisions(edit: &Edit) -> String {
-    let line = |decision: &crate::method::Decision| {
-        format!(
-            "- {} {} ({}). {}\n",
-            decision.verdict,
-            decision.candidate,
-            decision.observations.join(", "),
-            decision.reason
-        )
-    };
-    edit.decisions.iter().map(line).collect()
+    edit.decisions.iter().map(|decision| format!("- {decision}\n")).collect()
 }
 
 fn selection(choice: &Choice) -> String {

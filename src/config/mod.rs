@@ -1,9 +1,12 @@
 //! `hone.yaml`, read and checked.
 
+mod corpus;
+mod executor;
 mod limits;
 mod model;
 mod nats;
 mod network;
+mod sandbox;
 mod values;
 pub(crate) mod yaml;
 
@@ -14,10 +17,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::corpus::{ChromaSettings, CorpusSettings};
+pub(crate) use self::executor::{ExecutorKind, ExecutorSettings, Tool, Wire};
 pub(crate) use self::limits::Limits;
 pub(crate) use self::model::{Api, Model, ModelSettings};
 pub(crate) use self::nats::NatsSettings;
 pub(crate) use self::network::{HostPattern, Network};
+pub(crate) use self::sandbox::{SandboxKind, SandboxSettings};
 pub(crate) use self::values::{Globs, Timeout};
 use crate::error::Problem;
 use crate::money::MicroUsd;
@@ -64,114 +70,12 @@ pub(crate) enum Selection {
     Paper,
 }
 
-/// One flat table and not a tagged enum, whose errors would lose their line.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct ExecutorSettings {
-    pub kind: ExecutorKind,
-    pub model: Option<String>,
-    pub max_steps: Option<NonZeroU32>,
-    pub temperature: Option<f64>,
-    pub run: Vec<String>,
-    pub program: Option<String>,
-    pub timeout: Option<Timeout>,
-    pub corpus: Option<String>,
-    pub wire: Option<Wire>,
-    pub verifier: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum ExecutorKind {
-    #[default]
-    Agent,
-    Command,
-    Harness1,
-    Claude,
-    Codex,
-    Opencode,
-}
-
-/// An agent that people already use.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub(crate) enum Tool {
-    Claude,
-    Codex,
-    Opencode,
-}
-
-impl Tool {
-    pub(crate) const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Opencode];
-}
-
-impl ExecutorKind {
-    pub(crate) fn tool(self) -> Option<Tool> {
-        match self {
-            Self::Claude => Some(Tool::Claude),
-            Self::Codex => Some(Tool::Codex),
-            Self::Opencode => Some(Tool::Opencode),
-            Self::Agent | Self::Command | Self::Harness1 => None,
-        }
-    }
-}
-
-/// How the search executor talks to its model.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Wire {
-    #[default]
-    Chat,
-    Harmony,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct CorpusSettings {
-    /// Both name a model.
-    pub embedder: Option<String>,
-    pub reranker: Option<String>,
-    pub chroma: Option<ChromaSettings>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ChromaSettings {
-    pub url: String,
-    pub collection: String,
-    pub tenant: Option<String>,
-    pub database: Option<String>,
-}
-
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct DomainSettings {
     pub harness: Option<PathBuf>,
     pub executor: Option<ExecutorSettings>,
     pub guidance: String,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct SandboxSettings {
-    pub kind: SandboxKind,
-    pub network: Network,
-    pub read: Vec<PathBuf>,
-    pub env: BTreeMap<String, String>,
-    /// Over all the processes of one unit.
-    pub max_memory_bytes: Option<u64>,
-    pub max_processes: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum SandboxKind {
-    #[default]
-    Auto,
-    Bubblewrap,
-    Landlock,
-    None,
 }
 
 /// How a grader's verdict is recognised: by a file's name, or by a JSON key with a score after it.
@@ -229,7 +133,7 @@ impl Settings {
     }
 
     fn read(path: &Path, parse: fn(&str) -> Result<Self>) -> Result<Self, Problem> {
-        text::read(path, 1 << 20).and_then(|source| parse(&source)).map_err(|error| {
+        text::read(path, 1 << 20, None).and_then(|source| parse(&source)).map_err(|error| {
             let hint = "correct it; docs/settings.md lists every key";
             Problem::bad_input(format!("{} is not valid", path.display()), hint).because(error)
         })
@@ -257,37 +161,15 @@ impl Settings {
                 "{key}: `kind: harness1` only searches"
             );
         }
-        for (name, CorpusSettings { embedder, reranker, chroma }) in &settings.corpora {
-            if let Some(chroma) = chroma {
-                ensure!(
-                    embedder.is_some(),
-                    "corpora.{name} needs an `embedder`: the model that made its collection's vectors"
-                );
-                let is_address = reqwest::Url::parse(&chroma.url)
-                    .is_ok_and(|url| url.scheme().starts_with("http") && url.password().is_none());
-                ensure!(is_address, "corpora.{name}.chroma.url must be an address such as http://127.0.0.1:8000");
-            }
-            [embedder, reranker]
-                .into_iter()
-                .flatten()
-                .try_for_each(|alias| settings.model(alias).map(drop))
-                .with_context(|| format!("corpora.{name}"))?;
+        for (name, corpus) in &settings.corpora {
+            corpus.check(name, &settings)?;
         }
         let domains =
             settings.domains.iter().map(|(name, d)| (format!("domains.{name}.executor"), d.executor.as_ref()));
         for (key, executor) in roles.into_iter().map(|(key, executor)| (key.to_owned(), executor)).chain(domains) {
-            executor.map_or(Ok(()), |executor| settings.check_executor(executor)).context(key)?;
+            executor.map_or(Ok(()), |executor| executor.check(&settings)).context(key)?;
         }
-        ensure!(
-            settings.sandbox.kind != SandboxKind::None || !matches!(settings.sandbox.network, Network::Hosts(_)),
-            "sandbox.network lists hosts, but with `kind: none` nothing holds an agent to them"
-        );
-        for name in settings.models.values().filter_map(|model| model.key_env.as_ref()) {
-            ensure!(
-                !settings.sandbox.env.contains_key(name),
-                "sandbox.env sets {name}, but no agent may hold a model's key"
-            );
-        }
+        settings.sandbox.check(settings.models.values().filter_map(|model| model.key_env.as_ref()))?;
         Ok(settings)
     }
 
@@ -314,44 +196,6 @@ impl Settings {
             )
         })?;
         Ok(model.frozen(alias))
-    }
-
-    fn check_executor(&self, executor: &ExecutorSettings) -> Result<()> {
-        let ExecutorSettings { kind, model, max_steps, temperature, run, program, corpus, wire, verifier, .. } =
-            executor;
-        let api = self.model_of(executor).ok().map(|model| self.models[&model.alias].api);
-        if let Some(tool) = kind.tool() {
-            ensure!(
-                temperature.is_none(),
-                "`kind: {tool}` sets its own temperature; to force one, put it in the model's `extra`"
-            );
-            ensure!(
-                (tool, api) != (Tool::Codex, Some(Api::Anthropic)),
-                "Codex cannot speak to a model with `api: anthropic`"
-            );
-            let is_found = |program: &String| !program.contains('/') || program.starts_with('/');
-            ensure!(program.iter().all(is_found), "`program` must be a name on the PATH, or an absolute path");
-        } else {
-            ensure!(program.is_none(), "`program` belongs to the kinds claude, codex and opencode");
-        }
-        if *kind == ExecutorKind::Harness1 {
-            ensure!(corpus.is_some(), "`kind: harness1` needs a `corpus`");
-            verifier.as_deref().map(|alias| self.model(alias)).transpose()?;
-        } else {
-            ensure!(
-                corpus.is_none() && wire.is_none() && verifier.is_none(),
-                "`corpus`, `wire` and `verifier` belong to `kind: harness1`"
-            );
-        }
-        if *kind == ExecutorKind::Command {
-            ensure!(!run.is_empty(), "`kind: command` needs `run`, a list of the program and its arguments");
-            let plain = model.is_none() && max_steps.is_none() && temperature.is_none();
-            ensure!(plain, "`model`, `max_steps` and `temperature` belong to `kind: agent`");
-            return Ok(());
-        }
-        ensure!(run.is_empty(), "`run` needs `kind: command`");
-        ensure!(temperature.is_none_or(|t| (0.0..=2.0).contains(&t)), "`temperature` must be from 0 to 2");
-        self.model_of(executor).map(drop)
     }
 }
 

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::text::pattern;
+
 static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     let masks = [
         (r"[^\s'\x22=:]*/unit-\w{6}/(work|read-only)\b", "/work"),
@@ -17,7 +19,7 @@ static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r"0x[[:xdigit:]]{6,}", "<id>"),
         (r"(?i-u)\b(pid[ :=]+)\d+", "$1<id>"),
     ];
-    masks.into_iter().map(|(pattern, mask)| (Regex::new(pattern).expect("a valid pattern"), mask)).collect()
+    masks.into_iter().map(|(source, mask)| (pattern(source), mask)).collect()
 });
 
 pub(super) fn normalise(text: &str) -> String {

@@ -155,17 +155,19 @@ impl<'a> Observer<'a> {
             };
             let diff = self.store.diff_shown(path, before, after)?;
             let noise = self.varies(|side| side.files.get(path).copied());
-            found.push(seen(
-                format!("deliverable: {path} {what}"),
-                diff.splitn(3, '\n').last().unwrap_or_default(),
-                noise,
-            ));
+            found.push(seen(format!("deliverable: {path} {what}"), &diff, noise));
         }
         found.extend(rest(paths.len(), "file that differs"));
         let message = |side: &Side| normalise(&side.message);
-        if message(old) != message(new) {
+        if old.message != new.message {
             let detail = format!("was: {}\nnow: {}", clip(&old.message, DETAIL / 3), clip(&new.message, DETAIL / 3));
-            found.push(seen("deliverable: the final message changed".into(), &detail, self.varies(message)));
+            // A time can be the very answer.
+            found.push(if message(old) == message(new) {
+                let noise = self.varies(|side| side.message.clone());
+                seen("deliverable: the final message differs only in a time or an id".into(), &detail, noise)
+            } else {
+                seen("deliverable: the final message changed".into(), &detail, self.varies(message))
+            });
         }
         Ok(found)
     }

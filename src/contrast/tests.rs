@@ -144,3 +144,16 @@ fn real_pairs_give_short_contrasts_with_no_verdict_in_them() {
     }
     assert_eq!(contrasted, 4);
 }
+
+#[test]
+fn an_answer_that_is_a_time_and_a_file_that_was_only_saved_again_are_told_as_such() {
+    let (_folder, store) = scratch();
+    let made = |label, time: &str, page| Side {
+        message: time.into(),
+        ..traced(label, Trajectory::default(), tree_of(&store, &[("a.html", page)]))
+    };
+    let (probe, base) = (made("inv1", "15:45:00", "<p>Hi</p>"), made("base1", "14:30:00", "<p>Hi"));
+    let comparison = Comparison { probe, references: vec![base], edited: Default::default() };
+    let page = Contrast::of(&store, &comparison).unwrap().markdown();
+    assert!(page.contains("differs only in a time") && page.contains("[its text is the same]"), "{page}");
+}

@@ -38,9 +38,16 @@ pub(super) struct Source {
     passages: u64,
     skipped: Vec<String>,
     skipped_count: u64,
+    /// `limits.document_bytes`, when it was read.
+    #[serde(default)]
+    limit: u64,
 }
 
 impl Source {
+    fn may_yield_more(&self, limits: &Limits) -> bool {
+        self.passages == 0 || (self.skipped_count > 0 && self.limit < limits.document_bytes)
+    }
+
     fn skip(&mut self, why: String) {
         self.skipped_count += 1;
         self.skipped.extend((self.skipped.len() < SKIPS_LISTED).then(|| text::headline(&why, 300)));
@@ -131,8 +138,11 @@ impl Build<'_> {
                 Ok((blake3::Hasher::new().update_reader(File::open(&path)?)?.finalize().to_string(), path))
             });
             let (content, documents): (_, Box<dyn Iterator<Item = _>>) = match hashed {
-                // One that was skipped whole is tried again, since a limit may have been raised.
-                Ok((content, _)) if before.get(&name).is_some_and(|old| old.content == content && old.passages > 0) => {
+                Ok((content, _))
+                    if before
+                        .get(&name)
+                        .is_some_and(|old| old.content == content && !old.may_yield_more(self.limits)) =>
+                {
                     manifest.files.extend(before.remove_entry(&name));
                     (done, report.files_unchanged) = (end, report.files_unchanged + 1);
                     continue;
@@ -141,8 +151,14 @@ impl Build<'_> {
                 Err(error) => (String::new(), Box::new(std::iter::once(Err(error)))),
             };
             let first = manifest.last_document + 1;
-            let mut file =
-                Source { content, documents: first..first, passages: 0, skipped: Vec::new(), skipped_count: 0 };
+            let mut file = Source {
+                content,
+                documents: first..first,
+                passages: 0,
+                skipped: Vec::new(),
+                skipped_count: 0,
+                limit: self.limits.document_bytes,
+            };
             for document in documents {
                 done += draft.add(&name, document, &mut file)?;
                 (self.progress)(done.min(end), total);
@@ -161,7 +177,7 @@ impl Build<'_> {
         if report.documents == 0 {
             let problem = Problem::bad_input(
                 format!("{} holds no document with text", self.source.display()),
-                "hone reads text, Markdown, HTML, PDF and JSONL",
+                "hone reads text, Markdown, HTML, PDF, docx, pptx, xlsx and JSONL",
             );
             return Err(Problem { cause: report.skipped.first().cloned(), ..problem }.into());
         }

@@ -112,3 +112,18 @@ fn a_page_is_found_by_its_title_and_an_accent_however_it_is_typed() {
     let problem = Problem::from(Version::current(corpora.path(), "cc").unwrap_err());
     assert_eq!(problem.cause.unwrap(), "the nearest is c");
 }
+
+#[test]
+fn rows_that_a_limit_cut_off_are_read_once_it_is_raised() {
+    let (corpora, source) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let rows = ["short", &"long ".repeat(100), "last"].map(|text| format!("{{\"text\": \"{text}\"}}\n"));
+    fs::write(source.path().join("a.jsonl"), rows.concat()).unwrap();
+    let read_under = |document_bytes| {
+        let (corpora, source, limits) =
+            (corpora.path(), source.path(), &Limits { document_bytes, ..Limits::default() });
+        let build =
+            Build { corpora, corpus: "c", source, excluded: &[], limits, embedding: None, progress: &|_, _| {} };
+        build.run().map(|indexed| (indexed.files_read, indexed.documents)).unwrap()
+    };
+    assert_eq!([100, 100, 1000].map(read_under), [(1, 1), (0, 1), (1, 3)]);
+}

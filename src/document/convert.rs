@@ -10,14 +10,15 @@ use undoc::render::{RenderOptions, RevisionHandling, SectionMarkerStyle};
 
 use super::{Format, Page, Text, workbook};
 use crate::text;
+use crate::text::pattern;
 
 /// Wide enough that no paragraph is wrapped.
 const HTML_WIDTH: usize = 100_000;
 const MOST_UNPACKED: u128 = 512 << 20;
 const MOST_TEXT: usize = 128 << 20;
 
-static BROKEN_WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\p{Ll})-\n+(\p{Ll})").expect("a valid pattern"));
-static TITLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)<(/?)title\b").expect("a valid pattern"));
+static BROKEN_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\p{Ll})-\n+(\p{Ll})"));
+static TITLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)<(/?)title\b"));
 
 pub(super) fn to_json(format: Format, bytes: &[u8]) -> Result<Vec<u8>> {
     let json = match format {

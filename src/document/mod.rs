@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -71,13 +71,15 @@ impl Format {
     }
 }
 
+const LIMIT: Option<&str> = Some("limits.document_bytes");
+
 /// For a corpus, which takes only what is a document.
 pub(crate) fn read(path: &Path, max_bytes: u64) -> Result<Text> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let mut read: Text = match Format::of(&format!(".{extension}")) {
-        Some(format) => format.read(&bytes_of(path, max_bytes)?)?,
+        Some(format) => format.read(&text::bytes(path, max_bytes, LIMIT)?)?,
         None if ["txt", "text", "md", "markdown", "rst", ""].contains(&&*extension) => {
-            text::unix_lines(&text::decode(&bytes_of(path, max_bytes)?).context(text::NOT_TEXT)?).into()
+            text::read(path, max_bytes, LIMIT)?.into()
         }
         None => bail!("hone does not read .{} files", text::headline(&extension, 20)),
     };
@@ -87,13 +89,7 @@ pub(crate) fn read(path: &Path, max_bytes: u64) -> Result<Text> {
 }
 
 pub(crate) fn sheets(path: &Path, max_bytes: u64) -> Result<Vec<Sheet>> {
-    Format::Cells.read(&bytes_of(path, max_bytes)?)
-}
-
-fn bytes_of(path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
-    let size = path.metadata()?.len();
-    ensure!(size <= max_bytes, "it has {size} bytes, and the limit is {max_bytes} (limits.document_bytes)");
-    Ok(std::fs::read(path)?)
+    Format::Cells.read(&text::bytes(path, max_bytes, LIMIT)?)
 }
 
 /// Any file, for a model to read. What cannot be given as text is described. It fails only if the machine does.

@@ -26,7 +26,7 @@ impl Runner {
         let units = ledger.units(task.id).await?;
         let (history, tainted) = (load_history(&units)?, units.iter().any(|row| row.tainted));
         let folder = project.root.join(&self.stream.out).join(&task.domain).join(&task.name);
-        let deliverable = history.rollout(history.winner())?.deliverable;
+        let deliverable = history.delivered()?.deliverable;
         block_in_place(|| deliver(store, deliverable, &folder))
             .with_context(|| format!("cannot deliver to {}", folder.display()))?;
         crash::boundary("delivery");

@@ -1,5 +1,6 @@
 //! The engine's one decider: takes orders and landings in turn, and starts what the dispatcher names.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use super::{Order, Reply, Site, stopping, write_table};
 use crate::error::Problem;
 use crate::fleet::Card;
 use crate::ledger::{BillScope, Pause, PausedBy, StreamId, StreamState, TaskId, TaskState, WorkerRow};
+use crate::unit::Unit;
 
 const ATTEMPTS: u32 = 3;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
@@ -97,13 +99,18 @@ impl Foreman {
     fn start_steps(&mut self) {
         let settings = &self.site.machine.live().settings;
         self.site.purse.set_daily_cap(settings.max_usd_per_day);
+        let jobs = settings.jobs.get().max(self.workers.iter().map(|worker| usize::from(worker.jobs)).sum());
+        // Grading stays on this machine, however many slots the workers have.
+        let is_grading = |step| step == Step::Run(Unit::Grade);
+        let grading = Cell::new(self.flights.values().filter(|flight| is_grading(flight.ticket.step)).count());
         let may_start = |stream, step| match self.runs.get(&stream) {
+            _ if is_grading(step) && grading.get() >= settings.jobs.get() => false,
             Some(run) if step == Step::Close => !run.cannot_close,
             Some(run) => !run.pausing && !run.unstaffed && !self.site.purse.has_queue(stream),
             None => false,
         };
-        let jobs = settings.jobs.get().max(self.workers.iter().map(|worker| usize::from(worker.jobs)).sum());
         while let Some(ticket) = self.dispatcher.next(jobs, may_start) {
+            grading.update(|count| count + usize::from(is_grading(ticket.step)));
             let run = &self.runs[&ticket.stream];
             let (runner, (tether, cut)) = (run.runner.clone(), oneshot::channel());
             let back_off = run.outages.get(&ticket).map(|&outages| FIRST_BACK_OFF * outages * outages);
@@ -128,7 +135,11 @@ impl Foreman {
                 run.failures = 0;
                 (Progress::Ended, None)
             }
-            Ok(progress) => (progress, None),
+            Ok(progress) => {
+                // A unit that was in flight may land while others still wait for a worker.
+                run.waits_for.take_if(|_| !run.unstaffed && matches!(progress, Progress::Recorded(_)));
+                (progress, None)
+            }
             Err(Setback::Cut) => (Progress::None, None),
             Err(setback @ Setback::Unstaffed(_)) => {
                 let why = format!("the stream waits, since {setback}");

@@ -132,6 +132,10 @@ impl Engine {
     }
 }
 
+pub(crate) async fn history_of(ledger: &Ledger, task: TaskId) -> Result<History> {
+    load_history(&ledger.units(task).await?)
+}
+
 pub(crate) fn load_history<'a>(rows: impl IntoIterator<Item = &'a UnitRow>) -> Result<History> {
     let outcomes =
         rows.into_iter().filter_map(|row| Some(row.outcome().transpose()?.map(|outcome| (row.unit, outcome))));

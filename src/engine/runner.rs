@@ -13,7 +13,7 @@ use super::dispatch::{Progress, Step, Ticket};
 use super::errand::Errand;
 use super::meter::Till;
 use super::setback::Setback;
-use super::{Site, load_history};
+use super::{Site, history_of, load_history};
 use crate::config::SandboxSettings;
 use crate::eval::{self, LeakScreen};
 use crate::executor::{Executor, Host, Sighting};
@@ -107,7 +107,7 @@ impl Runner {
     async fn job(&self, task: &TaskRow, unit: Unit, rows: &[UnitRow]) -> Result<Job> {
         let seen = self.recipe.plan.history(unit);
         let history = match task.subject {
-            Some(subject) => load_history(&self.site.ledger.units(subject).await?)?,
+            Some(subject) => history_of(&self.site.ledger, subject).await?,
             None => load_history(rows.iter().filter(|row| seen.contains(&row.unit)))?,
         };
         let (library, notes) = (task.served.clone().unwrap_or_default(), task.notes.clone());
@@ -203,8 +203,8 @@ impl Runner {
         }
         let mut rival = None;
         if let Some(task) = task.rival {
-            let history = load_history(&self.site.ledger.units(task).await?)?;
-            rival = Some(history.rollout(history.winner())?.deliverable);
+            let history = history_of(&self.site.ledger, task).await?;
+            rival = Some(history.delivered()?.deliverable);
         }
         Ok(Outcome::Grading(eval::grade(job, hidden, rival, host).await?))
     }

@@ -9,10 +9,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 use tokio::task::block_in_place;
 
-use super::load_history;
+use super::history_of;
+use crate::json::words;
 use crate::ledger::{Ledger, Stream, TaskState};
 use crate::store::Store;
-use crate::task::words;
 use crate::text;
 
 /// A spreadsheet's cell holds 32,767 characters, and counts some as two.
@@ -37,8 +37,8 @@ pub(crate) async fn write_table(stream: &Stream, path: &Path, ledger: &Ledger, s
         headings.extend(row.keys().map(|heading| (heading.clone(), Value::Null)));
         let mut ours = [String::new(), task.state.to_string(), String::new()];
         if task.state == TaskState::Done {
-            let history = load_history(&ledger.units(id).await?)?;
-            let winner = history.rollout(history.winner())?;
+            let history = history_of(ledger, id).await?;
+            let winner = history.delivered()?;
             let files =
                 winner.deliverable.has_files()?.then(|| format!("{}/{}/{}", stream.out, task.domain, task.name));
             ours = [

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::json::one_or_many;
 use crate::method::{Mark, Rollout};
 use crate::numbers::{self, Number};
 use crate::store::Store;
@@ -27,7 +28,7 @@ struct Near {
 
 impl Answer {
     pub(super) fn parse(answer: &Value) -> Result<Self> {
-        let accepted = answer.as_array().map_or(std::slice::from_ref(answer), Vec::as_slice);
+        let accepted = one_or_many(answer);
         Ok(Self(accepted.iter().map(Expected::parse).collect::<Result<_>>()?))
     }
 

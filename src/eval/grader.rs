@@ -15,24 +15,24 @@ use crate::sandbox::{Launch, Output, Status};
 use crate::store::Tree;
 use crate::task::{Hidden, Task};
 use crate::text;
+use crate::text::pattern;
 
 const TIMEOUT: Timeout = Timeout::minutes(10);
 const KEY: &str = "key";
 
 /// Python and Node end with exit code 1 on an uncaught error, as a grader does for a wrong result.
 static UNCAUGHT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)^[\w.]*(?:Error|Exception)\b[^\n]*(?:\s*\z|\n\s+at )").expect("a valid pattern"));
+    LazyLock::new(|| pattern(r"(?m)^[\w.]*(?:Error|Exception)\b[^\n]*(?:\s*\z|\n\s+at )"));
 
 static SCORE: LazyLock<Regex> = LazyLock::new(|| {
     let number = r"(-?[0-9.]+(?:e-?[0-9]+)?)(?: *(?:/|of|out of) *([0-9.]+)| *(%))?";
-    Regex::new(&format!(r"(?i)^((?:\w+ )?(?:score|reward|grade|passed)\W*?)?{number}$")).expect("a valid pattern")
+    pattern(&format!(r"(?i)^((?:\w+ )?(?:score|reward|grade|passed)\W*?)?{number}$"))
 });
 /// Beside exit code 0, such words leave it unclear what the grader meant.
 static DOUBTFUL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
+    pattern(
         r"(?i)^(?:null|none|nan|fail|error|wrong|incorrect|not )|\b[1-9][0-9]* (?:\w+ )?(?:fail|error)|score|reward",
     )
-    .expect("a valid pattern")
 });
 
 pub(super) async fn run(

@@ -14,12 +14,12 @@ use crate::executor::Sighting;
 use crate::shingles::{self, Shingle};
 use crate::store::Store;
 use crate::task::{Hidden, Task};
+use crate::text::pattern;
 use crate::trajectory::{Source, Trajectory};
 
 /// An agent that does its work well finds these, so they prove nothing.
 const RESULTS: [&str; 3] = ["answer", "relevant", "gold"];
-static RESULT_FILE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)expected|answer|solution|gold|\.[ct]sv$").expect("a valid pattern"));
+static RESULT_FILE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)expected|answer|solution|gold|\.[ct]sv$"));
 
 /// Watches the runs of one unit.
 pub(crate) struct LeakScreen<'a> {

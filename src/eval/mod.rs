@@ -34,7 +34,7 @@ impl Key {
     pub(crate) fn of(hidden: &Hidden, searches: bool) -> Result<Option<Self>> {
         let given = |name| Some(hidden.field(name)).filter(|value| !is_blank(value));
         if searches {
-            let judgments = Judgments::parse(hidden.field("relevant"), hidden.field("gold")).context("`relevant`")?;
+            let judgments = Judgments::of(hidden).context("`relevant`")?;
             if !judgments.is_empty() {
                 return Ok(Some(Self::Relevant(judgments)));
             }
@@ -65,7 +65,7 @@ pub(crate) async fn grade(job: &Job, hidden: &Hidden, rival: Option<Deliverable>
     let (kit, mut grading) = (Kit::of(job.recipe, host.store)?, Grading::default());
     let work = Work::new(host, job, &kit)?;
     if let Some(rival) = rival {
-        let own = job.history.rollout(job.history.winner())?.deliverable;
+        let own = job.history.delivered()?.deliverable;
         return Ok(Grading { preference: Some(prefer(&work, own, rival).await?), ..grading });
     }
     let key = Key::of(hidden, false)?;

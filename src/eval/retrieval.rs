@@ -6,6 +6,8 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::json::one_or_many;
+use crate::task::Hidden;
 use crate::trajectory::SearchRecord;
 
 const NOTHING_CURATED: f64 = -0.2;
@@ -37,8 +39,12 @@ pub(crate) struct Score {
 }
 
 impl Judgments {
+    pub(crate) fn of(hidden: &Hidden) -> Result<Self> {
+        Self::parse(hidden.field("relevant"), hidden.field("gold"))
+    }
+
     /// Each is a list of ids and of lists of ids, or a map from ids to grades. The gold facts are relevant too.
-    pub(crate) fn parse(relevant: &Value, gold: &Value) -> Result<Self> {
+    fn parse(relevant: &Value, gold: &Value) -> Result<Self> {
         let gold = facts(gold)?;
         let relevant = BTreeSet::from_iter(facts(relevant)?.into_iter().chain(gold.clone()));
         Ok(Self { relevant: relevant.into_iter().collect(), gold })
@@ -110,8 +116,7 @@ fn facts(value: &Value) -> Result<Vec<Fact>> {
         Value::Number(id) => Ok(id.to_string()),
         _ => bail!("a judgment must be a document's id, or a list of them"),
     };
-    let fact =
-        |value: &Value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(id).collect();
+    let fact = |value: &Value| one_or_many(value).iter().map(id).collect();
     match value {
         Value::Null => Ok(Vec::new()),
         Value::Array(items) => items.iter().map(fact).collect(),

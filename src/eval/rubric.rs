@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 use crate::method::{Deliverable, Mark, Work};
 use crate::task::Hidden;
 use crate::text;
+use crate::text::pattern;
 
 const MOST_CRITERIA: usize = 1000;
 /// So that the reply fits a model's output.
 const AT_ONCE: usize = 20;
 
-static LIST_MARK: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)^(?:[-*•]|[0-9]+[.)]) +").expect("a valid pattern"));
+static LIST_MARK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^(?:[-*•]|[0-9]+[.)]) +"));
 
 pub(crate) struct Rubric(Vec<Criterion>);
 

@@ -46,8 +46,8 @@ impl<'a> Clock<'a> {
         if self.time_left.is_zero() { Err(Halt::Ended(Ending::OutOfTime)) } else { Ok(()) }
     }
 
-    pub(super) fn cell(&mut self) -> Result<&mut Cell> {
-        self.cell.as_deref_mut().context("this session has no tools")
+    pub(super) async fn cell(&mut self) -> Result<&mut Cell> {
+        Ok(self.cell.as_deref_mut().context("this session has no tools")?.ready().await?)
     }
 
     pub(super) async fn shell(
@@ -58,7 +58,7 @@ impl<'a> Clock<'a> {
     ) -> Result<Result<Output, String>, Halt> {
         self.check()?;
         let mut launch = Launch::shell(command, limit.min(self.time_left), self.assignment.limits.tool_output_chars);
-        let cell = self.cell()?;
+        let cell = self.cell().await?;
         let folders =
             [("HONE_HARNESS", format!("{}/{HARNESS_FOLDER}", cell.work)), ("CLAUDE_PROJECT_DIR", cell.work.clone())];
         (launch.stdin, launch.env) = (stdin, folders.map(|(name, path)| (name.into(), path)).into());

@@ -28,11 +28,34 @@ impl Clock<'_> {
         Ok([start.notes, submit.notes].concat())
     }
 
+    /// The first of `names` is the one that hooks are told.
+    pub(super) async fn before_tool(&mut self, names: &[&str], input: &Value) -> Result<Ruling, Halt> {
+        self.fire(Event::PreToolUse, names, json!({"tool_name": names[0], "tool_input": input})).await
+    }
+
+    /// Adds to `result` what the hooks said, before the call and after it.
+    pub(super) async fn after_tool(
+        &mut self,
+        names: &[&str],
+        input: &Value,
+        before: Ruling,
+        result: &mut String,
+    ) -> Result<(), Halt> {
+        if !self.time_left.is_zero() {
+            let facts = json!({"tool_name": names[0], "tool_input": input, "tool_response": result});
+            let after = self.fire(Event::PostToolUse, names, facts).await?;
+            result.extend(
+                before.notes.iter().chain(&after.notes).chain(&after.block).map(|note| format!("\n[hook] {note}")),
+            );
+        }
+        Ok(())
+    }
+
     pub(super) async fn fire(&mut self, event: Event, names: &[&str], mut facts: Value) -> Result<Ruling, Halt> {
         let mut ruling = Ruling::default();
         for hook in self.assignment.harness.hooks.matching(event, names) {
             facts["hook_event_name"] = json!(event);
-            facts["cwd"] = self.cell()?.work.as_str().into();
+            facts["cwd"] = self.cell().await?.work.as_str().into();
             let output = self.shell(&hook.command, facts.to_string() + "\n", hook.timeout).await?;
             self.hooks_fired += 1;
             match output {
@@ -45,6 +68,10 @@ impl Clock<'_> {
 }
 
 impl Ruling {
+    pub(super) fn refusal(&self) -> Option<String> {
+        self.block.as_ref().map(|reason| format!("A hook blocked this call: {reason}"))
+    }
+
     fn hear(&mut self, event: Event, output: &Output) {
         let said: Value = serde_json::from_str(&output.stdout).unwrap_or_default();
         let specific = &said["hookSpecificOutput"];

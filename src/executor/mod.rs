@@ -228,7 +228,7 @@ impl Executor {
                 Ok((run, Left { files: layout.files, skipped: Vec::new() }))
             }
             Kind::Agent(spec) => {
-                let mut workspace = Workspace::open(host.sandbox, host.store, layout, &[]).await?;
+                let mut workspace = Workspace::launch(host.sandbox, host.store, layout, &[])?;
                 let run = agent::run(spec, host, assignment, time, Some(&mut workspace.cell)).await?;
                 Ok((run, workspace.close(host.store).await?))
             }
@@ -274,10 +274,28 @@ pub(crate) fn json_in(reply: &str) -> Option<Value> {
             Some(Ok(value)) => (last, rest) = (Some(value), &rest[start + values.byte_offset()..]),
             // What lies inside a reply that was cut short is no reply.
             Some(Err(error)) if error.is_eof() => return None,
+            // Nor is what lies inside a malformed one.
+            _ if rest[start + 1..].trim_start().starts_with('"') => rest = past_braces(&rest[start..]),
             _ => (misses, rest) = (misses + 1, &rest[start + 1..]),
         }
     }
     last
+}
+
+/// What follows the brace that closes the first.
+fn past_braces(text: &str) -> &str {
+    let (mut depth, mut quoted, mut characters) = (0, false, text.chars());
+    while let Some(character) = characters.next() {
+        match (character, quoted) {
+            ('\\', true) => drop(characters.next()),
+            ('"', _) => quoted = !quoted,
+            ('{', false) => depth += 1,
+            ('}', false) if depth == 1 => break,
+            ('}', false) => depth -= 1,
+            _ => {}
+        }
+    }
+    characters.as_str()
 }
 
 #[cfg(test)]
@@ -287,11 +305,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_reply_is_found_among_talk_but_not_inside_a_cut_one() {
+    fn a_reply_is_found_among_talk_but_not_inside_a_cut_or_malformed_one() {
         assert_eq!(
             json_in("I weighed {a, b} and {\"x\": 0}.\n```json\n{\"x\": {\"y\": 1}}\n```"),
             Some(json!({"x": {"y": 1}}))
         );
         assert_eq!(json_in(r#"{"edits": [{"path": "a"}, {"path"#), None);
+        assert_eq!(json_in(r#"{"score": NaN, "say": "\"}", "detail": {"score": 1}}"#), None);
+        assert_eq!(json_in(r#"Not {"a": ...} but {"a": 1}"#), Some(json!({"a": 1})));
     }
 }

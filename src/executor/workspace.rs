@@ -53,6 +53,13 @@ impl Workspace {
         layout: Layout,
         also_readable: &[PathBuf],
     ) -> Result<Self> {
+        let mut workspace = Self::launch(sandbox, store, layout, also_readable)?;
+        workspace.cell.ready().await?;
+        Ok(workspace)
+    }
+
+    /// Does not wait for its cell to be ready.
+    pub(super) fn launch(sandbox: &Sandbox, store: &Store, layout: Layout, also_readable: &[PathBuf]) -> Result<Self> {
         let folder = block_in_place(|| {
             let mut folder = sandbox.folder()?;
             folder.online = layout.online.clone();
@@ -66,7 +73,7 @@ impl Workspace {
             }
             anyhow::Ok(folder)
         })?;
-        let cell = sandbox.open(&folder, also_readable).await?;
+        let cell = sandbox.launch(&folder, also_readable)?;
         let read_only = layout.read_only.iter().map(|(name, _)| *name).collect();
         Ok(Self { cell, folder, read_only, keep: layout.keep, start: layout.files })
     }

@@ -1,10 +1,10 @@
 //! The connection to the NATS server, and questions that are asked until they are answered.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, Message, Subscriber, jetstream};
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, Message, Request, Subscriber, jetstream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -13,6 +13,7 @@ use crate::error::Problem;
 
 /// After this a question counts as lost.
 const PATIENCE: Duration = Duration::from_secs(2);
+const MOST_PATIENCE: Duration = Duration::from_secs(16);
 pub(super) const BREATH: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
@@ -61,19 +62,34 @@ impl Line {
     }
 
     pub(super) async fn ask_once<T: DeserializeOwned>(&self, topic: &str, question: &impl Serialize) -> Option<T> {
-        let asking = self.client.request(self.subject(topic), serde_json::to_vec(question).ok()?.into());
-        serde_json::from_slice(&tokio::time::timeout(PATIENCE, asking).await.ok()?.ok()?.payload).ok()
+        self.ask_within(PATIENCE, topic, question).await
     }
 
     /// The question must be harmless to repeat. Only a lease ends the asking.
     pub(super) async fn ask<T: DeserializeOwned>(&self, topic: &str, question: &impl Serialize) -> T {
+        let mut patience = PATIENCE;
         loop {
-            let breath = tokio::time::sleep(BREATH);
-            match self.ask_once(topic, question).await {
-                Some(answer) => return answer,
-                None => breath.await,
+            let (breath, asked) = (tokio::time::sleep(BREATH), Instant::now());
+            if let Some(answer) = self.ask_within(patience, topic, question).await {
+                return answer;
             }
+            // Over a slow link, the work behind an answer can take longer than that, however often it is asked for.
+            if asked.elapsed() >= patience {
+                patience = MOST_PATIENCE.min(2 * patience);
+            }
+            breath.await;
         }
+    }
+
+    async fn ask_within<T: DeserializeOwned>(
+        &self,
+        time: Duration,
+        topic: &str,
+        question: &impl Serialize,
+    ) -> Option<T> {
+        let request = Request::new().payload(serde_json::to_vec(question).ok()?.into()).timeout(None);
+        let asking = self.client.send_request(self.subject(topic), request);
+        serde_json::from_slice(&tokio::time::timeout(time, asking).await.ok()?.ok()?.payload).ok()
     }
 
     pub(super) async fn answer(&self, question: Message, answer: &impl Serialize) {

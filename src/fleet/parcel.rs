@@ -25,7 +25,7 @@ const AT_ONCE: usize = 8;
 const TRIES: u32 = 4;
 const STALLED_AFTER: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Parcel {
     sender: Token,
     /// Of its manifest.

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::config::yaml;
 use crate::text;
+use crate::text::pattern;
 
 #[derive(Serialize)]
 pub(crate) struct Document {
@@ -37,8 +38,7 @@ impl Document {
 /// How a skill departs from the Agent Skills format, which other tools hold it to more strictly than hone does.
 pub(super) fn departures(skill: &[u8]) -> Vec<String> {
     const KEYS: [&str; 6] = ["name", "description", "license", "compatibility", "metadata", "allowed-tools"];
-    static FANCY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?m)^\s*(?:- |[\w-]+:\s)?\s*[\[{&*!]").expect("a valid pattern"));
+    static FANCY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^\s*(?:- |[\w-]+:\s)?\s*[\[{&*!]"));
     let text = text::unix_lines(&String::from_utf8_lossy(skill));
     let Some((front, _)) = yaml::front_matter(&text).filter(|_| text.starts_with("---")) else {
         return vec!["its very first bytes must be the `---` of its front matter".into()];

@@ -13,6 +13,7 @@ use crate::experience::Memorised;
 use crate::model::harmony;
 use crate::shingles::{self, Shingle};
 use crate::store::{Store, Tree};
+use crate::text::pattern;
 use crate::{numbers, text};
 
 /// Of a task's files, so much is read.
@@ -26,10 +27,6 @@ const EVERYDAY_NAMES: &str = "January February March April May June July August 
     Spanish Chinese Japanese Latin American European Euro Celsius Fahrenheit Linux Unix Windows Microsoft Google Java Docker \
     Kubernetes Postgres Node Perl Ruby Bash Unicode Internet Boolean Mr Mrs Ms Dr Inc Ltd";
 const CODE: [&str; 10] = ["py", "sh", "js", "ts", "rs", "go", "c", "java", "sql", "awk"];
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
 
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b\p{Lu}\p{Ll}+\b"));
 static DATE_OR_ADDRESS: LazyLock<Regex> =

@@ -77,9 +77,7 @@ pub(crate) fn without_placeholders(store: &Store, tree: &Tree) -> Result<Tree> {
 
 /// The lines of `tree` that the same file of `base` lacks, without the space around them.
 pub(crate) fn added_lines(store: &Store, base: &Tree, tree: &Tree) -> Result<Vec<(TreePath, String)>> {
-    let text = |blob: Option<&Blob>| {
-        anyhow::Ok(blob.map(|&blob| read_text(store, blob)).transpose()?.flatten().unwrap_or_default())
-    };
+    let text = |blob| text_or_nothing(store, blob);
     let mut added = Vec::new();
     for path in base.differences(tree) {
         let (old, new) = (text(base.get(path))?, text(tree.get(path))?);
@@ -115,9 +113,14 @@ pub(crate) fn quota(limits: &Limits) -> Quota {
 /// What tools leave in a folder without anyone meaning it.
 pub(crate) fn is_litter(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    matches!(&*name, ".git" | ".gitkeep" | "__pycache__" | ".DS_Store" | "Thumbs.db") || name.starts_with("._")
+    matches!(&*name, ".git" | ".gitkeep" | "__pycache__") || crate::store::is_litter(path)
 }
 
 pub(crate) fn read_text(store: &Store, blob: Blob) -> Result<Option<String>> {
     Ok(text::decode(&store.bytes(blob.hash)?).map(|text| text::unix_lines(&text)))
+}
+
+/// For a file that may be absent, or no text.
+pub(crate) fn text_or_nothing(store: &Store, blob: Option<&Blob>) -> Result<String> {
+    Ok(blob.map(|&blob| read_text(store, blob)).transpose()?.flatten().unwrap_or_default())
 }

@@ -12,6 +12,7 @@ use super::{Component, Document, PLACEHOLDER, Part, Search, document, is_placeho
 use crate::config::{Globs, Limits};
 use crate::store::{Store, Tree, TreePath};
 use crate::text;
+use crate::text::pattern;
 use crate::tripwire::Tripwire;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,8 +49,7 @@ const SURFACE: &str = "it is off the surface; a harness holds only system.md, gu
                        hooks.json, skills/NAME/..., scripts/... and agents/NAME.md";
 
 static HELPER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:^|[^\w/.-]|\./|(\.harness/|HONE_HARNESS\}?.?/))((?:scripts|skills|agents)/[\w./-]*\w\.\w+)")
-        .expect("a valid pattern")
+    pattern(r"(?:^|[^\w/.-]|\./|(\.harness/|HONE_HARNESS\}?.?/))((?:scripts|skills|agents)/[\w./-]*\w\.\w+)")
 });
 
 impl Validator<'_> {

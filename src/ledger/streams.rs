@@ -108,6 +108,13 @@ pub(crate) struct NewStream {
     pub caps: Caps,
 }
 
+impl Stream {
+    /// The folder and the table that it delivers to.
+    pub(crate) fn destinations(&self) -> impl Iterator<Item = &String> {
+        self.table_file.iter().chain([&self.out]).filter(|path| !path.is_empty())
+    }
+}
+
 impl Ledger {
     pub(crate) async fn streams(&self) -> Result<Vec<Stream>> {
         Ok(query_as("SELECT * FROM streams ORDER BY id").fetch_all(&self.readers).await?)
@@ -175,14 +182,15 @@ impl Ledger {
             .map(drop)
     }
 
-    /// Caps that are given replace the stream's own.
+    /// Caps that are given replace the stream's own. A cancel that came first stands.
     pub(crate) async fn resume(&self, id: StreamId, caps: Caps) -> Result<()> {
         let update = query(
-            "UPDATE streams SET state = 'running', paused_by = NULL, cause = NULL, hint = NULL, ended_at = NULL,
-                    max_usd = coalesce(?, max_usd), max_tokens = coalesce(?, max_tokens) WHERE id = ?",
+            "UPDATE streams SET state = 'running', paused_by = NULL, cause = NULL, hint = NULL,
+                    max_usd = coalesce(?, max_usd), max_tokens = coalesce(?, max_tokens)
+             WHERE id = ? AND state IN ('running', 'paused')",
         );
         let update = update.bind(caps.max_usd).bind(caps.max_tokens).bind(id);
-        self.write([update, Note::on_stream(id, EventKind::Stream, "resumed").statement()]).await.map(drop)
+        self.write([update, Note::on_stream(id, EventKind::Stream, "resumed").if_changed()]).await.map(drop)
     }
 
     pub(crate) async fn cancel(&self, id: StreamId) -> Result<()> {

@@ -157,10 +157,7 @@ impl Ledger {
     }
 
     pub(crate) async fn task_ids(&self, stream: StreamId) -> Result<Vec<TaskId>> {
-        Ok(query_scalar("SELECT id FROM tasks WHERE stream = ? ORDER BY id")
-            .bind(stream)
-            .fetch_all(&self.readers)
-            .await?)
+        self.find_tasks(stream, None, "").await
     }
 
     /// The latest task that grades it by its present key, short of those that were cancelled.

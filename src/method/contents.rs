@@ -48,11 +48,12 @@ impl<'a> Contents<'a> {
     }
 
     fn named_by(&mut self, recipe: &Recipe) {
-        let Recipe { default, domains, editor, selector, reflector, judge, templates, .. } = recipe;
+        let Recipe { editor, selector, reflector, judge, templates, .. } = recipe;
         self.hashes.insert(templates.hash);
-        let domains = || domains.values().chain([default]);
-        domains().for_each(|domain| self.tree(domain.harness));
-        for executor in domains().map(|domain| &domain.executor).chain([editor, selector, reflector]).chain(judge) {
+        recipe.all_domains().for_each(|domain| self.tree(domain.harness));
+        for executor in
+            recipe.all_domains().map(|domain| &domain.executor).chain([editor, selector, reflector]).chain(judge)
+        {
             executor.files().into_iter().for_each(|files| self.files(files));
         }
     }

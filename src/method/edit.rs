@@ -155,8 +155,7 @@ impl Editor<'_> {
         };
         let mut faults: BTreeSet<Fault> = validator.faults_of_edit(&self.start, &self.tree)?;
         faults.extend(block_in_place(|| self.work.misplaced_memories(&self.start, &self.tree, self.store))?);
-        let changed = self.tree.iter().filter(|(path, blob)| self.start.get(*path) != Some(blob));
-        let changed = changed.map(|(path, blob)| (path.clone(), *blob)).collect();
+        let changed = self.tree.changed_since(&self.start);
         faults.extend(validate::compile(self.work.host.sandbox, self.store, &changed).await?);
         problems.extend(faults.iter().map(Fault::to_string));
         for problem in &mut problems {

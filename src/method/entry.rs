@@ -86,14 +86,7 @@ impl Work<'_> {
             };
             writeln!(list, "- {unit} {}", self.line(&summary, 500))?;
             for decision in edit.decisions.iter().take(100) {
-                let line = format!(
-                    "{} {} ({}). {}",
-                    decision.verdict,
-                    decision.candidate,
-                    decision.observations.join(", "),
-                    decision.reason
-                );
-                writeln!(list, "  - decided: {}", self.line(&line, 400))?;
+                writeln!(list, "  - decided: {}", self.line(&decision.to_string(), 400))?;
             }
             let observations = rollout.contrast.iter().flat_map(|contrast| &contrast.observations);
             for seen in observations.filter(|seen| !seen.noise).take(OBSERVATIONS) {

@@ -137,6 +137,10 @@ impl History {
         self.choice().map_or(Unit::Reference(1), |choice| choice.winner)
     }
 
+    pub(crate) fn delivered(&self) -> Result<&Rollout> {
+        self.rollout(self.winner())
+    }
+
     /// In the order in which a reader should meet them: the references, then step by step.
     pub(crate) fn rollouts(&self) -> Vec<(Unit, &Rollout)> {
         let mut rollouts: Vec<_> = self.0.keys().filter_map(|&unit| Some((unit, self.rollout(unit).ok()?))).collect();

@@ -180,6 +180,12 @@ pub(crate) struct Decision {
     pub reason: String,
 }
 
+impl std::fmt::Display for Decision {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} {} ({}). {}", self.verdict, self.candidate, self.observations.join(", "), self.reason)
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Choice {
     pub winner: Unit,
@@ -198,6 +204,13 @@ pub(crate) struct Question {
     pub letters: BTreeMap<String, Vec<Unit>>,
     pub choice: Option<String>,
     pub reason: String,
+}
+
+impl Question {
+    /// The rollouts that made the deliverable which was chosen.
+    pub(crate) fn chosen(&self) -> Option<&Vec<Unit>> {
+        self.letters.get(self.choice.as_ref()?)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -82,6 +82,14 @@ impl Recipe {
         self.domains.get(name).unwrap_or(&self.default)
     }
 
+    pub(crate) fn all_domains(&self) -> impl Iterator<Item = &Domain> {
+        self.domains.values().chain([&self.default])
+    }
+
+    pub(crate) fn all_domains_mut(&mut self) -> impl Iterator<Item = &mut Domain> {
+        self.domains.values_mut().chain([&mut self.default])
+    }
+
     pub(crate) fn searches(&self, domain: &str) -> bool {
         self.domain(domain).executor.corpus().is_some()
     }

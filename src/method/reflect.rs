@@ -37,8 +37,7 @@ impl Work<'_> {
         let base = store.get(self.domain.harness)?;
         let session = block_in_place(|| {
             let reasons = choice.questions.iter().filter_map(|question| {
-                let makers: Vec<String> =
-                    question.letters.get(question.choice.as_ref()?)?.iter().map(|unit| unit.label()).collect();
+                let makers: Vec<String> = question.chosen()?.iter().map(|unit| unit.label()).collect();
                 Some(format!("\nThe selector preferred the work of {}: {}", makers.join(", "), question.reason))
             });
             let outcome = format!("{} was delivered. {}{}", choice.winner, choice.why, reasons.collect::<String>());

@@ -127,7 +127,8 @@ impl Work<'_> {
 
     /// A removed input cannot be delivered as a file, so the message names it.
     fn deliverable(&self, message: &str, left: &Tree) -> (String, Tree) {
-        let changed = left.iter().filter(|(path, blob)| self.task_files.get(*path) != Some(blob) && self.counts(path));
+        let mut changed = left.changed_since(&self.task_files);
+        changed.retain(|path, _| self.counts(path));
         let removed: Vec<&str> = self
             .task_files
             .keys()
@@ -139,7 +140,7 @@ impl Work<'_> {
         } else {
             format!("\n\n{REMOVED}{}]", text::clip(&removed.join(", "), 2000))
         };
-        (format!("{message}{note}").trim().into(), changed.map(|(path, blob)| (path.clone(), *blob)).collect())
+        (format!("{message}{note}").trim().into(), changed)
     }
 
     /// The check gets a sandbox of its own, so that nothing but the files can sway it.

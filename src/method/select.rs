@@ -45,7 +45,7 @@ impl Work<'_> {
         }
 
         // Where the answers differ or are missing, the tie goes to a reference, and then to the lower index.
-        let answers: Option<Vec<&Vec<Unit>>> = questions.iter().map(|q| q.letters.get(q.choice.as_ref()?)).collect();
+        let answers: Option<Vec<&Vec<Unit>>> = questions.iter().map(Question::chosen).collect();
         let how = match answers.as_deref() {
             Some([]) => "Only one deliverable was in the pool",
             Some([first, second]) if first != second => {

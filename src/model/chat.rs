@@ -36,9 +36,8 @@ impl Chat<'_> {
 pub(super) fn with_extra(mut body: Value, model: &Model) -> Value {
     if let Value::Object(fields) = &mut body {
         fields.extend(model.extra.clone());
-        fields.retain(|_, value| !value.is_null());
     }
-    body
+    crate::json::without_nulls(body)
 }
 
 pub(crate) enum Completion<T = Reply> {

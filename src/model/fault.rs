@@ -9,6 +9,7 @@ use regex::Regex;
 use reqwest::StatusCode;
 
 use super::Charge;
+use crate::text::pattern;
 
 /// An HTTP error, caught before the client library parses the body and loses the status.
 #[derive(Debug, thiserror::Error)]
@@ -42,19 +43,17 @@ pub(super) struct Fault {
 static OVERFLOW: LazyLock<Regex> = LazyLock::new(|| {
     let wordings = "context[ _](length|size|window|limit)|prompt is too long|maximum (model|prompt) length|input (is )?too long\
                     |exceeds the maximum number of tokens|reduce the length";
-    Regex::new(&format!("(?i){wordings}")).expect("a valid pattern")
+    pattern(&format!("(?i){wordings}"))
 });
 
 static GARBLED: LazyLock<Regex> = LazyLock::new(|| {
     let wordings =
         "tool_use_failed|failed to parse (tool call|input)|error parsing tool call|model produced output that";
-    Regex::new(&format!("(?i){wordings}")).expect("a valid pattern")
+    pattern(&format!("(?i){wordings}"))
 });
 
-static FILTERED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("(?i)content[ _](filter|policy|management)|usage policy|invalid_prompt|moderation")
-        .expect("a valid pattern")
-});
+static FILTERED: LazyLock<Regex> =
+    LazyLock::new(|| pattern("(?i)content[ _](filter|policy|management)|usage policy|invalid_prompt|moderation"));
 
 impl Refusal {
     pub(super) fn within(error: &OpenAIError) -> Option<&Self> {

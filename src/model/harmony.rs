@@ -10,6 +10,8 @@ use serde::Serialize;
 use serde_json::Value;
 use tiktoken_rs::o200k_harmony_singleton;
 
+use crate::text::pattern;
+
 const RETURN: u32 = 200_002;
 const CONSTRAIN: u32 = 200_003;
 const CHANNEL: u32 = 200_005;
@@ -159,8 +161,7 @@ pub(crate) struct Heard {
     pub answer: Option<String>,
 }
 
-static RECIPIENT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\bto=\s*(?:functions\.)?([\w.-]+)").expect("a valid pattern"));
+static RECIPIENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bto=\s*(?:functions\.)?([\w.-]+)"));
 
 /// Lenient, since these models often garble a header: only the recipient and the word `final` are looked for.
 pub(crate) fn parse(tokens: &[u32]) -> Heard {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use tokio::task::block_in_place;
 
 use super::Records;
-use crate::engine::load_history;
+use crate::engine::history_of;
 use crate::ledger::{Stream, TaskId};
 
 impl Records {
@@ -36,7 +36,7 @@ impl Records {
         else {
             return Ok(None);
         };
-        let (task, history) = (self.ledger.task(task).await?, load_history(&self.ledger.units(task).await?)?);
+        let (task, history) = (self.ledger.task(task).await?, history_of(&self.ledger, task).await?);
         let (id, folder) = (format!("{}/{name}", task.domain), tempfile::tempdir()?);
         let draft = self.store.draft(folder.path().into());
         let in_git = self.library.files_at(&commit, &id, &draft, &self.limits()).and_then(|files| draft.put(&files));

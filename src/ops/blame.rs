@@ -69,11 +69,9 @@ impl Records {
             ));
         };
         let store = self.store.draft(scratch.path().into());
-        let text_in = |tree: Stored<Tree>| {
-            let blob = store.get(tree)?.get(&*path).copied();
-            anyhow::Ok(blob.map(|blob| harness::read_text(&store, blob)).transpose()?.flatten().unwrap_or_default())
-        };
-        let now = crate::text::read(&folder.join(&path), settings.limits.harness_bytes).map_err(|error| {
+        let text_in = |tree: Stored<Tree>| harness::text_or_nothing(&store, store.get(tree)?.get(&*path));
+        let now = crate::text::read(&folder.join(&path), settings.limits.harness_bytes, Some("limits.harness_bytes"))
+            .map_err(|error| {
             Problem::bad_input(format!("{} cannot be read", file.display()), "name a text file").because(error)
         })?;
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::entries::Listed;
+use super::entries::{Listed, Listing};
 use super::{Records, Status, TaskSummary};
 use crate::engine::load_history;
 use crate::ledger::{StreamId, TaskState};
@@ -20,11 +20,9 @@ pub(crate) struct Paging {
 
 #[derive(Serialize)]
 pub(crate) struct Catalogue {
-    branch: String,
-    experiments: Vec<String>,
+    #[serde(flatten)]
+    listing: Listing,
     domains: Vec<String>,
-    skipped: Vec<String>,
-    entries: Vec<Listed>,
 }
 
 /// A page past the end is the last.
@@ -77,7 +75,6 @@ impl Records {
                 && words.split_whitespace().all(|word| text().contains(word))
         });
         let (entries, paging) = leaf(listing.entries, page);
-        let (branch, experiments, skipped) = (listing.branch, listing.experiments, listing.skipped);
-        Ok((Catalogue { branch, experiments, domains, skipped, entries }, paging))
+        Ok((Catalogue { listing: Listing { entries, ..listing }, domains }, paging))
     }
 }

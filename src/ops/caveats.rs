@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Records;
 use super::grades::Sides;
 use crate::config::Network;
-use crate::engine::load_history;
+use crate::engine::history_of;
 use crate::ledger::{Stream, StreamId};
 use crate::method::Recipe;
 use crate::sandbox::Level;
@@ -63,7 +63,7 @@ impl Records {
     async fn memorising(&self, stream: StreamId) -> Result<Option<String>> {
         let mut tasks = 0;
         for task in self.ledger.task_ids(stream).await? {
-            let history = load_history(&self.ledger.units(task).await?)?;
+            let history = history_of(&self.ledger, task).await?;
             tasks +=
                 usize::from(history.reflection().is_some_and(|reflection| !reflection.experience.memorised.is_empty()));
         }
@@ -86,7 +86,7 @@ impl Records {
             }
         }
         for task in lenders {
-            let history = load_history(&self.ledger.units(task).await?)?;
+            let history = history_of(&self.ledger, task).await?;
             let Some(choice) = history.choice().filter(|choice| choice.adopted) else { continue };
             let task = self.ledger.task(task).await?;
             if history.rollout(choice.winner)?.harness == recipe.domain(&task.visible.domain).harness {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Records;
 use super::proposal::Proposal;
-use crate::engine::load_history;
+use crate::engine::history_of;
 use crate::ledger::StreamId;
 use crate::method::Contents;
 
@@ -22,7 +22,7 @@ impl Records {
                     served.chain([row.visible.files]).for_each(|tree| contents.tree(tree));
                     contents.files(&self.ledger.hidden_part(task).await?.files);
                 }
-                contents.history(&load_history(&self.ledger.units(task).await?)?, whole);
+                contents.history(&history_of(&self.ledger, task).await?, whole);
             }
         }
         for row in self.ledger.promotions::<Proposal>().await? {

@@ -288,7 +288,8 @@ impl Owner {
 
 async fn missing_programs(intake: &Intake, sandbox: &Sandbox) -> Result<Vec<String>> {
     let folder = sandbox.folder()?;
-    let (mut cell, mut seen, mut missing) = (sandbox.open(&folder, &[]).await?, BTreeSet::new(), Vec::new());
+    let (mut cell, mut seen, mut missing) = (sandbox.launch(&folder, &[])?, BTreeSet::new(), Vec::new());
+    cell.ready().await?;
     for draft in &intake.drafts {
         for program in programs(draft.check().unwrap_or_default()) {
             if seen.insert(program.clone()) && !cell.finds(&program).await? {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Records, TaskView, UnitSummary};
 use crate::contrast::{Contrast, Row};
-use crate::engine::load_history;
+use crate::engine::history_of;
 use crate::error::Problem;
 use crate::ledger::{Stream, StreamId, TaskRow};
 use crate::library::Branch;
@@ -138,7 +138,7 @@ impl Records {
     async fn record_of(&self, task: &TaskRow) -> Result<(Stream, Plan, History)> {
         let stream = self.ledger.stream(task.stream).await?;
         let plan = self.recipe(&stream)?.plan;
-        Ok((stream, plan, load_history(&self.ledger.units(task.id).await?)?))
+        Ok((stream, plan, history_of(&self.ledger, task.id).await?))
     }
 
     fn candidate(&self, unit: Unit, history: &History) -> Result<Option<Candidate>> {

@@ -82,7 +82,7 @@ impl Records {
             None => None,
         };
         Ok(EntryView {
-            promoted: self.is_promoted(&id).await?,
+            promoted: self.promotion_of(&branch, &id).await?.is_some(),
             notes: self.library.all_notes(&branch, id.split('/').next().unwrap_or_default())?,
             listed: Listed { revoked: self.library.is_revoked(&branch, &id)?, id, experience },
             branch: branch.0,

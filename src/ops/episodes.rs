@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Records;
-use crate::engine::load_history;
+use crate::engine::history_of;
 use crate::error::Problem;
 use crate::eval::{Judgments, Score};
 use crate::executor::Ending;
@@ -49,12 +49,11 @@ impl Records {
         if task.state != TaskState::Done {
             return Ok(Vec::new());
         }
-        let judgments = Judgments::parse(hidden.field("relevant"), hidden.field("gold"))
-            .with_context(|| format!("task {} cannot be graded", task.address()))?;
+        let judgments = Judgments::of(&hidden).with_context(|| format!("task {} cannot be graded", task.address()))?;
         if judgments.is_empty() {
             return Ok(Vec::new());
         }
-        let (history, mut episodes) = (load_history(&self.ledger.units(task.id).await?)?, Vec::new());
+        let (history, mut episodes) = (history_of(&self.ledger, task.id).await?, Vec::new());
         for (unit, rollout) in history.rollouts() {
             let Some((score, trajectory)) = self.search_score(&judgments, rollout)? else { continue };
             episodes.push(Episode {

@@ -107,13 +107,7 @@ impl Records {
                     self.entry(id, experiment.as_deref()).await?,
                     self.adopted_tree(id, experiment.as_deref(), store)?,
                 );
-                ensure!(
-                    !entry.listed.revoked,
-                    Problem::bad_input(
-                        format!("the entry {id} is revoked"),
-                        "to restore it, revert that commit in library/"
-                    )
-                );
+                ensure!(!entry.listed.revoked, super::promote::revoked(id));
                 let base = self.library.adoption(
                     &crate::library::Branch(entry.branch),
                     &entry.listed.id,
@@ -203,7 +197,7 @@ fn fit(files: &mut Tree, there: &Import<'_>, tool: Tool, folder: &Path, store: &
     }
     let path = folder.join(layout.hooks_file());
     if let Some(blob) = files.get_mut(&*layout.hooks_file()).filter(|_| tool != Tool::Opencode && path.exists()) {
-        let merged = text::read(&path, 1 << 24)
+        let merged = text::read(&path, 1 << 24, None)
             .and_then(|theirs| with_hooks(&theirs, &there.handlers, &store.bytes(blob.hash)?));
         let unfit =
             Problem::bad_input(format!("{} cannot take the hooks", path.display()), "mend it, or move it aside");

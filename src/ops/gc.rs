@@ -74,7 +74,7 @@ impl Owner {
         let (corpora, mut in_use) = (self.records.project.corpora(), HashSet::new());
         for stream in all.iter().filter(|stream| !stream.collected && !streams.contains(&stream.id)) {
             let recipe = self.records.recipe(stream)?;
-            for domain in recipe.domains.values().chain([&recipe.default]) {
+            for domain in recipe.all_domains() {
                 if let Some(Frozen { place: Place::Local(version), .. }) = domain.executor.corpus() {
                     in_use.insert(version.folder(&corpora));
                 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Records;
-use crate::engine::load_history;
+use crate::engine::{history_of, load_history};
 use crate::error::Problem;
 use crate::eval::{Key, Score, Span};
 use crate::ledger::{Bill, BillScope, StreamId, Subject, TaskId, TaskRow, TaskState};
@@ -189,7 +189,7 @@ impl Records {
             }
             Err(error) => Err(format!("{error:#}")),
             Ok(None) => {
-                facts.keyless = Some(history.rollout(history.winner())?.deliverable);
+                facts.keyless = Some(history.delivered()?.deliverable);
                 Err("it has no `answer`, `grader`, `rubric` or `relevant`".into())
             }
             Ok(Some(key)) if key.is_work() => {
@@ -240,7 +240,7 @@ impl Records {
         let task = self.ledger.grading_task(subject).await?;
         work.push((subject, task.clone()));
         let Some(task) = task else { return Ok(Err("it has not been graded yet".into())) };
-        let grading = load_history(&self.ledger.units(task.id).await?)?.grading().cloned();
+        let grading = history_of(&self.ledger, task.id).await?.grading().cloned();
         Ok(grading.ok_or_else(|| format!("its grading, {}, is {}", task.address(), task.state)))
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct Owner {
     pub records: Records,
     pub identity: Identity,
     pub(super) engine: Engine,
-    /// Held from the checks on a new stream until it is recorded, and by `gc`. Stopping work never needs it.
+    /// Held by whatever starts work, changes the user's harness or must not meet `gc`. Stopping work never needs it.
     pub(super) admitting: Mutex<()>,
 }
 

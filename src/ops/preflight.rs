@@ -78,7 +78,7 @@ pub(super) async fn check_recipe(
     }
     let (tripwire, task_files) = (Tripwire::new(&recipe.verdicts)?, Tree::default());
     let (mut warnings, mut seen) = (Vec::new(), BTreeSet::new());
-    for domain in recipe.domains.values().chain([&recipe.default]).filter(|domain| seen.insert(&domain.folder)) {
+    for domain in recipe.all_domains().filter(|domain| seen.insert(&domain.folder)) {
         let tree = store.get(domain.harness)?;
         let validator = Validator {
             store,

@@ -113,7 +113,7 @@ impl Records {
                 .into());
             }
             let tree = draft.put(&self.adopted_tree(entry, submission.experiment.as_deref(), draft)?)?;
-            for domain in recipe.domains.values_mut().chain([&mut recipe.default]) {
+            for domain in recipe.all_domains_mut() {
                 (domain.harness, domain.folder) = (tree, entry.clone());
             }
         }
@@ -154,7 +154,7 @@ impl Records {
         {
             return Err(refuse("hone does not write that format".into()).into());
         }
-        let harnesses = recipe.domains.values().chain([&recipe.default]).map(|domain| root.join(&domain.folder));
+        let harnesses = recipe.all_domains().map(|domain| root.join(&domain.folder));
         if let Some(own) =
             harnesses.chain([self.project.library(), self.project.state()]).find(|own| folder.starts_with(own))
         {
@@ -169,8 +169,7 @@ impl Records {
         let existing = folder.ancestors().find(|above| above.exists()).unwrap_or(root);
         rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).map_err(|error| refuse(error.to_string()))?;
         let unfinished = self.ledger.streams().await?.into_iter().filter(|other| other.ended_at.is_none());
-        let delivers_there =
-            |other: &Stream| other.table_file.iter().chain([&other.out]).any(|out| root.join(out) == folder);
+        let delivers_there = |other: &Stream| other.destinations().any(|out| root.join(out) == folder);
         if let Some(other) = unfinished.into_iter().find(delivers_there) {
             return Err(refuse(format!("stream {} delivers there", other.id)).into());
         }

@@ -33,6 +33,7 @@ pub(crate) struct Approval {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Retraction {
     pub entry: Option<String>,
+    pub experiment: Option<String>,
     pub dry_run: bool,
 }
 
@@ -55,8 +56,16 @@ impl Records {
         Ok(self.ledger.promotions().await?.into_iter().filter(|row| row.state == PromotionState::Applied).collect())
     }
 
-    pub(super) async fn is_promoted(&self, entry: &String) -> Result<bool> {
-        Ok(self.promotions_in_force().await?.iter().any(|row| row.proposal.change.entries.contains(entry)))
+    /// The latest in force. Two forks can each have an entry of one name, so it is known by its writer.
+    pub(super) async fn promotion_of(&self, branch: &Branch, entry: &String) -> Result<Option<PromotionRow<Proposal>>> {
+        let writer = self.ledger.writer_of(&branch.0, entry).await?;
+        for row in self.promotions_in_force().await?.into_iter().rev() {
+            let Change { entries, branch, .. } = &row.proposal.change;
+            if entries.contains(entry) && self.ledger.writer_of(branch, entry).await? == writer {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn users_harness(&self, folder: &str, store: &Store) -> Result<Tree> {
@@ -67,11 +76,7 @@ impl Records {
 
     pub(super) fn check_not_revoked(&self, change: &Change) -> Result<()> {
         for entry in &change.entries {
-            let revoked = Problem::bad_input(
-                format!("the entry {entry} is revoked"),
-                "to restore it, revert that commit in library/",
-            );
-            ensure!(!self.library.is_revoked(&Branch(change.branch.clone()), entry)?, revoked);
+            ensure!(!self.library.is_revoked(&Branch(change.branch.clone()), entry)?, revoked(entry));
         }
         Ok(())
     }
@@ -116,17 +121,17 @@ impl Owner {
     }
 
     /// The user's own later edits stay.
-    pub(crate) async fn undo(&self, Retraction { entry, dry_run }: &Retraction) -> Result<Undone> {
+    pub(crate) async fn undo(&self, Retraction { entry, experiment, dry_run }: &Retraction) -> Result<Undone> {
         let (_turn, records) = (self.admitting.lock().await, &self.records);
-        let entry = entry.as_ref().map(|entry| records.locate(entry, None)).transpose()?.map(|(_, id)| id);
-        let is_meant = |row: &PromotionRow<Proposal>| {
-            entry.as_ref().is_none_or(|entry| row.proposal.change.entries.contains(entry))
+        let entry = entry.as_ref().map(|entry| records.locate(entry, experiment.as_deref())).transpose()?;
+        let meant = match &entry {
+            Some((branch, entry)) => records.promotion_of(branch, entry).await?,
+            None => records.promotions_in_force().await?.pop(),
         };
-        let Some(PromotionRow { id, proposal, .. }) = records.promotions_in_force().await?.into_iter().rfind(is_meant)
-        else {
+        let Some(PromotionRow { id, proposal, .. }) = meant else {
             let what = format!(
                 "there is no promotion{} to undo",
-                entry.map(|entry| format!(" of {entry}")).unwrap_or_default()
+                entry.map(|(branch, entry)| format!(" of {entry} on {}", branch.0)).unwrap_or_default()
             );
             bail!(Problem::bad_input(what, "`hone library blame FILE` shows where a file's lines came from"));
         };
@@ -142,6 +147,10 @@ impl Owner {
         }
         Ok(Undone { proposal: id, folder, entries, diff: store.diff(&now, &restored)? })
     }
+}
+
+pub(super) fn revoked(entry: &str) -> Problem {
+    Problem::bad_input(format!("the entry {entry} is revoked"), "to restore it, revert that commit in library/")
 }
 
 pub(super) fn conflict(folder: &str, paths: &[TreePath], hint: String) -> Problem {

@@ -18,7 +18,6 @@ use crate::library::{self, Branch, Request};
 use crate::method::{self, Domain, Work};
 use crate::store::{Blob, Store, Stored, Tree};
 use crate::task::Task;
-use crate::tripwire::Tripwire;
 use crate::unit::Unit;
 use crate::{harness, text};
 
@@ -176,7 +175,7 @@ impl Owner {
             prompt: "",
             withheld: entries.iter().skip(DISTILLED).map(|entry| name(&entry.id)).collect(),
             limits: &Limits { library_entries: DISTILLED, ..aside.kit.recipe.limits },
-            tripwire: &Tripwire::new(&aside.kit.recipe.verdicts)?,
+            tripwire: &aside.kit.tripwire,
         };
         let (named, settings) = settings_of(&domain, aside);
         let mut job = aside.job(Task::of_prompt(named, "distil", "", store)?, Unit::Compose(1))?;
@@ -224,13 +223,13 @@ fn settings_of<'a>(slug: &'a str, aside: &'a Aside) -> (&'a str, &'a Domain) {
 
 /// Two sound trees can merge into one that is not, and a file may have been pinned since.
 async fn check_sound(aside: &Aside, change: &Change, ours: &Tree, merged: &Tree) -> Result<()> {
-    let (Aside { kit, store, sandbox, .. }, tripwire) = (aside, Tripwire::new(&aside.kit.recipe.verdicts)?);
+    let Aside { kit, store, sandbox, .. } = aside;
     let ignored = settings_of(&change.domain, aside).1.executor.ignores();
     let validator = Validator {
         store,
         limits: &kit.recipe.limits,
         pinned: &kit.recipe.pinned,
-        tripwire: &tripwire,
+        tripwire: &kit.tripwire,
         task_files: &Tree::default(),
         ignored,
     };
@@ -238,10 +237,7 @@ async fn check_sound(aside: &Aside, change: &Change, ours: &Tree, merged: &Tree)
     // An entry may name a helper among its task's files, which are not at hand here.
     let inherited = validator.faults(&store.get(change.tree)?)?;
     faults.retain(|fault| !(inherited.contains(fault) && fault.problem.starts_with("it names ")));
-    let changed = merged.iter().filter(|(path, blob)| ours.get(*path) != Some(blob));
-    faults.extend(
-        method::validate::compile(sandbox, store, &changed.map(|(path, blob)| (path.clone(), *blob)).collect()).await?,
-    );
+    faults.extend(method::validate::compile(sandbox, store, &merged.changed_since(ours)).await?);
     let faults = Vec::from_iter(faults.iter().map(ToString::to_string)).join("; ");
     let unsound = Problem::new(
         "the merged harness would not be valid, so nothing was changed",
@@ -258,8 +254,7 @@ pub(super) fn without_lines(tree: &Tree, base: &Tree, marked: &[Memorised], stor
         let unwanted: HashSet<&str> =
             marked.iter().filter(|marked| marked.path == **path).map(|marked| &*marked.line).collect();
         let Some(new) = harness::read_text(store, blob)? else { continue };
-        let old =
-            base.get(path).map(|&blob| harness::read_text(store, blob)).transpose()?.flatten().unwrap_or_default();
+        let old = harness::text_or_nothing(store, base.get(path))?;
         let (old_lines, new_lines) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
         let mut lines: Vec<&str> = Vec::new();
         for op in TextDiff::from_slices(&old_lines, &new_lines).ops() {

@@ -173,7 +173,9 @@ impl Records {
             |why: &str| Problem::bad_input(format!("{} {why}", file.display()), "name a new .csv or .xlsx file");
         ensure!(is_table(file), refusal("is of no format that hone writes"));
         ensure!(file.symlink_metadata().is_err(), refusal("exists already"));
-        write_table(&self.ledger.stream(stream).await?, &absolute(file)?, &self.ledger, &self.store).await
+        let stream = self.ledger.stream(stream).await?;
+        super::admit::check_not_grading(stream.id, &self.recipe(&stream)?)?;
+        write_table(&stream, &absolute(file)?, &self.ledger, &self.store).await
     }
 
     pub(crate) async fn status(&self) -> Result<Status> {
@@ -305,7 +307,7 @@ impl Records {
         let answer = |unit| {
             Ok::<_, anyhow::Error>(text::headline(&history.rollout(unit)?.deliverable.message(&self.store)?, 200))
         };
-        let winner = history.rollout(history.winner())?;
+        let winner = history.delivered()?;
         Ok(Delivered {
             rollout: history.winner(),
             ending: winner.ending.to_string(),

@@ -97,7 +97,7 @@ impl Owner {
                 });
             }
         }
-        Ok(Revocation { promoted: records.is_promoted(&entry).await?, entry, readers })
+        Ok(Revocation { promoted: records.promotion_of(&branch, &entry).await?.is_some(), entry, readers })
     }
 
     fn check_remark(&self, text: &str) -> Result<()> {

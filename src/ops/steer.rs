@@ -73,6 +73,15 @@ impl Owner {
                     let hint = if stream.state == StreamState::Paused { "resume" } else { "report" };
                     return refuse(format!("stream {id} has no failed or cancelled task"), format!("hone {hint} {id}"));
                 }
+                let shares_out = |later: &Stream| {
+                    later.id > id && later.destinations().any(|out| stream.destinations().any(|own| own == out))
+                };
+                if let Some(later) = ledger.streams().await?.into_iter().find(shares_out) {
+                    return refuse(
+                        format!("stream {} has since been given the --out of stream {id}", later.id),
+                        "run its tasks as a new stream".into(),
+                    );
+                }
                 self.check_can_run(&stream, stream.caps).await?;
                 Order::Retry { stream: id, only }
             }

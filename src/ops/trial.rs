@@ -41,7 +41,7 @@ impl Owner {
 impl Records {
     pub(super) async fn mount(&self, arm: Arm, recipe: &mut Recipe) -> Result<()> {
         let proposal = self.promotion(arm.proposal).await?.proposal;
-        let domains = recipe.domains.values_mut().chain([&mut recipe.default]);
+        let domains = recipe.all_domains_mut();
         for domain in domains.filter(|domain| domain.folder == proposal.change.folder) {
             domain.harness = if arm.with_change { proposal.after } else { proposal.before };
         }

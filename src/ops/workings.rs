@@ -76,9 +76,8 @@ impl Workings {
                 self.library.lines_from_library += edit.lines.from_library;
             }
         }
-        let answer = |question: &Question| question.letters.get(question.choice.as_ref()?).cloned();
         let questions = history.choice().map_or(&[][..], |choice| &choice.questions);
-        if let [first, second] = &Vec::from_iter(questions.iter().filter_map(answer))[..] {
+        if let [first, second] = &Vec::from_iter(questions.iter().filter_map(Question::chosen))[..] {
             self.selector.asked_both_ways += 1;
             self.selector.disagreed += usize::from(first != second);
         }

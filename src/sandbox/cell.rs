@@ -1,13 +1,13 @@
-//! One unit's folder, and the running sandbox around it.
+//! The running sandbox around one unit's folder.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -16,64 +16,13 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinSet;
 
 use super::protocol::{Grants, Launch, Output, Request, Status};
-use super::{KEEPER, Level, Sandbox, Visits, bubblewrap, proxy, readable};
-use crate::config::Network;
+use super::{Folder, KEEPER, Level, Sandbox, Visits, bubblewrap, proxy, readable};
+use crate::config::{HostPattern, Network};
 use crate::error::Outage;
 use crate::text;
 
 /// How much longer than the work itself the guest may take to answer.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-/// A unit's private space on the host, removed when this is dropped.
-pub(crate) struct Folder {
-    root: PathBuf,
-    pub(super) read_only: Vec<String>,
-    /// Set for a unit that gets whatever `sandbox.network` allows.
-    pub online: Option<Visits>,
-}
-
-impl Folder {
-    pub(crate) fn work(&self) -> PathBuf {
-        self.root.join("work")
-    }
-
-    pub(crate) fn home(&self) -> PathBuf {
-        self.root.join("home")
-    }
-
-    pub(super) fn tmp(&self) -> PathBuf {
-        self.root.join("tmp")
-    }
-
-    pub(super) fn doors(&self) -> PathBuf {
-        self.root.join("doors")
-    }
-
-    pub(super) fn aside(&self, name: &str) -> PathBuf {
-        self.root.join("read-only").join(name)
-    }
-
-    /// Where to put the files that appear, read-only, as `name` in the work folder.
-    pub(crate) fn add_read_only(&mut self, name: &str) -> PathBuf {
-        self.read_only.push(name.into());
-        self.aside(name)
-    }
-}
-
-impl Drop for Folder {
-    fn drop(&mut self) {
-        if fs::remove_dir_all(&self.root).is_err() {
-            // Some build tools leave folders that even their owner cannot write to.
-            let mut locked = vec![self.root.clone()];
-            while let Some(folder) = locked.pop() {
-                let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-                let children = folder.read_dir().into_iter().flatten().flatten();
-                locked.extend(children.filter(|c| c.file_type().is_ok_and(|t| t.is_dir())).map(|c| c.path()));
-            }
-            let _ = fs::remove_dir_all(&self.root);
-        }
-    }
-}
 
 /// The guest no longer answers. It had started, so this is the doing of what ran inside.
 #[derive(Debug, thiserror::Error)]
@@ -85,10 +34,13 @@ pub(crate) struct Cell {
     keeper: Child,
     requests: ChildStdin,
     replies: BufReader<ChildStdout>,
+    is_ready: bool,
     env: BTreeMap<String, String>,
     /// The folder of its doors, from outside and from inside.
     doors: (PathBuf, &'static str),
     door_host: &'static str,
+    /// The hosts that it may reach, until its proxy has started.
+    outlet: Option<(Arc<[HostPattern]>, Visits)>,
     proxy: JoinSet<()>,
     /// The unit's own folders, as its processes see them.
     pub work: String,
@@ -97,22 +49,12 @@ pub(crate) struct Cell {
 }
 
 impl Sandbox {
-    pub(crate) fn folder(&self) -> Result<Folder> {
-        let made = tempfile::Builder::new().prefix("unit-").tempdir_in(&self.scratch);
-        let root = made.with_context(|| format!("cannot make a work folder in {}", self.scratch.display()))?.keep();
-        let folder = Folder { root, read_only: Vec::new(), online: None };
-        for path in [folder.work(), folder.home(), folder.tmp(), folder.doors(), folder.aside("")] {
-            fs::create_dir(path)?;
-        }
-        Ok(folder)
-    }
-
     /// Starts a sandbox around `folder`, in which the host's files `also_readable` can be read too.
-    pub(crate) async fn open(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Cell, Outage> {
-        self.start(folder, also_readable).await.map_err(|error| Outage::NoSandbox(format!("{error:#}")))
+    pub(crate) fn launch(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Cell, Outage> {
+        self.spawn(folder, also_readable).map_err(no_sandbox)
     }
 
-    pub(super) async fn start(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Cell> {
+    pub(super) fn spawn(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Cell> {
         let mut command = self.command(folder, also_readable)?;
         command.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut keeper = command.spawn()?;
@@ -137,36 +79,21 @@ impl Sandbox {
         // Apart from 127.0.0.1, which the list may name as a host of the machine's.
         let door_host = if matches!(self.network, Network::Hosts(_)) { "127.0.0.99" } else { "127.0.0.1" };
         let doors = (folder.doors(), if self.level == Level::Bubblewrap { bubblewrap::DOORS } else { "../doors" });
-        let mut cell = Cell {
+        let listed = if let Network::Hosts(allowed) = &self.network { Some(allowed[..].into()) } else { None };
+        Ok(Cell {
             keeper,
             requests,
             replies: BufReader::new(replies),
+            is_ready: false,
             env,
             doors,
             door_host,
+            outlet: listed.zip(folder.online.clone()),
             proxy: JoinSet::new(),
             work,
             home,
             tmp,
-        };
-        if let Ok(Ok(_)) = tokio::time::timeout(PATIENCE, receive::<String>(&mut cell.replies, 100)).await {
-            if let (Network::Hosts(allowed), Some(visits)) = (&self.network, &folder.online) {
-                let (door, address) = cell.door("proxy").await?;
-                cell.proxy.spawn(proxy::serve(door, allowed[..].into(), visits.clone()));
-                let own = [door_host, "127.0.0.1", "localhost"]
-                    .into_iter()
-                    .filter(|own| !allowed.iter().any(|host| host.is(own)));
-                let own = Vec::from_iter(own).join(",");
-                for (name, value) in [("http_proxy", &*address), ("https_proxy", &address), ("no_proxy", &own)] {
-                    cell.env.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
-                }
-            }
-            return Ok(cell);
-        }
-        drop(cell.requests);
-        let ended =
-            tokio::time::timeout(PATIENCE, cell.keeper.wait_with_output()).await.context("it does not answer")??;
-        anyhow::bail!("{} ({})", text::headline(&String::from_utf8_lossy(&ended.stderr), 300), ended.status)
+        })
     }
 
     fn command(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Command> {
@@ -203,6 +130,33 @@ impl Sandbox {
 pub(super) type Answer<T> = Result<T, String>;
 
 impl Cell {
+    /// Comes before any request. Until then it starts by itself, so that a model can think meanwhile.
+    pub(crate) async fn ready(&mut self) -> Result<&mut Self, Outage> {
+        if !self.is_ready {
+            self.greet().await.map_err(no_sandbox)?;
+        }
+        Ok(self)
+    }
+
+    pub(super) async fn greet(&mut self) -> Result<()> {
+        let greeting = tokio::time::timeout(PATIENCE, receive::<String>(&mut self.replies, 100));
+        if greeting.await.context("it does not answer")?.is_err() {
+            let words = self.last_words().await.unwrap_or_default();
+            let status = tokio::time::timeout(PATIENCE, self.keeper.wait()).await.context("it does not end")??;
+            bail!("{words} ({status})");
+        }
+        self.is_ready = true;
+        let Some((allowed, visits)) = self.outlet.take() else { return Ok(()) };
+        let (door, address) = self.door("proxy").await?;
+        let own = [self.door_host, "127.0.0.1", "localhost"].into_iter();
+        let own = Vec::from_iter(own.filter(|own| !allowed.iter().any(|host| host.is(own)))).join(",");
+        for (name, value) in [("http_proxy", &*address), ("https_proxy", &address), ("no_proxy", &own)] {
+            self.env.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
+        }
+        self.proxy.spawn(proxy::serve(door, allowed, visits));
+        Ok(())
+    }
+
     pub(crate) async fn run(&mut self, launch: Launch) -> Result<Answer<Output>, Broken> {
         self.run_until(launch, std::future::pending()).await
     }
@@ -304,6 +258,10 @@ impl Cell {
         let _ = tokio::time::timeout(Duration::from_secs(5), pipe.read_to_string(&mut words)).await;
         Some(text::headline(&words, 300)).filter(|words| !words.is_empty())
     }
+}
+
+fn no_sandbox(error: anyhow::Error) -> Outage {
+    Outage::NoSandbox(format!("{error:#}"))
 }
 
 async fn receive<T: DeserializeOwned>(replies: &mut BufReader<ChildStdout>, size: usize) -> Result<Answer<T>> {

@@ -10,6 +10,7 @@ mod apart;
 mod bubblewrap;
 mod cell;
 mod family;
+mod folder;
 mod guest;
 mod keeper;
 #[cfg(target_os = "linux")]
@@ -27,7 +28,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::apart::{apart, bound_self};
-pub(crate) use self::cell::{Broken, Cell, Folder};
+pub(crate) use self::cell::{Broken, Cell};
+pub(crate) use self::folder::Folder;
 use self::protocol::Bounds;
 pub(crate) use self::protocol::{Launch, Output, Status};
 pub(crate) use self::proxy::Visits;
@@ -102,9 +104,8 @@ impl Sandbox {
         let mut failures = Vec::new();
         for &level in levels {
             sandbox.level = level;
-            match sandbox.start(&sandbox.folder()?, &[]).await {
-                Ok(cell) => {
-                    cell.close().await?;
+            match sandbox.try_out(&sandbox.folder()?).await {
+                Ok(()) => {
                     if matches!(sandbox.network, Network::Hosts(_)) {
                         sandbox.check_gateway("a list of hosts in sandbox.network")?;
                     }
@@ -116,6 +117,12 @@ impl Sandbox {
         let hint =
             "install bubblewrap; or, to let agents run with all your rights, put `sandbox: {kind: none}` in hone.yaml";
         Err(Problem::new("no sandbox works on this machine", hint).because(failures.join("; ")).into())
+    }
+
+    async fn try_out(&self, folder: &Folder) -> Result<()> {
+        let mut cell = self.spawn(folder, &[])?;
+        cell.greet().await?;
+        cell.close().await
     }
 
     pub(crate) fn level(&self) -> Level {

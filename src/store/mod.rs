@@ -1,6 +1,6 @@
 //! Files by hash.
 //!
-//! Invariant: content is whole and on disk before its hash is returned, and is checked whenever it is read.
+//! Invariant: outside a draft, content is whole and on disk before its hash is returned. All but `open` check what they read.
 
 mod reading;
 mod snapshot;
@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::snapshot::{Listing, Quota, Skipped};
+pub(crate) use self::snapshot::{Listing, Quota, Skipped, is_litter};
 pub(crate) use self::tree::{Blob, Tree, TreePath};
 
 /// Keeps a file from being renewed between a sweep's look at it and its removal.

@@ -43,18 +43,20 @@ impl Store {
 
     /// A unified diff of one file, which is absent on a side where it is `None`.
     pub(crate) fn diff_file(&self, path: &str, old: Option<&Blob>, new: Option<&Blob>) -> Result<String> {
-        unified(path, [old, new], |blob| self.text(blob))
+        let name = |blob: Option<&Blob>, prefix| blob.map_or("/dev/null".into(), |_| format!("{prefix}/{path}"));
+        let hunks = hunks([old, new], |blob| self.text(blob))?;
+        Ok(format!("--- {}\n+++ {}\n{hunks}", name(old, "a"), name(new, "b")))
     }
 
-    /// Of what a reader is shown or, where that is the same, of the files themselves.
+    /// Without names: of what a reader is shown or, where that is the same, of the files themselves.
     pub(crate) fn diff_shown(&self, path: &str, old: Option<&Blob>, new: Option<&Blob>) -> Result<String> {
         match (old, new) {
             (Some(one), Some(other))
                 if Format::of(path).is_some() && self.shown(path, *one)? == self.shown(path, *other)? =>
             {
-                Ok(format!("[its text is the same]\n{}", self.diff_file(path, old, new)?))
+                Ok(format!("[its text is the same]\n{}", hunks([old, new], |blob| self.text(blob))?))
             }
-            _ => unified(path, [old, new], |blob| self.shown(path, blob)),
+            _ => hunks([old, new], |blob| self.shown(path, blob)),
         }
     }
 
@@ -63,13 +65,7 @@ impl Store {
     }
 }
 
-fn unified(path: &str, [old, new]: [Option<&Blob>; 2], read: impl Fn(Blob) -> Result<String>) -> Result<String> {
-    let side = |blob: Option<&Blob>, prefix| -> Result<(String, String)> {
-        Ok(match blob {
-            Some(blob) => (format!("{prefix}/{path}"), read(*blob)?),
-            None => ("/dev/null".into(), String::new()),
-        })
-    };
-    let ((old_name, old_text), (new_name, new_text)) = (side(old, "a")?, side(new, "b")?);
-    Ok(format!("--- {old_name}\n+++ {new_name}\n{}", text::diff(&old_text, &new_text)))
+fn hunks(sides: [Option<&Blob>; 2], read: impl Fn(Blob) -> Result<String>) -> Result<String> {
+    let [old, new] = sides.map(|blob| blob.map_or(Ok(String::new()), |blob| read(*blob)));
+    Ok(text::diff(&old?, &new?))
 }

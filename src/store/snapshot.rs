@@ -120,3 +120,10 @@ impl Store {
         files.iter().map(|(name, path)| Ok((name.clone(), self.put_file(path)?))).collect()
     }
 }
+
+/// What file managers, archivers and office programs leave behind.
+pub(crate) fn is_litter(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    matches!(&*name, ".DS_Store" | "Thumbs.db" | "desktop.ini" | "__MACOSX")
+        || ["._", "~$", ".~lock."].iter().any(|start| name.starts_with(start))
+}

@@ -105,6 +105,14 @@ impl Tree {
         self.keys().chain(other.keys()).filter(|path| self.get(*path) != other.get(*path)).collect()
     }
 
+    /// The files that `before` lacks, or has otherwise.
+    pub(crate) fn changed_since(&self, before: &Self) -> Self {
+        self.iter()
+            .filter(|(path, blob)| before.get(*path) != Some(blob))
+            .map(|(path, blob)| (path.clone(), *blob))
+            .collect()
+    }
+
     /// A file that is in the way of `path`: one of its folders, or something below it.
     pub(crate) fn obstacle(&self, path: &TreePath) -> Option<&TreePath> {
         let folder = format!("{path}/");

@@ -7,8 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::inputs::{Files, is_litter, set_aside};
+use super::inputs::{Files, set_aside};
 use crate::store::Quota;
+use crate::store::is_litter;
 use crate::text;
 
 /// The library holds an entry's long name in memory, whatever its length.

@@ -9,7 +9,9 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::Options;
+use crate::json::words;
 use crate::text;
+use crate::text::pattern;
 
 /// Each field, and then its other usual names.
 const FIELDS: [&[&str]; 13] = [
@@ -28,7 +30,7 @@ const FIELDS: [&[&str]; 13] = [
     &["gold"],
 ];
 
-static SLOT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{\s*([^{}]*?)\s*\}\}").expect("a valid pattern"));
+static SLOT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{\s*([^{}]*?)\s*\}\}"));
 
 /// A heading without its case, its spacing and its marks.
 pub(super) fn key(heading: &str) -> String {
@@ -189,13 +191,5 @@ impl Reading {
     /// Whether anything is made of the column.
     pub(super) fn uses(&self, column: usize) -> bool {
         self.fields[column].is_some() || self.in_prompt[column]
-    }
-}
-
-pub(crate) fn words(cell: &Value) -> String {
-    match cell {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
     }
 }

@@ -7,19 +7,20 @@ use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 use serde_json::Value;
 
-use super::columns::{Columns, words};
+use super::columns::Columns;
 use super::rows::Rows;
 use crate::document::{self, Sheet, column_name};
+use crate::json::words;
 use crate::text;
+use crate::text::pattern;
 
 /// The header is looked for among so many rows that hold anything.
 pub(super) const TOP: usize = 30;
 
-static DECIMAL_COMMA: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^[-−]?(?:[0-9]+|[0-9]{1,3}(?:[. \u{a0}\u{202f}][0-9]{3})+),[0-9]+$").expect("a valid pattern")
-});
+static DECIMAL_COMMA: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[-−]?(?:[0-9]+|[0-9]{1,3}(?:[. \u{a0}\u{202f}][0-9]{3})+),[0-9]+$"));
 static AMBIGUOUS_MARK: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^-?[1-9][0-9]{0,2}(?:[.,][0-9]{3}|(?:\.[0-9]{3})+)$").expect("a valid pattern"));
+    LazyLock::new(|| pattern(r"^-?[1-9][0-9]{0,2}(?:[.,][0-9]{3}|(?:\.[0-9]{3})+)$"));
 
 pub(super) struct Line {
     /// From 1, as a spreadsheet shows it.

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::{archive, layouts, repository};
 use crate::config::Settings;
-use crate::store::{Listing, Quota, TreePath};
+use crate::store::{Listing, Quota, TreePath, is_litter};
 use crate::text;
 use crate::unit::HARNESS_FOLDER;
 
@@ -170,13 +170,6 @@ fn list(folder: &Path, settings: &Settings) -> Result<Files> {
     // The history of a repository further down may hold the answer.
     let listing = Listing::of(folder, quota(settings), |path| is_litter(path) || path.ends_with(".git"))?;
     listing.skipped.first().map_or(Ok(listing.files), |skipped| Err(anyhow::anyhow!("{skipped}")))
-}
-
-/// What file managers, archivers and office programs leave behind.
-pub(super) fn is_litter(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    matches!(&*name, ".DS_Store" | "Thumbs.db" | "desktop.ini" | "__MACOSX")
-        || ["._", "~$", ".~lock."].iter().any(|start| name.starts_with(start))
 }
 
 /// Under a number, since its own name has not been checked against the others yet.

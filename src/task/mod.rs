@@ -18,11 +18,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(crate) use self::columns::words;
 pub(crate) use self::intake::{Draft, INPUT, Intake, Taken};
 pub(crate) use self::options::{Options, Part};
 pub(crate) use self::rows::lines;
 use crate::config::Timeout;
+use crate::json::words;
 use crate::store::{Hash, Store, Stored, Tree, TreePath};
 use crate::text;
 use crate::tripwire::Markers;

@@ -8,12 +8,13 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::columns::{Columns, Reading, words};
+use super::columns::{Columns, Reading};
 use super::fields::{Fields, take_list, take_name};
 use super::inputs::{Source, Wanted};
 use super::intake::Reader;
 use super::{Draft, delimited, grid};
 use crate::config::{Limits, yaml};
+use crate::json::words;
 use crate::store::TreePath;
 use crate::text;
 
@@ -37,15 +38,7 @@ pub(super) struct Rows<'a, 'r> {
 /// By its extension. Anything else is taken for JSONL.
 pub(super) fn read_file(path: &Path, reader: &mut Reader<'_>) -> Result<()> {
     let most = reader.settings.limits.table_bytes;
-    let whole = || {
-        text::read(path, most).map_err(|error| {
-            if path.metadata().is_ok_and(|file| file.len() > most) {
-                anyhow!("{error} (limits.table_bytes)")
-            } else {
-                error
-            }
-        })
-    };
+    let whole = || text::read(path, most, Some("limits.table_bytes"));
     let mut rows = Rows::new(path, reader)?;
     match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
         "csv" => delimited::read(&whole()?, b',', &mut rows)?,

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Call, Source, Step, Trajectory};
+use crate::json::{self, without_nulls};
 use crate::money::Usage;
 
 const VERSION: &str = "ATIF-v1.8";
@@ -149,24 +150,15 @@ fn read_call(call: &Value, result: &Value, subagents: &[&Value]) -> Call {
 /// Text, or a list of parts of which some are text.
 fn content(value: &Value) -> String {
     match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
         Value::Array(parts) => {
             parts.iter().map(|part| part["text"].as_str().unwrap_or("[not text]")).collect::<Vec<_>>().join("\n")
         }
-        other => other.to_string(),
+        other => json::words(other),
     }
 }
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
-}
-
-fn without_nulls(mut object: Value) -> Value {
-    if let Value::Object(fields) = &mut object {
-        fields.retain(|_, value| !value.is_null());
-    }
-    object
 }
 
 #[cfg(test)]

@@ -98,11 +98,7 @@ impl Trajectory {
     }
 
     pub(crate) fn tokens(&self) -> u64 {
-        let own = self
-            .steps
-            .iter()
-            .filter_map(|step| step.usage)
-            .map(|usage| u64::from(usage.input) + u64::from(usage.output));
+        let own = self.steps.iter().filter_map(|step| step.usage).map(|usage| usage.tokens().unsigned_abs());
         own.chain(self.subagents.iter().map(Self::tokens)).sum()
     }
 

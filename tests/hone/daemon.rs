@@ -210,3 +210,15 @@ fn gc_and_a_mistake_in_the_settings_disturb_no_unit_in_flight() {
     run.finish().exits(4).says("hone resume 1");
     assert_eq!(model.requests().len(), 1, "the command took over from a daemon that was stopped");
 }
+
+#[test]
+fn a_retry_is_refused_once_another_stream_has_its_folder() {
+    let model = FakeModel::new(|request| if request.number == 0 { Reply::Stall } else { sensible(request) });
+    let project = Project::with(&model, "", "");
+    let run = project.start("solve tasks.jsonl --out answers");
+    until("it stalls", || model.requests().len() == 1);
+    project.ok("cancel 1");
+    run.finish().exits(4);
+    project.ok("solve tasks.jsonl --out answers");
+    project.hone("retry 1").exits(2).says("stream 2 has since been given the --out of stream 1");
+}

@@ -147,7 +147,26 @@ fn a_late_result_is_dropped_and_what_it_cost_stays_billed() {
             && attempts[1]["ending"] == "recorded"
             && attempts[0]["worker"] != attempts[1]["worker"]
     );
+    assert_has(project.ok("show 1/d/t1/base1"), &format!("recorded on {}", attempts[1]["worker"].as_str().unwrap()));
     assert_eq!(model.requests().len(), 3);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_worker_checks_itself_with_the_daemon_of_the_day() {
+    let model = FakeModel::new(|request| match request.number {
+        0 => Reply::Stall,
+        1 => Reply::Status(401, "not now"),
+        _ => sensible(request),
+    });
+    let nats = Nats::start("");
+    let (project, _worker) = (keyless(&model, &nats, ""), Worker::of(&model, &nats, "key"));
+    let daemon = project.daemon();
+    project.ok("enqueue tasks.jsonl");
+    until("it stalls", || model.requests().len() == 1);
+    daemon.kill();
+    let _daemon = project.daemon();
+    until("it is done", || project.json("status 1")["state"] == "done");
 }
 
 #[test]

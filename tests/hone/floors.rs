@@ -4,7 +4,7 @@ use regex::Regex;
 
 /// From the bottom. A module may use only those on lower floors.
 const FLOORS: [&[&str]; 16] = [
-    &["crash", "error", "money", "numbers", "shingles", "text", "unit"],
+    &["crash", "error", "json", "money", "numbers", "shingles", "text", "unit"],
     &["config", "template"],
     &["project", "model", "sandbox"],
     &["document"],

@@ -201,3 +201,14 @@ fn a_domain_is_distilled_once_and_each_line_is_traced_to_its_entry() {
     project.hone("library blame system.md").exits(0).says("d/t2 (revoked)");
     project.hone("library blame hone.yaml").exits(2).says("not a file of the harness");
 }
+
+#[test]
+fn an_entry_of_the_same_name_in_a_fork_does_not_pass_for_the_promoted_one() {
+    let project = adopted(EDIT);
+    project.ok("run tasks.jsonl --same-base 1 --experiment fork");
+    project.ok("promote d/t1");
+    let promoted = |fork| project.json(&format!("show d/t1{fork}"))["promoted"].clone();
+    assert_eq!([promoted(""), promoted(" --experiment fork")], [true, false]);
+    project.hone("promote d/t1 --undo --experiment fork").exits(2).says("no promotion of d/t1 on exp/fork");
+    project.ok("promote d/t1 --undo");
+}

@@ -18,7 +18,7 @@ use tokio::task::{AbortHandle, JoinSet, spawn_blocking};
 
 use super::machine::Machine;
 use crate::config::{NatsSettings, Settings};
-use crate::fleet::{Card, Depot, Line, Orders, Token, beat_of};
+use crate::fleet::{Card, Depot, Line, Orders, Parcel, Token, beat_of};
 use crate::project::Project;
 use crate::store::{Hash, Store};
 
@@ -51,7 +51,8 @@ pub(crate) struct Worker {
 #[derive(Default)]
 struct State {
     verdicts: HashMap<Hash, Result<(), String>>,
-    posts: HashMap<Hash, AbortHandle>,
+    /// By parcel, since the next daemon sends the same trade from another address.
+    posts: HashMap<Parcel, AbortHandle>,
     running: HashMap<Token, AbortHandle>,
     tasks: JoinSet<()>,
 }
@@ -139,11 +140,10 @@ impl Worker {
             task.abort();
             self.news.notify_one();
         }
-        let is_wanted = |hash: &Hash| trades.iter().any(|trade| trade.hash == *hash);
-        posts.extract_if(|hash, _| !is_wanted(hash)).for_each(|(_, post)| post.abort());
-        verdicts.retain(|hash, _| is_wanted(hash));
+        posts.extract_if(|trade, _| !trades.contains(trade)).for_each(|(_, post)| post.abort());
+        verdicts.retain(|hash, _| trades.iter().any(|trade| trade.hash == *hash));
         for trade in trades {
-            posts.entry(trade.hash).or_insert_with(|| tasks.spawn(self.clone().staff(trade)));
+            posts.entry(trade).or_insert_with(|| tasks.spawn(self.clone().staff(trade)));
         }
     }
 

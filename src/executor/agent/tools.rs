@@ -8,7 +8,6 @@ use serde_json::{Map, Value, json};
 use super::{Agent, Conversation, Halt};
 use crate::document::{self, Image};
 use crate::harness::Document;
-use crate::harness::hooks::Event;
 use crate::sandbox::Status;
 use crate::unit::HARNESS_FOLDER;
 use crate::{model, text, trajectory};
@@ -83,20 +82,13 @@ impl Agent<'_> {
             Err(error) => return Ok(Err(format!("The arguments do not suit `{name}`: {error}"))),
         };
         let names = [tool.hook_name(), name];
-        let mut facts = json!({"tool_name": tool.hook_name(), "tool_input": arguments});
-        let before = self.clock.fire(Event::PreToolUse, &names, facts.clone()).await?;
-        if let Some(reason) = before.block {
-            return Ok(Err(format!("A hook blocked this call: {reason}")));
+        let before = self.clock.before_tool(&names, arguments).await?;
+        if let Some(refusal) = before.refusal() {
+            return Ok(Err(refusal));
         }
         let mut said = self.perform(conversation, tool).await?;
         let (Ok(text) | Err(text)) = &mut said;
-        facts["tool_response"] = text.as_str().into();
-        if !self.clock.time_left.is_zero() {
-            let after = self.clock.fire(Event::PostToolUse, &names, facts).await?;
-            text.extend(
-                before.notes.iter().chain(&after.notes).chain(&after.block).map(|note| format!("\n[hook] {note}")),
-            );
-        }
+        self.clock.after_tool(&names, arguments, before, text).await?;
         Ok(said)
     }
 
@@ -120,7 +112,7 @@ impl Agent<'_> {
             }),
             Tool::Write { file_path, content } => self.write(&file_path, &content).await?,
             Tool::Edit { file_path, old_string, new_string } => {
-                let old = self.clock.cell()?.read(&file_path, MAX_FILE_BYTES).await?;
+                let old = self.clock.cell().await?.read(&file_path, MAX_FILE_BYTES).await?;
                 match old.and_then(|old| text::replace_once(&old, &old_string, &new_string)) {
                     Ok(new) => self.write(&file_path, &new).await?,
                     Err(why) => Err(format!("{file_path} was not changed: {why}")),
@@ -136,7 +128,7 @@ impl Agent<'_> {
     }
 
     async fn read(&mut self, conversation: &mut Conversation, path: &str) -> Result<Said, Halt> {
-        let bytes = match self.clock.cell()?.bytes(path, MAX_FILE_BYTES).await? {
+        let bytes = match self.clock.cell().await?.bytes(path, MAX_FILE_BYTES).await? {
             Ok(bytes) => bytes,
             Err(why) => return Ok(Err(why)),
         };
@@ -145,7 +137,7 @@ impl Agent<'_> {
     }
 
     async fn write(&mut self, path: &str, content: &str) -> Result<Said, Halt> {
-        Ok(self.clock.cell()?.write(path, content).await?.map(|()| format!("Wrote {path}")))
+        Ok(self.clock.cell().await?.write(path, content).await?.map(|()| format!("Wrote {path}")))
     }
 
     async fn delegate(&mut self, outer: &mut Conversation, subagent: &Document, prompt: &str) -> Result<Said, Halt> {

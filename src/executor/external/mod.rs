@@ -116,7 +116,8 @@ impl Spec {
         let conversation = self.converse(&program, &setting, assignment, &gateway, time, &mut workspace.cell);
         let run = gateway.serve_during(door, conversation).await?;
         let mut left = workspace.close(host.store).await?;
-        left.files.retain(|path, _| start.contains_key(path) || !opencode::is_litter(path));
+        left.files
+            .retain(|path, _| self.tool != Tool::Opencode || start.contains_key(path) || !opencode::is_litter(path));
         Ok((run, left))
     }
 
@@ -159,7 +160,7 @@ impl Spec {
         };
         let mut clock = Clock::new(assignment, time, Some(cell));
         let (ending, message) = loop {
-            let cell = clock.cell()?;
+            let cell = clock.cell().await?;
             let mut launch = program.launch(arguments.clone(), cell, NO_LIMIT, assignment.limits.reply_bytes);
             launch.env.extend(env.clone());
             trajectory.steps.push(Step::said(Source::User, &prompt));
@@ -193,7 +194,7 @@ impl Spec {
             };
             arguments.extend(env.insert(opencode::HELD_BACK.into(), "1".into()).is_none().then(|| "--continue".into()));
         };
-        let logged = note(clock.cell()?, &hook_log).await.lines().count();
+        let logged = note(clock.cell().await?, &hook_log).await.lines().count();
         trajectory.hooks_fired = Some(clock.hooks_fired + logged as u64);
         Ok(Run { ending, message: message.trim().into(), trajectory: Some(trajectory), elapsed: gateway.time_used() })
     }
@@ -246,10 +247,8 @@ fn events(output: &str) -> impl Iterator<Item = Value> {
 /// Text as it is, the texts of a list of blocks, or else JSON.
 fn words(value: &Value) -> String {
     match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
         Value::Array(blocks) => Vec::from_iter(blocks.iter().filter_map(|block| block["text"].as_str())).join("\n"),
-        other => other.to_string(),
+        other => crate::json::words(other),
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::words::{first, listed};
+use crate::text::pattern;
 
 const SCANNED: usize = 8000;
 const BRIDGES_SHOWN: usize = 8;
@@ -14,9 +15,8 @@ const DOCUMENTS_SHOWN: usize = 5;
 const NO_ENTITY: &str = "The This That A An It He She In On At For By With To From I We You They But However Moreover \
     Therefore Furthermore Additionally Page Section Chapter Figure Table Document";
 
-static ENTITY: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\b(?:[A-Z][a-z]+(?:\s+[A-Z][a-z]+){0,3}|\d{4}s?|\d{1,2}/\d{1,2}/\d{2,4})\b").expect("a valid pattern")
-});
+static ENTITY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\b(?:[A-Z][a-z]+(?:\s+[A-Z][a-z]+){0,3}|\d{4}s?|\d{1,2}/\d{1,2}/\d{2,4})\b"));
 
 pub(super) fn entities(text: &str) -> BTreeSet<&str> {
     let found = ENTITY.find_iter(first(text, SCANNED)).map(|found| found.as_str());

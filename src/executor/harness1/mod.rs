@@ -145,6 +145,7 @@ impl Searcher<'_> {
                 usage: answer.usage,
                 ..Step::default()
             });
+            // As in training, an end drops the other calls of its reply.
             let end = calls.iter().flatten().find(|call| call.tool == "end_search").cloned();
             if end.is_some() || answer.heard.answer.is_some() {
                 end.iter().for_each(|call| self.record(call, &Shown::default()));
@@ -199,19 +200,16 @@ impl Searcher<'_> {
     async fn take_turn(&mut self, reasoning: String, calls: Vec<Call>, sources: &dyn Sources) -> Result<(), Halt> {
         let mut results = Vec::new();
         for call in &calls {
-            let mut facts = json!({"tool_name": call.tool, "tool_input": call.arguments});
-            let before = self.clock.fire(Event::PreToolUse, &[&call.tool], facts.clone()).await?;
-            let mut shown = match &before.block {
-                Some(reason) => Shown { failed: true, ..format!("A hook blocked this call: {reason}").into() },
-                None => self.episode.call(call, sources).await?,
+            let names = [&*call.tool];
+            let before = self.clock.before_tool(&names, &call.arguments).await?;
+            let shown = match before.refusal() {
+                Some(refusal) => Shown { failed: true, ..refusal.into() },
+                None => {
+                    let mut shown = self.episode.call(call, sources).await?;
+                    self.clock.after_tool(&names, &call.arguments, before, &mut shown.text).await?;
+                    shown
+                }
             };
-            if before.block.is_none() {
-                facts["tool_response"] = shown.text.as_str().into();
-                let after = self.clock.fire(Event::PostToolUse, &[&call.tool], facts).await?;
-                shown.text.extend(
-                    before.notes.iter().chain(&after.notes).chain(&after.block).map(|note| format!("\n[hook] {note}")),
-                );
-            }
             self.record(call, &shown);
             results.push(shown);
         }

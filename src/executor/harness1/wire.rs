@@ -16,6 +16,7 @@ use crate::executor::Host;
 use crate::model::harmony::{self, Heard, Prompt};
 use crate::model::{Chat, Completion};
 use crate::money::Usage;
+use crate::text::pattern;
 
 /// Harmony's way to make several calls at once.
 const SEVERAL: &str = "multi_tool_use";
@@ -161,9 +162,8 @@ pub(super) fn calls(heard: &Heard) -> Option<Vec<Call>> {
     Some(calls).filter(|calls| !calls.is_empty())
 }
 
-static FLAW: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\|[\x00-\x08\x0b\x0c\x0e-\x1f]"#).expect("a valid pattern")
-});
+static FLAW: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\|[\x00-\x08\x0b\x0c\x0e-\x1f]"#));
 
 /// The first object or array in the text. A pattern's backslashes often come unescaped.
 fn lenient_json(text: &str) -> Option<Value> {

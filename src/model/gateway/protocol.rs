@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::{Value, json};
 
 use crate::config::Model;
+use crate::json::one_or_many;
 use crate::model::{anthropic, chat};
 use crate::money::Usage;
 
@@ -151,7 +152,7 @@ pub(super) fn conversation(request: &Value) -> u64 {
         .filter(|turn| turn["role"] == "user");
     let mut hasher = DefaultHasher::new();
     for content in opening.map(|turn| &turn["content"]) {
-        let blocks = content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice);
+        let blocks = one_or_many(content);
         blocks
             .iter()
             .filter_map(|block| block.as_str().or(block["text"].as_str()))

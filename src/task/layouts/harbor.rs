@@ -7,9 +7,9 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::Folder;
+use crate::json::words;
 use crate::store::TreePath;
 use crate::task::Draft;
-use crate::task::columns::words;
 use crate::task::fields::Fields;
 use crate::task::inputs::{Source, Wanted};
 use crate::task::intake::Reader;

@@ -12,8 +12,9 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::Draft;
-use super::inputs::{Source, Wanted, is_litter};
+use super::inputs::{Source, Wanted};
 use super::intake::Reader;
+use crate::store::is_litter;
 use crate::text;
 
 type Layout = fn(&Folder<'_>, &mut Reader<'_>) -> Result<(Draft, Wanted)>;
@@ -149,8 +150,7 @@ impl Folder<'_> {
 }
 
 fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
-    ensure!(path.metadata()?.len() <= most_bytes, "it has more than {most_bytes} bytes (limits.prompt_bytes)");
-    text::read(path, most_bytes)
+    text::read(path, most_bytes, Some("limits.prompt_bytes"))
 }
 
 fn name_of(path: &Path) -> String {

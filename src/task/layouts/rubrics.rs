@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Folder;
+use crate::json::{one_or_many, words};
 use crate::task::Draft;
-use crate::task::columns::words;
 use crate::task::fields::Fields;
 use crate::task::inputs::Wanted;
 use crate::task::intake::Reader;
@@ -78,11 +78,7 @@ pub(super) fn job_bench(folder: &Folder<'_>, _: &mut Reader<'_>) -> Result<(Draf
         .transpose()
         .context("RUBRICS.json is not JobBench's")?;
     let criterion = |JobRubric { rubric, weight, criterion }| {
-        let conditions = criterion
-            .as_array()
-            .map_or(std::slice::from_ref(&criterion), Vec::as_slice)
-            .iter()
-            .map(|one| format!("\n   - {}", words(one)));
+        let conditions = one_or_many(&criterion).iter().map(|one| format!("\n   - {}", words(one)));
         json!({"criterion": format!("{rubric} It is met only if all of this holds:{}", conditions.collect::<String>()), "weight": weight})
     };
     let draft = Draft {

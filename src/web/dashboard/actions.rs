@@ -73,7 +73,9 @@ pub(super) async fn review(
             ),
             "undo" => (
                 None,
-                dashboard.ask("promotions/undo", Retraction { entry: Some(id.clone()), dry_run: false }, None).await?,
+                dashboard
+                    .ask("promotions/undo", Retraction { entry: Some(id.clone()), experiment, dry_run: false }, None)
+                    .await?,
             ),
             "note" => (None, dashboard.ask("library/note", remark, None).await?),
             "revoke" => (Some("entry.html"), dashboard.ask("library/revoke", remark, None).await?),

@@ -40,8 +40,8 @@ struct Edge {
 impl Graph {
     pub(crate) fn of(units: &[UnitSummary]) -> Self {
         let mut columns: BTreeMap<Unit, usize> = units.iter().map(|unit| (unit.unit, 0)).collect();
-        // In parallel mode a composition is listed before some of the probes that it needs.
-        for unit in units.iter().chain(units) {
+        // In parallel mode a composition is listed before some probes that it needs, but those share a column with its own.
+        for unit in units {
             columns.insert(unit.unit, unit.needs.iter().map(|need| columns[need] + 1).max().unwrap_or(0));
         }
         let mut stacks = vec![Vec::new(); columns.values().max().map_or(0, |last| last + 1)];

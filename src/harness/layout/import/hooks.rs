@@ -12,6 +12,7 @@ use crate::config::Tool;
 use crate::harness::hooks::Hooks;
 use crate::harness::layout::render::PLUGIN_OPENING;
 use crate::harness::layout::{FINDS_HARNESS, HOOK_HELPERS, Layout};
+use crate::json::{one_or_many, without_nulls};
 
 /// A file that a hook's command names: its root, if it has one, and its path from there.
 static HELPER: LazyLock<Regex> = LazyLock::new(|| {
@@ -31,7 +32,7 @@ impl Import<'_> {
             self.leave(path, format!("only its hooks are carried, and not: {}", others.join(", ")));
         }
         for (event, groups) in file.get("hooks").and_then(Value::as_object).into_iter().flatten() {
-            for group in groups.as_array().map_or(std::slice::from_ref(groups), Vec::as_slice) {
+            for group in one_or_many(groups) {
                 for handler in group["hooks"].as_array().map_or(std::slice::from_ref(group), Vec::as_slice) {
                     match self.hook(event, &group["matcher"], handler).inspect(|_| self.handlers.push(handler.clone()))
                     {
@@ -47,10 +48,6 @@ impl Import<'_> {
 
     /// With its helpers. One whose helper is missing would fail on every call, and might block them all.
     fn hook(&mut self, event: &str, matcher: &Value, handler: &Value) -> Result<Value> {
-        let without_nulls = |mut value: Value| {
-            value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
-            value
-        };
         let group = |command: &str| {
             let handler = json!({"type": handler["type"], "command": command, "timeout": handler["timeout"]});
             without_nulls(json!({"matcher": matcher, "hooks": [without_nulls(handler)]}))

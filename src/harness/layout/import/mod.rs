@@ -17,6 +17,7 @@ use crate::config::{Limits, Tool};
 use crate::harness::{Document, Part, is_litter, quota, read_text};
 use crate::store::{Blob, Store, Tree};
 use crate::text;
+use crate::text::pattern;
 use crate::tripwire::Tripwire;
 
 /// Those of the original Harness², and those of a harness of our own.
@@ -60,10 +61,6 @@ fn is_skill(path: &Path) -> bool {
 
 fn is_agent(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "md" || ending == "toml") && !path.ends_with("README.md")
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
 }
 
 pub(crate) struct Import<'a> {

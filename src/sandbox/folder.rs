@@ -1,0 +1,72 @@
+//! A unit's private space on the host.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::{Sandbox, Visits};
+
+/// It is removed when this is dropped.
+pub(crate) struct Folder {
+    root: PathBuf,
+    pub(super) read_only: Vec<String>,
+    /// Set for a unit that gets whatever `sandbox.network` allows.
+    pub online: Option<Visits>,
+}
+
+impl Folder {
+    pub(crate) fn work(&self) -> PathBuf {
+        self.root.join("work")
+    }
+
+    pub(crate) fn home(&self) -> PathBuf {
+        self.root.join("home")
+    }
+
+    pub(super) fn tmp(&self) -> PathBuf {
+        self.root.join("tmp")
+    }
+
+    pub(super) fn doors(&self) -> PathBuf {
+        self.root.join("doors")
+    }
+
+    pub(super) fn aside(&self, name: &str) -> PathBuf {
+        self.root.join("read-only").join(name)
+    }
+
+    /// Where to put the files that appear, read-only, as `name` in the work folder.
+    pub(crate) fn add_read_only(&mut self, name: &str) -> PathBuf {
+        self.read_only.push(name.into());
+        self.aside(name)
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if fs::remove_dir_all(&self.root).is_err() {
+            // Some build tools leave folders that even their owner cannot write to.
+            let mut locked = vec![self.root.clone()];
+            while let Some(folder) = locked.pop() {
+                let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+                let children = folder.read_dir().into_iter().flatten().flatten();
+                locked.extend(children.filter(|c| c.file_type().is_ok_and(|t| t.is_dir())).map(|c| c.path()));
+            }
+            let _ = fs::remove_dir_all(&self.root);
+        }
+    }
+}
+
+impl Sandbox {
+    pub(crate) fn folder(&self) -> Result<Folder> {
+        let made = tempfile::Builder::new().prefix("unit-").tempdir_in(&self.scratch);
+        let root = made.with_context(|| format!("cannot make a work folder in {}", self.scratch.display()))?.keep();
+        let folder = Folder { root, read_only: Vec::new(), online: None };
+        for path in [folder.work(), folder.home(), folder.tmp(), folder.doors(), folder.aside("")] {
+            fs::create_dir(path)?;
+        }
+        Ok(folder)
+    }
+}
