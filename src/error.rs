@@ -78,6 +78,10 @@ pub(crate) enum Outage {
         "the server of model `{model}` cuts prompts in silence: it read {read} tokens of a prompt of {words} words"
     )]
     CutsPrompts { model: String, read: u32, words: usize },
+    #[error(
+        "the server of model `{model}` has less context than the stream's {context} tokens: it refused a shorter prompt"
+    )]
+    Cramped { model: String, context: u32 },
     #[error("the server of model `{model}` did not come up: {detail}")]
     NotServed { model: String, detail: String },
     #[error("the disk of {folder} is nearly full: {free} bytes are free, which is less than limits.min_free_bytes")]
@@ -102,11 +106,6 @@ impl Outage {
         matches!(self, Self::NoSandbox(_) | Self::Declared { .. } | Self::WorkerLost(_) | Self::InTransit(_))
     }
 
-    /// Whether another machine would meet it too.
-    pub(crate) fn is_the_providers(&self) -> bool {
-        matches!(self, Self::Rejected { .. } | Self::Unavailable { .. } | Self::CutsPrompts { .. })
-    }
-
     pub(crate) fn in_transit(error: anyhow::Error) -> Self {
         Self::InTransit(format!("{error:#}"))
     }
@@ -126,9 +125,9 @@ impl Outage {
                 )
             }
             Self::Unavailable { .. } => "check the server's log or its status page".into(),
-            Self::CutsPrompts { model, .. } => {
+            Self::CutsPrompts { model, .. } | Self::Cramped { model, .. } => {
                 format!(
-                    "give the server a context as large as models.{model}.context; for Ollama, set OLLAMA_CONTEXT_LENGTH"
+                    "give the server a context as large as models.{model}.context (for Ollama, set OLLAMA_CONTEXT_LENGTH), or lower that for a new stream"
                 )
             }
             Self::NotServed { model, .. } => {

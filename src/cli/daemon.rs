@@ -85,7 +85,9 @@ async fn log_events(ledger: &Ledger, logged: &mut i64) -> Result<()> {
         for Event { id, stream, task, unit, kind, text, .. } in events {
             *logged = *id;
             match kind {
-                EventKind::Warning | EventKind::Attempt => tracing::warn!(stream, task, unit, "{text}"),
+                EventKind::Warning | EventKind::Waiting | EventKind::Attempt => {
+                    tracing::warn!(stream, task, unit, "{text}")
+                }
                 _ => tracing::info!(stream, task, unit, "{text}"),
             }
         }

@@ -14,7 +14,7 @@ use crate::ops::Records;
 use crate::web::Steering;
 
 /// On a busy stream, events are read many at a time.
-const GATHER: Duration = Duration::from_millis(20);
+pub(super) const GATHER: Duration = Duration::from_millis(20);
 const REFRESH: Duration = Duration::from_millis(500);
 
 /// Ctrl-C and SIGTERM alike: the first is graceful, and the second is not.
@@ -47,7 +47,7 @@ pub(super) fn line(event: &Event) -> String {
     let subject = [event.task.clone().unwrap_or_else(|| format!("stream {}", event.stream))]
         .into_iter()
         .chain(event.unit.clone());
-    let warning = if event.kind == EventKind::Warning { "warning: " } else { "" };
+    let warning = if matches!(event.kind, EventKind::Warning | EventKind::Waiting) { "warning: " } else { "" };
     format!("{warning}{}: {}", subject.collect::<Vec<_>>().join(" "), event.text)
 }
 

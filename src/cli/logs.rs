@@ -74,7 +74,7 @@ async fn read_events(
         if until_rest && owner.is_none() {
             owner = Client::reach(&records.project).await;
         }
-        let standing = records.standing(stream).await?;
+        let (standing, known) = (records.standing(stream).await?, after);
         while let events @ [.., last] = &records.ledger.events(Some(stream), after).await?[..] {
             events.iter().try_for_each(&each)?;
             after = last.id;
@@ -86,6 +86,8 @@ async fn read_events(
             return Ok(());
         }
         match &owner {
+            // Its last event may be among those just read, and then no news would come.
+            _ if after > known => tokio::time::sleep(follow::GATHER).await,
             Some(client) if client.news(stream, after).await.is_ok() => {}
             _ => {
                 owner = None;

@@ -10,6 +10,8 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use console::{Alignment, Style, measure_text_width, pad_str, style};
 use serde::Serialize;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::error::Problem;
 use crate::text;
@@ -38,10 +40,11 @@ impl Format {
 pub(super) fn start(structured_logs: bool) {
     HERE.get_or_init(|| std::env::current_dir().unwrap_or_default());
     let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let own = Targets::new().with_target("hone", tracing::Level::INFO);
     if structured_logs {
-        logs.json().flatten_event(true).init();
+        logs.json().flatten_event(true).finish().with(own).init();
     } else {
-        logs.without_time().with_level(false).init();
+        logs.without_time().with_level(false).finish().with(own).init();
     }
 }
 

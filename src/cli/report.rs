@@ -141,7 +141,7 @@ pub(super) fn summary(summary: &Summary) -> String {
     };
     rows.push(("sandbox", format!("{}{network}", summary.sandbox)));
     rows.extend((!summary.in_flight.is_empty()).then(|| ("running", summary.in_flight.join(" "))));
-    rows.extend(summary.cause.clone().map(|cause| ("cause", cause)));
+    rows.extend(summary.cause.clone().or(summary.waiting.clone()).map(|cause| ("cause", cause)));
     rows.extend(summary.problem().map(|problem| ("next", problem.hint)));
     format!("stream {}: {}\n{}", summary.stream, summary.standing(), fields(rows))
 }

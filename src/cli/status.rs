@@ -49,6 +49,9 @@ fn text(status: &ops::Status) -> String {
     {
         text += &format!("\n{}\n  next: {}\n", problem.story(), problem.hint);
     }
+    for Summary { stream, waiting, .. } in &status.streams {
+        text.extend(waiting.iter().map(|why| format!("\nstream {stream}: {why}\n")));
+    }
     text.extend(status.workers.as_deref().filter(|_| status.owned).map(workers));
     text.extend(status.settings_error.iter().map(|error| format!("\nwarning: {error}\n")));
     let cap = status.max_usd_per_day.map(|cap| format!(", of a daily cap of {cap}")).unwrap_or_default();
@@ -58,12 +61,12 @@ fn text(status: &ops::Status) -> String {
 
 fn workers(workers: &[WorkerStatus]) -> String {
     if workers.is_empty() {
-        return "\nNo worker is there, so no unit runs. `hone worker` starts one.\n".into();
+        return "\nNo worker is heard from, so no unit runs. Start `hone worker`, or check the NATS server.\n".into();
     }
     let row = |WorkerStatus { row, in_flight }: &WorkerStatus| {
         let units = if row.jobs == 0 { format!("{in_flight}, stopping") } else { format!("{in_flight}/{}", row.jobs) };
         [row.name.clone(), units, row.models.join(", "), row.refusals.join("; ")]
     };
-    let heading = ["worker", "units", "models", "passes over units since"].map(String::from);
+    let heading = ["worker", "units", "models", "refuses units because"].map(String::from);
     format!("\n{}", print::table([heading].into_iter().chain(workers.iter().map(row))))
 }

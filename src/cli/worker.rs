@@ -30,7 +30,7 @@ impl Worker {
         let nats = settings.nats.unwrap_or_default();
         let nats = NatsSettings { url: self.nats.unwrap_or(nats.url), ..nats };
         let lost =
-            Problem::bad_input("the worker does not know its NATS server", "hone worker --nats nats://HOST:4222");
+            Problem::bad_input("the worker has no usable address for NATS", "hone worker --nats nats://HOST:4222");
         nats.check().map_err(|error| lost.because(error))?;
         let jobs = self.jobs.map_or(settings.jobs.get().try_into().unwrap_or(u16::MAX), NonZeroU16::get);
         let worker = engine::Worker::connect(&project, &nats, jobs).await?;

@@ -15,7 +15,7 @@ use super::setback::Setback;
 use super::{Order, Reply, Site, stopping, write_table};
 use crate::error::Problem;
 use crate::fleet::Card;
-use crate::ledger::{BillScope, Pause, PausedBy, StreamId, StreamState, TaskId, TaskState, WorkerRow};
+use crate::ledger::{BillScope, EventKind, Note, Pause, PausedBy, StreamId, StreamState, TaskId, TaskState, WorkerRow};
 use crate::unit::Unit;
 
 const ATTEMPTS: u32 = 3;
@@ -136,15 +136,14 @@ impl Foreman {
                 (Progress::Ended, None)
             }
             Ok(progress) => {
-                // A unit that was in flight may land while others still wait for a worker.
-                run.waits_for.take_if(|_| !run.unstaffed && matches!(progress, Progress::Recorded(_)));
+                run.waits_for.take_if(|_| matches!(progress, Progress::Recorded(_)));
                 (progress, None)
             }
             Err(Setback::Cut) => (Progress::None, None),
             Err(setback @ Setback::Unstaffed(_)) => {
                 let why = format!("the stream waits, since {setback}");
                 if run.waits_for.replace(why.clone()).as_ref() != Some(&why) {
-                    self.site.ledger.warn(ticket.stream, &[why]).await?;
+                    self.site.ledger.note(Note::on_stream(ticket.stream, EventKind::Waiting, why)).await?;
                 }
                 run.outages.extend((outages > 1).then_some((ticket, outages - 1)));
                 run.unstaffed = true;

@@ -46,11 +46,12 @@ impl Setback {
 
     /// What is wrong with one machine need not be wrong with the next.
     pub(super) fn on_worker(error: anyhow::Error, worker: &str) -> Self {
-        let is_the_providers = error.downcast_ref::<Outage>().is_some_and(Outage::is_the_providers);
-        let placed = |pause: Pause| Pause { cause: format!("on the worker {worker}, {}", pause.cause), ..pause };
         match Self::of_unit(error) {
-            Self::Pause(pause) if is_the_providers => Self::Pause(placed(pause)),
-            Self::Pause(pause) | Self::Passing(pause) => Self::Passing(placed(pause)),
+            Self::Pause(Pause { by, cause, hint }) | Self::Passing(Pause { by, cause, hint }) => Self::Passing(Pause {
+                by,
+                cause: format!("on the worker {worker}, {cause}"),
+                hint: hint.map(|hint| format!("on that worker, {hint}")),
+            }),
             other => other,
         }
     }

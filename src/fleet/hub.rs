@@ -138,7 +138,10 @@ impl Hub {
                 true
             }
             Ok(Question::AnyoneThere) => true,
-            Err(_) => false,
+            Err(error) => {
+                tracing::warn!("a worker cannot be understood, and may be another version of hone: {error}");
+                false
+            }
         };
         self.line.answer(message, &yes).await;
     }

@@ -1,6 +1,7 @@
 //! The connection to the NATS server, and questions that are asked until they are answered.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -104,18 +105,21 @@ async fn options(settings: &NatsSettings, project: &Path) -> Result<ConnectOptio
         std::env::var(name)
             .ok()
             .filter(|secret| !secret.is_empty())
-            .with_context(|| format!("the variable {name} is not set"))
+            .with_context(|| format!("the variable {name} is not set; export it where hone starts"))
     };
     let file =
         |path: &PathBuf| project.join(path).canonicalize().with_context(|| format!("cannot read {}", path.display()));
+    let has_connected = AtomicBool::new(false);
     let mut options = ConnectOptions::new()
         .name("hone")
         .require_tls(settings.ca.is_some() || settings.certificate.is_some())
         .reconnect_delay_callback(|tries| BREATH * tries.saturating_sub(1).min(5) as u32)
-        .event_callback(|event| async move {
-            if !matches!(event, Event::Connected | Event::ClientError(_) | Event::Closed) {
+        .event_callback(move |event| {
+            let is_first = matches!(event, Event::Connected) && !has_connected.swap(true, Ordering::Relaxed);
+            if !is_first && !matches!(event, Event::ClientError(_) | Event::Closed) {
                 tracing::warn!("NATS: {event}");
             }
+            std::future::ready(())
         });
     if let Some((user, password)) = settings.user.as_ref().zip(settings.password_env.as_ref()) {
         options = options.user_and_password(user.clone(), secret(password)?);

@@ -50,9 +50,9 @@ impl Ledger {
     /// For whoever holds the project's lock.
     pub(crate) async fn own(path: &Path) -> Result<Self> {
         if !path.exists() {
-            // Made under another name, so that no reader meets it without its tables.
+            // Made under another name, so that no reader meets it without its tables, or half way into WAL mode.
             let draft = tempfile::NamedTempFile::new_in(path.parent().context("the ledger has no folder")?)?;
-            migrate(options(draft.path())).await?;
+            migrate(durable(draft.path())).await?;
             draft.persist(path)?;
         }
         let readers = Self::read(path).await?.readers;

@@ -40,7 +40,7 @@ pub(crate) struct Recorded<'a, T> {
     pub stamp: Value,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type, strum::Display, strum::VariantNames)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -21,6 +21,7 @@ use git2::{ConfigLevel, ErrorCode, IndexAddOption, Oid, Repository, RepositoryIn
 pub(crate) use self::merge::merge;
 use self::read::Lesson;
 pub(crate) use self::read::{Entry, Request};
+pub(crate) use self::review::REVOKED;
 pub(crate) use self::write::NewEntry;
 use crate::error::Problem;
 use crate::text;

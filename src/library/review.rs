@@ -12,7 +12,7 @@ use super::{Branch, Library, Request, tip};
 use crate::{experience, text};
 
 /// In an entry's folder. It holds the reason.
-pub(super) const REVOKED: &str = "REVOKED.md";
+pub(crate) const REVOKED: &str = "REVOKED.md";
 /// Editors are given the latest notes that fit, so that their prompts do not grow.
 const NOTES_SERVED: usize = 6000;
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::Overflow;
 use crate::config::Model;
 use crate::money::Usage;
 
@@ -42,8 +43,7 @@ pub(super) fn with_extra(mut body: Value, model: &Model) -> Value {
 
 pub(crate) enum Completion<T = Reply> {
     Reply(T),
-    /// The prompt does not fit the model's context.
-    Overflow,
+    Overflow(Overflow),
     /// The model wrote a tool call that its own server could not parse.
     Garbled,
 }
@@ -52,7 +52,7 @@ impl<T> Completion<T> {
     pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Completion<U> {
         match self {
             Self::Reply(reply) => Completion::Reply(convert(reply)),
-            Self::Overflow => Completion::Overflow,
+            Self::Overflow(overflow) => Completion::Overflow(overflow),
             Self::Garbled => Completion::Garbled,
         }
     }

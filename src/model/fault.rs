@@ -9,6 +9,9 @@ use regex::Regex;
 use reqwest::StatusCode;
 
 use super::Charge;
+use crate::config::Model;
+use crate::error::Outage;
+use crate::money::Usage;
 use crate::text::pattern;
 
 /// An HTTP error, caught before the client library parses the body and loses the status.
@@ -31,6 +34,18 @@ pub(super) enum Kind {
     /// Sending the same request again cannot help.
     Rejected,
     Unavailable,
+}
+
+/// A prompt that the server found too long, by the most tokens that it can have needed.
+#[derive(Clone, Copy)]
+pub(crate) struct Overflow(pub(super) Usage);
+
+impl Overflow {
+    /// For a prompt that cannot be shortened. If it fits the model's context, the fault is the server's and no evidence.
+    pub(crate) fn check_is_the_agents(self, model: &Model) -> Result<(), Outage> {
+        let fits = self.0.tokens() <= model.context.into();
+        if fits { Err(Outage::Cramped { model: model.alias.clone(), context: model.context }) } else { Ok(()) }
+    }
 }
 
 pub(super) struct Fault {

@@ -24,6 +24,7 @@ use serde_json::Value;
 
 use self::back_off::{BackOff, TRIES};
 pub(crate) use self::chat::{Call, Chat, Completion, Reply};
+pub(crate) use self::fault::Overflow;
 use self::fault::{Fault, Kind, Refusal};
 pub(crate) use self::gateway::{Gateway, Trouble};
 pub(crate) use self::meter::{Charge, Hold, Meter};
@@ -163,7 +164,7 @@ impl Client {
                 Err(fault) => fault,
             };
             match fault.kind {
-                Kind::Overflow => return Ok(Completion::Overflow),
+                Kind::Overflow => return Ok(Completion::Overflow(Overflow(worst))),
                 Kind::Garbled => return Ok(Completion::Garbled),
                 // No outage, since the other tasks can go on.
                 Kind::Filtered => anyhow::bail!("{}", self.outage(&fault)),

@@ -7,6 +7,8 @@ use super::entries::{Listed, Listing};
 use super::{Records, Status, TaskSummary};
 use crate::engine::load_history;
 use crate::ledger::{StreamId, TaskState};
+use crate::library::Branch;
+use crate::text;
 
 const PER_PAGE: usize = 50;
 
@@ -46,7 +48,12 @@ impl Records {
         words: &str,
         page: usize,
     ) -> Result<(Vec<TaskSummary>, Paging)> {
-        let (ids, paging) = leaf(self.ledger.find_tasks(stream, state, &words.trim().to_lowercase()).await?, page);
+        let mut ids = self.ledger.find_tasks(stream, state, &words.trim().to_lowercase()).await?;
+        if ids.is_empty() {
+            // A name that was made safe is found by what it was.
+            ids = self.ledger.find_tasks(stream, state, &text::slug(words.trim())).await?;
+        }
+        let (ids, paging) = leaf(ids, page);
         let stream = self.ledger.stream(stream).await?;
         let (recipe, mut tasks) = (self.recipe(&stream)?, Vec::new());
         for id in ids {
@@ -54,6 +61,15 @@ impl Records {
             tasks.push(self.task_summary(&stream, &recipe, &task, &units, &load_history(&units)?).await?);
         }
         Ok((tasks, paging))
+    }
+
+    /// The ids on a page that are in the user's harness.
+    pub(crate) async fn promoted<'a>(&self, Catalogue { listing, .. }: &'a Catalogue) -> Result<Vec<&'a str>> {
+        let (branch, mut promoted) = (Branch(listing.branch.clone()), Vec::new());
+        for Listed { id, .. } in &listing.entries {
+            promoted.extend(self.promotion_of(&branch, id).await?.map(|_| id.as_str()));
+        }
+        Ok(promoted)
     }
 
     /// The entries that have each of `words` in their id, cue or lesson.

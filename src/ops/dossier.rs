@@ -14,7 +14,7 @@ use crate::library::Branch;
 use crate::method::{Choice, Deliverable, Edit, Grading, History, Plan};
 use crate::store::Blob;
 use crate::text;
-use crate::unit::Unit;
+use crate::unit::{Mode, Unit};
 
 const FILES_LISTED: usize = 200;
 const FILES_QUOTED: usize = 5;
@@ -80,7 +80,11 @@ impl Records {
     pub(crate) async fn dossier(&self, task: &TaskRow) -> Result<Dossier> {
         let (stream, plan, history) = self.record_of(task).await?;
         let view = self.task_view(task).await?;
-        let candidates = plan.units().into_iter().filter_map(|unit| self.candidate(unit, &history).transpose());
+        let (mut units, winner) = (plan.units(), history.choice().map(|choice| choice.winner));
+        // The winner first. In parallel mode every composition cites every probe, so those come before the rest.
+        units
+            .sort_by_key(|&unit| (Some(unit) != winner, plan.mode == Mode::Parallel && matches!(unit, Unit::Final(_))));
+        let candidates = units.into_iter().filter_map(|unit| self.candidate(unit, &history).transpose());
         let delivered = view.summary.delivered.as_ref();
         Ok(Dossier {
             stream: stream.id,

@@ -7,7 +7,7 @@ use super::Records;
 use crate::config::Limits;
 use crate::error::Problem;
 use crate::experience::{self, Experience};
-use crate::library::Branch;
+use crate::library::{Branch, REVOKED};
 use crate::store::{Store, Tree};
 use crate::text;
 
@@ -42,6 +42,7 @@ pub(crate) struct EntryView {
     pub diff: String,
     /// Whether any of it is in the user's harness.
     pub promoted: bool,
+    pub revoked_because: Option<String>,
     /// The domain's `NOTES.md`.
     pub notes: String,
 }
@@ -81,8 +82,10 @@ impl Records {
             Some(task) => Some(self.ledger.task(task).await?.address()),
             None => None,
         };
+        let reason = files.get(REVOKED).map(|&reason| draft.text(reason)).transpose()?;
         Ok(EntryView {
             promoted: self.promotion_of(&branch, &id).await?.is_some(),
+            revoked_because: reason.map(|reason| reason.trim().into()),
             notes: self.library.all_notes(&branch, id.split('/').next().unwrap_or_default())?,
             listed: Listed { revoked: self.library.is_revoked(&branch, &id)?, id, experience },
             branch: branch.0,

@@ -7,9 +7,10 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
+use strum::VariantNames;
 
 use super::Owner;
-use crate::ledger::{Bill, StreamState};
+use crate::ledger::{AttemptEnding, Bill, StreamState, TaskState};
 
 #[derive(Debug)]
 struct Family {
@@ -41,34 +42,51 @@ impl Owner {
         let mut add =
             |kind, name, help, samples| registry.register_collector(Box::new(Family { name, help, kind, samples }));
         let one = |value: usize| vec![(None, value as f64)];
-        let by = |label, values: Vec<(String, i64)>| {
-            Vec::from_iter(values.into_iter().map(|(text, value)| (Some((label, text)), value as f64)))
+        // A series that first appears above zero hides that step from `increase()`.
+        let by = |label, known: &[&str], values: Vec<(String, i64)>| {
+            let mut all = BTreeMap::from_iter(known.iter().map(|&text| (text.to_owned(), 0)));
+            values.into_iter().for_each(|(text, value)| *all.entry(text).or_default() += value);
+            Vec::from_iter(all.into_iter().map(|(text, value)| (Some((label, text)), value as f64)))
         };
 
-        let (mut streams, mut waiting, mut in_flight) = (BTreeMap::<String, i64>::new(), 0, 0);
+        let (mut streams, mut stalled, mut waiting, mut in_flight) = (Vec::new(), 0, 0, 0);
         for stream in ledger.streams().await? {
-            *streams.entry(stream.state.to_string()).or_default() += 1;
+            streams.push((stream.state.to_string(), 1));
             if stream.state == StreamState::Running {
-                let planned = self.records.recipe(&stream)?.plan.units().len();
-                waiting += ledger.units_waiting(stream.id, planned as i64).await? as usize;
-                in_flight += ledger.units_in_flight(stream.id).await?.len();
+                let summary = self.records.summary(stream.id).await?;
+                waiting += ledger.units_waiting(stream.id, summary.plan.units().len() as i64).await? as usize;
+                in_flight += summary.in_flight.len();
+                stalled += usize::from(summary.waiting.is_some());
             }
         }
-        add(Gauge, "streams", "Streams by state", by("state", streams.into_iter().collect()));
-        add(Gauge, "tasks", "Tasks by state", by("state", ledger.totals("task").await?));
+        add(Gauge, "streams", "Streams by state", by("state", StreamState::VARIANTS, streams));
+        add(Gauge, "streams_waiting", "Running streams whose next unit no worker can take", one(stalled));
+        add(Gauge, "tasks", "Tasks by state", by("state", TaskState::VARIANTS, ledger.totals("task").await?));
         add(Gauge, "queue_depth", "Units of running streams that are yet to start", one(waiting));
         add(Gauge, "units_in_flight", "Units that are running", one(in_flight));
         add(Gauge, "workers", "Workers that the daemon hears from", one(ledger.workers().await?.len()));
-        add(Counter, "units", "Recorded units", by("kind", ledger.totals("unit").await?));
-        add(Counter, "fallbacks", "Sessions whose reply was not used", by("kind", ledger.totals("fallback").await?));
-        add(Counter, "attempts", "Ended attempts", by("ending", ledger.totals("attempt").await?));
+        add(Counter, "units", "Recorded units", by("kind", &[], ledger.totals("unit").await?));
+        add(
+            Counter,
+            "fallbacks",
+            "Sessions whose reply was not used",
+            by("kind", &[], ledger.totals("fallback").await?),
+        );
+        add(
+            Counter,
+            "attempts",
+            "Ended attempts",
+            by("ending", AttemptEnding::VARIANTS, ledger.totals("attempt").await?),
+        );
 
+        let live = self.engine.site.machine.live();
+        let aliases = Vec::from_iter(live.settings.models.keys().map(String::as_str));
         let failed = self.engine.site.failed_requests.lock().await.clone().into_iter().collect();
         add(
             Counter,
             "failed_requests",
             "Requests that failed or gave no usage, since the daemon began",
-            by("model", failed),
+            by("model", &aliases, failed),
         );
         let bills = ledger.bills_by_model().await?;
         let by_model = |part: fn(&Bill) -> f64| {

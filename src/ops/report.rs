@@ -1,6 +1,6 @@
 //! How a stream stands: its counts, its bill, and what came of each task.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Result, ensure};
@@ -29,8 +29,12 @@ pub(crate) struct Summary {
     pub paused_by: Option<PausedBy>,
     pub cause: Option<String>,
     pub hint: Option<String>,
+    /// Why it is running with nothing in flight, where it is for want of a worker.
+    pub waiting: Option<String>,
     #[serde(flatten)]
     pub plan: Plan,
+    /// The names of the models behind its rollouts.
+    pub models: BTreeSet<String>,
     pub seed: u32,
     pub sandbox: Level,
     pub network: Network,
@@ -129,6 +133,8 @@ impl Summary {
     pub(crate) fn standing(&self) -> String {
         if self.state == StreamState::Running && self.paused_by.is_some() {
             "pausing".into()
+        } else if self.waiting.is_some() {
+            "waiting".into()
         } else {
             self.state.to_string()
         }
@@ -215,7 +221,10 @@ impl Records {
 
     pub(crate) async fn summary(&self, id: StreamId) -> Result<Summary> {
         let (ledger, stream) = (&self.ledger, self.standing(id).await?);
-        let Recipe { plan, seed, sandbox: SandboxSettings { network, .. }, .. } = self.recipe(&stream)?;
+        let recipe = self.recipe(&stream)?;
+        let models =
+            recipe.all_domains().flat_map(|domain| domain.executor.models()).map(|model| model.name.clone()).collect();
+        let Recipe { plan, seed, sandbox: SandboxSettings { network, .. }, .. } = recipe;
         let (counts, bill) = (ledger.task_counts(id).await?, ledger.bill(BillScope::Stream(id)).await?);
         let to_finish = counts.tasks_total - counts.tasks_failed - counts.tasks_cancelled;
         let (mut usd_projected, mut tokens_projected) = (None, None);
@@ -228,6 +237,8 @@ impl Records {
         }
         let in_flight =
             if stream.state == StreamState::Running { ledger.units_in_flight(id).await? } else { Vec::new() };
+        let is_idle = stream.state == StreamState::Running && in_flight.is_empty();
+        let waiting = if is_idle { ledger.waits_for(id).await? } else { None };
         let Stream { state, paused_by, cause, hint, sandbox, branch, same_base, caps, created_at, ended_at, .. } =
             stream;
         Ok(Summary {
@@ -236,7 +247,9 @@ impl Records {
             paused_by,
             cause,
             hint,
+            waiting,
             plan,
+            models,
             seed,
             sandbox,
             network,

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::Owner;
+use super::{Owner, Records};
 use crate::error::Problem;
 use crate::library::Library;
 use crate::text;
@@ -49,6 +49,37 @@ pub(crate) struct Reader {
     pub through: Option<String>,
 }
 
+impl Records {
+    /// The tasks that an entry reached, by itself or through the entries of its readers.
+    pub(crate) async fn readers(&self, branch: &str, entry: &str) -> Result<Vec<Reader>> {
+        let (domain, source) =
+            (entry.split('/').next().unwrap_or_default(), self.ledger.writer_of(branch, entry).await?);
+        let (mut reached, mut suspects, mut readers) =
+            (BTreeSet::new(), BTreeSet::from([entry.to_owned()]), Vec::new());
+        for reader in self.ledger.readers_in(domain).await? {
+            let (mut direct, mut through) = (false, None);
+            // Two forks can each have an entry of one name, so it is known by its writer.
+            for read in reader.served.iter().filter(|read| suspects.contains(*read)) {
+                let writer = self.ledger.writer_of(&reader.branch, read).await?;
+                direct |= *read == entry && writer == source;
+                through = through.or(writer.filter(|writer| reached.contains(writer)).map(|_| read.clone()));
+            }
+            if direct || through.is_some() {
+                let written = reader.entry.map(|name| format!("{domain}/{name}"));
+                reached.insert(reader.task);
+                suspects.extend(written.clone());
+                readers.push(Reader {
+                    task: reader.address,
+                    entry: written,
+                    branch: reader.branch,
+                    through: through.filter(|_| !direct),
+                });
+            }
+        }
+        Ok(readers)
+    }
+}
+
 impl Owner {
     pub(crate) async fn note(&self, remark: &Remark) -> Result<Noted> {
         let (records, experiment) = (&self.records, remark.experiment.as_deref());
@@ -69,34 +100,11 @@ impl Owner {
     }
 
     pub(crate) async fn revoke(&self, remark: &Remark) -> Result<Revocation> {
-        let (records, ledger) = (&self.records, &self.records.ledger);
+        let records = &self.records;
         self.check_remark(&remark.text)?;
         let (branch, entry) = records.locate(&remark.about, remark.experiment.as_deref())?;
         block_in_place(|| records.library.revoke(&branch, &entry, &remark.text))?;
-
-        let (domain, source) =
-            (entry.split('/').next().unwrap_or_default(), ledger.writer_of(&branch.0, &entry).await?);
-        let (mut reached, mut suspects, mut readers) = (BTreeSet::new(), BTreeSet::from([entry.clone()]), Vec::new());
-        for reader in ledger.readers_in(domain).await? {
-            let (mut direct, mut through) = (false, None);
-            // Two forks can each have an entry of one name, so it is known by its writer.
-            for read in reader.served.iter().filter(|read| suspects.contains(*read)) {
-                let writer = ledger.writer_of(&reader.branch, read).await?;
-                direct |= *read == entry && writer == source;
-                through = through.or(writer.filter(|writer| reached.contains(writer)).map(|_| read.clone()));
-            }
-            if direct || through.is_some() {
-                let written = reader.entry.map(|name| format!("{domain}/{name}"));
-                reached.insert(reader.task);
-                suspects.extend(written.clone());
-                readers.push(Reader {
-                    task: reader.address,
-                    entry: written,
-                    branch: reader.branch,
-                    through: through.filter(|_| !direct),
-                });
-            }
-        }
+        let readers = records.readers(&branch.0, &entry).await?;
         Ok(Revocation { promoted: records.promotion_of(&branch, &entry).await?.is_some(), entry, readers })
     }
 

@@ -119,12 +119,17 @@ fn only_this_machines_browser_gets_in_and_only_with_the_token() {
     assert_eq!(ui.get("library/d/t1/note?text=forged").status, 405);
     assert_has(ui.post("library/d/t1/note", "text=One.%0D%0ATwo.").text, "- On d/t1: One.\n  Two.");
     assert_eq!(project.read("library/d/NOTES.md"), "- On d/t1: One.\n  Two.\n");
+    ui.post("library/d/t1/revoke", "text=Too+narrow.");
+    assert_has(ui.get("library/d/t1").text, "Why: Too narrow.");
+    assert_has(ui.get("tasks/1/d/t1").text, "badge revoked");
     for (path, status, says) in [
         ("streams/9", 400, "here is no stream 9"),
         ("tasks/1/d/t1/select", 400, "no finished rollout select"),
         ("tasks/1/d/t1/base1/download?path=../../hone.yaml", 400, "delivered no file"),
         ("results?stream=x", 400, "is not a stream"),
         ("nowhere", 404, "no such page"),
+        ("streams/abc", 400, "no such page"),
+        ("library?page=x", 400, "no such page"),
     ] {
         let page = ui.get(path);
         assert!(page.status == status && page.text.contains(says), "{path}: {}", page.text);
@@ -141,6 +146,9 @@ fn streams_are_steered_with_a_daemon_and_without_one() {
     project.hone("run tasks.jsonl --max-usd 0.001").exits(5);
     let ui = Ui::of(&project);
     assert_has(ui.get("streams/1").text, "of a $0.001 cap");
+    let advised = project.json("status 1")["hint"].as_str().unwrap().rsplit(' ').next().unwrap().to_owned();
+    assert_has(ui.get("streams/1").text, &format!("step=\"any\" value=\"{advised}\""));
+    assert_has(ui.get("tasks/1/d/t1").text, "badge paused");
     assert_has(ui.post("streams/1/resume", "max_usd=0.001").text, "cannot resume");
     assert_has(ui.post("streams/1/resume", "max_usd=lots").text, "is not a cap");
     assert_eq!(ui.post("streams/1/resume", "max_usd=5").status, 200);
@@ -201,6 +209,13 @@ fn what_a_model_or_a_task_wrote_stays_text_in_pages_downloads_and_the_terminal()
         }
     }
     assert_eq!(project.json(&format!("show {task}"))["prompt"], MARKUP);
+}
+
+#[test]
+fn a_task_that_crashed_does_not_look_like_a_success() {
+    let project = Project::scripted("exit 2", "", "");
+    project.ok("solve tasks.jsonl");
+    assert_has(Ui::of(&project).get("streams/1").text, "<span class=\"badge warn\">crashed</span>");
 }
 
 #[test]

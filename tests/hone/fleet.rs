@@ -171,6 +171,28 @@ fn a_worker_checks_itself_with_the_daemon_of_the_day() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn a_worker_with_a_broken_server_sits_out_and_leaves_no_evidence() {
+    for refusal in [(404, "model not found"), (400, "This model's maximum context length is 512 tokens")] {
+        let (model, nats) = (FakeModel::new(sensible), Nats::start(""));
+        let broken = FakeModel::new(move |_| Reply::Status(refusal.0, refusal.1));
+        let project = keyless(&model, &nats, "").tasks(2);
+        project.replace("hone.yaml", "lease: 4s", "lease: 60s");
+        let (_daemon, _bad) = (project.daemon(), Worker::of(&broken, &nats, "bad"));
+        project.ok("enqueue tasks.jsonl");
+        until("it sits out", || {
+            project.json("status 1")["waiting"].as_str().is_some_and(|why| why.contains("sits out"))
+        });
+        assert_has(project.ok("status 1"), "stream 1: waiting");
+        let _good = Worker::of(&model, &nats, "good");
+        project.ok("wait 1");
+        let report = project.json("report");
+        assert!(report["fallbacks"] == 0 && report["waiting"].is_null(), "{report}");
+        assert_eq!(report["tasks"][0]["learned"]["adopted"], true);
+    }
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn the_cap_holds_across_the_fleet() {
     let model = FakeModel::new(|request| {
         Reply::After(Duration::from_millis(100), Reply::Costing(1000, 4000, sensible(request).into()).into())
@@ -258,7 +280,7 @@ fn a_cancel_ends_the_processes_on_a_worker_and_a_signal_lets_its_units_finish() 
     worker.process.finish().exits(0);
     solve.finish();
     assert_eq!(project.read("out/1/d/t2/answer.md"), "4");
-    assert_has(project.ok("status"), "No worker is there");
+    assert_has(project.ok("status"), "No worker is heard from");
 
     let rival = Project::scripted("", "", &fleet(&nats));
     rival.hone("daemon").exits(2).says("another project is using the fleet");
@@ -345,6 +367,7 @@ fn prometheus_reads_the_queue_the_bill_and_the_faults() {
     let units = value("sum(hone_units_total)").unwrap();
     assert!(units >= 8.0 && value("hone_queue_depth") == Some(27.0 - units - 1.0));
     assert_eq!(value("hone_failed_requests_total"), Some(1.0));
+    assert_eq!(value("count(hone_attempts_total)"), Some(4.0));
     for (name, field) in [
         ("hone_spent_dollars_total", "usd"),
         ("hone_tokens_total", "tokens"),

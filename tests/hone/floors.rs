@@ -4,8 +4,8 @@ use regex::Regex;
 
 /// From the bottom. A module may use only those on lower floors.
 const FLOORS: [&[&str]; 16] = [
-    &["crash", "error", "json", "money", "numbers", "shingles", "text", "unit"],
-    &["config", "template"],
+    &["crash", "error", "json", "money", "text", "unit"],
+    &["config", "numbers", "shingles", "template"],
     &["project", "model", "sandbox"],
     &["document"],
     &["store"],

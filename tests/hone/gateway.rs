@@ -51,7 +51,7 @@ end([post("messages", key="another").status, post("files").status, post("respons
         let most = request.body.get("max_tokens").unwrap_or(&request.body["max_output_tokens"]);
         assert_eq!(json!([request.key, request.body["model"], most]), json!(["sk-dummy-1234", "fake", 100]));
     }
-    assert!(project.read("out/1/d/t1/answer.md").starts_with("[401, 404, 400, environ("));
+    assert_has(project.read("out/1/d/t1/answer.md"), "[401, 404, 400, environ(");
     assert!(project.files("").values().all(|file| !String::from_utf8_lossy(file).contains("sk-dummy")));
     project.audit();
 }
@@ -70,12 +70,12 @@ fn a_cap_or_the_step_limit_stops_a_tool_in_mid_run() {
 #[test]
 fn an_error_event_with_exit_0_is_a_failure_and_a_providers_fault_is_an_outage() {
     let script = "
-try: said = post('messages', stream=True).read()
+try: said = post('messages', stream=True, system='long ' * 8000).read()
 except Exception as error: said = error
 end(said, is_error=True)";
     let model = FakeModel::new(|request| match request.number {
         0 => says("Half."),
-        1 => Reply::Status(400, "prompt is too long for sk-dummy-1234"),
+        1 | 5 => Reply::Status(400, "prompt is too long for sk-dummy-1234"),
         2 => Reply::Status(404, "no such model"),
         3 => Reply::Cut,
         _ => Reply::Status(401, "no"),
@@ -89,6 +89,8 @@ end(said, is_error=True)";
     project.hone("resume").exits(4).says("keeps failing");
     project.hone("resume").exits(4).says("refused the key");
     assert!(project.spent(3).1 > 0 && project.json("report")["rollouts"] == 0);
+    project.replace("hone.yaml", "max_output: 100", "max_output: 100, context: 200000");
+    project.hone("solve tasks.jsonl").exits(4).says("has less context than the stream's 200000 tokens");
     assert!(project.files("").values().all(|file| !String::from_utf8_lossy(file).contains("sk-dummy")));
 }
 

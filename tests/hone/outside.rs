@@ -95,7 +95,7 @@ fn hone_starts_llama_cpp_restarts_it_and_stops_it() {
     kill_process(Pid::from_raw(project.read("pids").trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     // Past the server's context, which it says in its own words.
     project.write("harness/memory.md", &"a word ".repeat(2000));
-    assert_eq!(project.json("solve tasks.jsonl")["tasks"][0]["delivered"]["ending"], "out of context");
+    project.hone("solve tasks.jsonl").exits(4).says("has less context than the stream's 32768 tokens");
     assert!(project.read("pids").lines().count() == 2 && is_running(&alias));
 
     kill_process(Pid::from_raw(project.read("pids").lines().last().unwrap().parse().unwrap()).unwrap(), Signal::STOP)

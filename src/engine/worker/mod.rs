@@ -50,6 +50,8 @@ pub(crate) struct Worker {
 
 #[derive(Default)]
 struct State {
+    /// The daemon's, once it has been heard.
+    lease: Duration,
     verdicts: HashMap<Hash, Result<(), String>>,
     /// By parcel, since the next daemon sends the same trade from another address.
     posts: HashMap<Parcel, AbortHandle>,
@@ -81,7 +83,7 @@ impl Worker {
     /// Outlives daemons: between two of them it waits.
     pub(crate) async fn work(self: Arc<Self>, mut wish: watch::Receiver<Wish>) -> Result<()> {
         let (mut roll_calls, mut sweeps) = (self.line.roll_calls().await?, tokio::time::interval(SWEEP_EVERY));
-        let (mut lease, mut heard) = (NatsSettings::default().lease.0, None::<Instant>);
+        let (mut lease, mut heard, mut is_waiting) = (NatsSettings::default().lease.0, None::<Instant>, false);
         while *wish.borrow() == Wish::Work
             || (*wish.borrow() == Wish::FinishAndStop && !self.state().running.is_empty())
         {
@@ -92,11 +94,12 @@ impl Worker {
                         tracing::info!("found the daemon");
                     }
                     orders.trades.retain(|_| !is_stopping);
-                    lease = orders.lease;
+                    (lease, is_waiting) = (orders.lease, false);
                     self.obey(orders);
                 }
-                None if heard.take_if(|heard| heard.elapsed() > lease).is_some() => {
-                    tracing::info!("waiting for a daemon");
+                None if !is_waiting && heard.is_none_or(|heard| heard.elapsed() > lease) => {
+                    (heard, is_waiting) = (None, true);
+                    tracing::info!("waiting for a daemon with the same nats.fleet and version");
                     let unwanted = self.state().running.keys().copied().collect();
                     self.obey(Orders { lease, trades: Vec::new(), unwanted });
                 }
@@ -134,9 +137,11 @@ impl Worker {
         }
     }
 
-    fn obey(self: &Arc<Self>, Orders { trades, unwanted, .. }: Orders) {
-        let State { verdicts, posts, running, tasks } = &mut *self.state();
+    fn obey(self: &Arc<Self>, Orders { lease, trades, unwanted }: Orders) {
+        let State { lease: known, verdicts, posts, running, tasks } = &mut *self.state();
+        *known = lease;
         for task in unwanted.iter().filter_map(|ticket| running.remove(ticket)) {
+            tracing::info!("a unit is no longer wanted");
             task.abort();
             self.news.notify_one();
         }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
-use tokio::sync::Notify;
+use tokio::sync::mpsc;
 
 use super::Worker;
-use crate::config::SandboxKind;
+use crate::config::{Model, SandboxKind};
 use crate::engine::errand::{Trade, VERSION};
 use crate::error::Problem;
 use crate::fleet::{Parcel, Puller};
@@ -20,27 +20,28 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 pub(super) struct Post {
     pub sandbox: Sandbox,
-    /// A unit has met a fault that may be this machine's.
-    pub doubt: Notify,
+    /// Takes a fault that a unit met, and that may be this machine's.
+    pub doubt: mpsc::UnboundedSender<String>,
 }
 
 impl Worker {
     pub(super) async fn staff(self: Arc<Self>, trade: Parcel) {
         loop {
-            match self.examine(trade).await {
+            let (why, pause) = match self.examine(trade).await {
                 Ok(sandbox) => {
                     self.declare(trade.hash, Ok(()));
-                    let post = Arc::new(Post { sandbox, doubt: Notify::new() });
+                    let (doubt, mut doubts) = mpsc::unbounded_channel();
+                    let post = Arc::new(Post { sandbox, doubt });
+                    // A machine that fails fast would otherwise take every retry of a unit that others could run.
                     tokio::select! {
-                        () = self.pull(trade.hash, &post) => {}
-                        () = post.doubt.notified() => {}
+                        () = self.pull(trade.hash, &post) => return,
+                        Some(fault) = doubts.recv() => (format!("it sits out a lease after a fault: {fault}"), self.state().lease),
                     }
                 }
-                Err(error) => {
-                    self.declare(trade.hash, Err(text::headline(&Problem::from(error).story(), 300)));
-                    tokio::time::sleep(LOOK_AGAIN_AFTER).await;
-                }
-            }
+                Err(error) => (Problem::from(error).story(), LOOK_AGAIN_AFTER),
+            };
+            self.declare(trade.hash, Err(text::headline(&why, 300)));
+            tokio::time::sleep(pause).await;
         }
     }
 
@@ -51,9 +52,10 @@ impl Worker {
         let (Trade { executor, sandbox, mut private }, live) = (serde_json::from_value(trade)?, self.machine.reload()?);
         self.machine.check_room(&live)?;
         for model in executor.models() {
-            let has_it = live.settings.models.get(&model.alias).is_some_and(|own| own.name == model.name);
-            ensure!(has_it, "it has no model `{}` with the name {}", model.alias, model.name);
-            let (settings, client) = live.model(&model.alias)?;
+            let Model { alias, name, .. } = model;
+            ensure!(live.settings.models.contains_key(alias), "it has no model `{alias}` in its hone.yaml");
+            let (settings, client) = live.model(alias)?;
+            ensure!(settings.name == *name, "its model `{alias}` is {}, and the stream's is {name}", settings.name);
             if settings.serve.is_empty() {
                 client.greet().await?;
             }

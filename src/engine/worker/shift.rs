@@ -75,7 +75,9 @@ impl Worker {
         let result = result.await.map_err(|error| Setback::on_worker(error, &self.name));
         if let Err(setback) = &result {
             tracing::warn!("a unit was given up: {setback}");
-            post.doubt.notify_one();
+            if let Setback::Passing(fault) = setback {
+                let _ = post.doubt.send(fault.to_string());
+            }
         }
         Report { result, runs: runs.into_inner().unwrap_or_else(PoisonError::into_inner), visits: visits.all() }
     }

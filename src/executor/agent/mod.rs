@@ -164,8 +164,11 @@ impl Agent<'_> {
                     return Ok(Some(reply));
                 }
                 Completion::Garbled => return Ok(None),
-                Completion::Overflow if conversation.context.shrink() => {}
-                Completion::Overflow => return Err(Halt::Ended(Ending::OutOfContext)),
+                Completion::Overflow(_) if conversation.context.shrink() => {}
+                Completion::Overflow(overflow) => {
+                    overflow.check_is_the_agents(model).map_err(anyhow::Error::from)?;
+                    return Err(Halt::Ended(Ending::OutOfContext));
+                }
             }
         }
     }

@@ -35,6 +35,7 @@ use super::{Assignment, Ending, Host, Run};
 use crate::corpus::Retriever;
 use crate::harness::Document;
 use crate::harness::hooks::Event;
+use crate::model::Overflow;
 use crate::sandbox::Cell;
 use crate::store::Tree;
 use crate::text;
@@ -178,21 +179,24 @@ impl Searcher<'_> {
         tools: &[Value],
         seed: u32,
     ) -> Result<wire::Answer, Halt> {
-        let mut context = Context::of(task, &self.episode, closing);
+        let (mut context, mut refused) = (Context::of(task, &self.episode, closing), None::<Overflow>);
         loop {
             let length =
                 block_in_place(|| context.fit(self.episode.budget, |context| wire::tokens(context, tools).len()));
             if length > self.episode.budget {
+                if let Some(overflow) = refused {
+                    overflow.check_is_the_agents(&self.spec.model).map_err(anyhow::Error::from)?;
+                }
                 return Err(Halt::Ended(Ending::OutOfContext));
             }
             self.episode.prompt_tokens = length;
             match wire::ask(self.spec, self.host, &context, tools, seed).await? {
-                Some(answer) => {
+                Ok(answer) => {
                     self.clock.spend(answer.elapsed);
                     return Ok(answer);
                 }
                 // Another model's tokenizer counts more than ours.
-                None => self.episode.budget = length * 4 / 5,
+                Err(overflow) => (self.episode.budget, refused) = (length * 4 / 5, Some(overflow)),
             }
         }
     }

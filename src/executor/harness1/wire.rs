@@ -14,7 +14,7 @@ use super::tools::{NAMES, RETIRED};
 use crate::config::Wire;
 use crate::executor::Host;
 use crate::model::harmony::{self, Heard, Prompt};
-use crate::model::{Chat, Completion};
+use crate::model::{Chat, Completion, Overflow};
 use crate::money::Usage;
 use crate::text::pattern;
 
@@ -35,7 +35,7 @@ pub(super) async fn ask(
     context: &Context<'_>,
     tools: &[Value],
     seed: u32,
-) -> Result<Option<Answer>> {
+) -> Result<Result<Answer, Overflow>> {
     let (model, client) = (&spec.model, host.client(&spec.model)?);
     let answer = match spec.wire {
         Wire::Harmony => {
@@ -73,9 +73,9 @@ pub(super) async fn ask(
         }
     };
     Ok(match answer {
-        Completion::Reply(answer) => Some(answer),
-        Completion::Garbled => Some(Answer::default()),
-        Completion::Overflow => None,
+        Completion::Reply(answer) => Ok(answer),
+        Completion::Garbled => Ok(Answer::default()),
+        Completion::Overflow(overflow) => Err(overflow),
     })
 }
 

@@ -21,7 +21,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use self::protocol::Protocol;
 use super::back_off::TRIES;
-use super::fault::{Fault, Kind, Refusal};
+use super::fault::{Fault, Kind, Overflow, Refusal};
 use super::{Charge, Client, Meter, bounded, worst_case};
 use crate::config::Model;
 use crate::money::Usage;
@@ -54,6 +54,8 @@ struct Log {
     useful: Duration,
     /// By conversation, until its next request succeeds. A tool goes on without a subagent that the provider failed.
     faults: BTreeMap<u64, Fault>,
+    /// The latest.
+    overflow: Option<Overflow>,
     answered: bool,
 }
 
@@ -88,6 +90,7 @@ impl<'a> Gateway<'a> {
             busy: Duration::ZERO,
             useful: Duration::ZERO,
             faults: BTreeMap::new(),
+            overflow: None,
             answered: false,
         };
         Ok(Self { client, model, meter, overhear, key, most_requests, log: log.into() })
@@ -139,7 +142,9 @@ impl<'a> Gateway<'a> {
         let log = self.log();
         let Some(fault) = log.faults.values().find(|fault| !matches!(fault.kind, Kind::Garbled | Kind::Overflow))
         else {
-            return log.faults.values().any(|fault| fault.kind == Kind::Overflow).then_some(Trouble::Overflow);
+            let overflow = log.overflow.filter(|_| log.faults.values().any(|fault| fault.kind == Kind::Overflow))?;
+            let blamed = overflow.check_is_the_agents(self.model);
+            return Some(blamed.map_or_else(|outage| Trouble::Outage(outage.into()), |()| Trouble::Overflow));
         };
         // It is something in this task that the provider will not take, so the other tasks can go on.
         let is_own = fault.kind == Kind::Filtered || (fault.kind == Kind::Rejected && log.answered);
@@ -147,9 +152,10 @@ impl<'a> Gateway<'a> {
         Some(Trouble::Outage(if is_own { anyhow::anyhow!("{outage}") } else { outage.into() }))
     }
 
-    fn note(&self, request: &Value, fault: Option<Fault>) {
+    fn note(&self, request: &Value, worst: Usage, fault: Option<Fault>) {
         let (mut log, conversation) = (self.log(), protocol::conversation(request));
         if let Some(fault) = fault {
+            log.overflow = (fault.kind == Kind::Overflow).then_some(Overflow(worst)).or(log.overflow);
             log.faults.insert(conversation, fault);
         } else {
             // A tool mends an overflow by starting over from a summary.
@@ -212,7 +218,7 @@ impl<'a> Gateway<'a> {
                     if fault.is_none() {
                         client.back_off.succeeded();
                     }
-                    self.note(body, fault);
+                    self.note(body, worst, fault);
                     self.meter.settle(hold, usage.map_or(Charge::Unknown, Charge::Used)).await?;
                     return Ok(client
                         .check_read_whole(&body["messages"], usage.filter(|_| call.protocol == Protocol::Chat))?);
@@ -232,7 +238,7 @@ impl<'a> Gateway<'a> {
                 }
                 // The caller may mend these: it compacts its context, or drops a field.
                 (Kind::Overflow | Kind::Garbled | Kind::Filtered | Kind::Rejected, Some((status, said))) => {
-                    self.note(body, Some(fault));
+                    self.note(body, worst, Some(fault));
                     let _ =
                         call.answer.send((status, [(header::CONTENT_TYPE, "application/json")], said).into_response());
                     break;
@@ -288,7 +294,11 @@ async fn receive(
     room: Arc<Semaphore>,
     calls: mpsc::UnboundedSender<Call>,
 ) -> Response {
-    let (head, body) = request.into_parts();
+    let ((head, body), _turn) = (request.into_parts(), room.acquire().await);
+    // Before any refusal, which a caller that is still writing would not get to read.
+    let Ok(body) = axum::body::to_bytes(body, most_bytes).await else {
+        return refusal(StatusCode::PAYLOAD_TOO_LARGE, "the request passed limits.reply_bytes");
+    };
     let shown = ["x-api-key", "authorization"].iter().filter_map(|name| head.headers.get(*name)?.to_str().ok());
     if !shown.into_iter().any(|shown| shown.trim_start_matches("Bearer ") == key) {
         return refusal(StatusCode::UNAUTHORIZED, "this is not the key of this run");
@@ -296,10 +306,6 @@ async fn receive(
     let route = head.uri.path().strip_prefix("/v1/").filter(|_| head.method == "POST");
     let Some(protocol) = Protocol::ALL.into_iter().find(|protocol| Some(protocol.route()) == route) else {
         return refusal(StatusCode::NOT_FOUND, "only requests for a reply pass");
-    };
-    let _turn = room.acquire().await;
-    let Ok(body) = axum::body::to_bytes(body, most_bytes).await else {
-        return refusal(StatusCode::PAYLOAD_TOO_LARGE, "the request passed limits.reply_bytes");
     };
     let (answer, answered) = oneshot::channel();
     let _ =

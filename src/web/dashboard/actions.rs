@@ -61,34 +61,23 @@ pub(super) async fn review(
     let (id, experiment) = (format!("{domain}/{name}"), given(&fields.experiment).map(String::from));
     let remark = Remark { about: id.clone(), text: text::unix_lines(&fields.text), experiment: experiment.clone() };
     let done = async {
-        let (template, answer) = match &*command {
-            "propose" => {
-                let with_memorised = fields.with_memorised;
-                let motion = Motion { entry: Some(id.clone()), experiment, with_memorised, ..Motion::default() };
-                (Some("promote.html"), dashboard.ask("promotions", motion, None).await?)
-            }
-            "apply" => (
-                None,
-                dashboard.ask("promotions/apply", Approval { proposal: fields.proposal, trial: None }, None).await?,
-            ),
-            "undo" => (
-                None,
-                dashboard
-                    .ask("promotions/undo", Retraction { entry: Some(id.clone()), experiment, dry_run: false }, None)
-                    .await?,
-            ),
-            "note" => (None, dashboard.ask("library/note", remark, None).await?),
-            "revoke" => (Some("entry.html"), dashboard.ask("library/revoke", remark, None).await?),
+        let (entry, with_memorised) = (Some(id.clone()), fields.with_memorised);
+        let (route, body) = match &*command {
+            "propose" => ("promotions", json!(Motion { entry, experiment, with_memorised, ..Motion::default() })),
+            "apply" => ("promotions/apply", json!(Approval { proposal: fields.proposal, trial: None })),
+            "undo" => ("promotions/undo", json!(Retraction { entry, experiment, dry_run: false })),
+            "note" => ("library/note", json!(remark)),
+            "revoke" => ("library/revoke", json!(remark)),
             _ => bail!(no_action()),
         };
-        let Some(template) = template else {
-            let [domain, name, experiment] = [&domain, &name, &fields.experiment].map(|part| url_part(part));
-            let entry = format!("{}/library/{domain}/{name}?experiment={experiment}", dashboard.root);
-            return Ok(Redirect::to(&entry).into_response());
-        };
-        let mut view = dashboard.entry(&id, &fields.experiment).await?;
-        view["answer"] = answer;
-        dashboard.render(template, view)
+        let answer = dashboard.ask(route, body, None).await?;
+        if command == "propose" {
+            let mut view = dashboard.entry(&id, &fields.experiment).await?;
+            view["answer"] = answer;
+            return dashboard.render("promote.html", view);
+        }
+        let [domain, name, experiment] = [&domain, &name, &fields.experiment].map(|part| url_part(part));
+        Ok(Redirect::to(&format!("{}/library/{domain}/{name}?experiment={experiment}", dashboard.root)).into_response())
     };
     dashboard.or_problem(done.await)
 }

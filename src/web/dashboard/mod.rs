@@ -81,7 +81,7 @@ fn all(dashboard: Arc<Dashboard>) -> Router {
     Router::new()
         .nest(&format!("{}/", dashboard.root), pages)
         .route(&dashboard.root, get(|| async { home }))
-        .fallback(pages::absent)
+        .layer(axum::middleware::map_response_with_state(dashboard.clone(), pages::explain))
         .layer(axum::middleware::from_fn_with_state(dashboard.clone(), guard::check))
         .with_state(dashboard)
 }

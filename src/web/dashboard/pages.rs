@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
@@ -76,6 +76,11 @@ pub(super) async fn task(
         let dossier = records.dossier(&records.task(stream, &format!("{domain}/{task}")).await?).await?;
         let mut view = json!(dossier);
         view["graph"] = json!(Graph::of(&dossier.task.units));
+        view["summary"] = json!(records.summary(stream).await?);
+        if let Some(id) = dossier.task.summary.learned.as_ref().and_then(|learned| learned.entry.as_ref()) {
+            // The user may have taken it out of the library since.
+            view["entry"] = json!(records.entry(id, dossier.experiment.as_deref()).await.ok());
+        }
         Ok(view)
     };
     dashboard.page("task.html", view).await
@@ -96,7 +101,8 @@ pub(super) async fn library(State(dashboard): Shared, Query(filter): Query<Filte
     let view = async {
         let (records, Filter { experiment, domain, q, page, .. }) = (dashboard.records().await?, &filter);
         let (library, paging) = block_in_place(|| records.browse_entries(given(experiment), given(domain), q, *page))?;
-        Ok(json!({"library": library, "paging": paging, "filter": filter}))
+        let promoted = records.promoted(&library).await?;
+        Ok(json!({"library": library, "promoted": promoted, "paging": paging, "filter": filter}))
     };
     dashboard.page("library.html", view).await
 }
@@ -140,13 +146,22 @@ pub(super) async fn results(State(dashboard): Shared, Query(filter): Query<Filte
     dashboard.page("results.html", view).await
 }
 
-pub(super) async fn absent(State(dashboard): Shared) -> Response {
+/// Puts a page in place of the bare text with which the router refuses an address or a form.
+pub(super) async fn explain(State(dashboard): Shared, response: Response) -> Response {
+    let is_page = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    if is_page || !response.status().is_client_error() {
+        return response;
+    }
     let problem = Problem::bad_input("there is no such page", "go back, or start from Streams");
-    (StatusCode::NOT_FOUND, dashboard.or_problem(Err(problem.into()))).into_response()
+    (response.status(), dashboard.or_problem(Err(problem.into()))).into_response()
 }
 
 impl Dashboard {
     pub(super) async fn entry(&self, id: &str, experiment: &str) -> Result<Value> {
-        Ok(json!({"entry": self.records().await?.entry(id, given(experiment)).await?, "experiment": experiment}))
+        let records = self.records().await?;
+        let entry = records.entry(id, given(experiment)).await?;
+        let readers =
+            if entry.listed.revoked { records.readers(&entry.branch, &entry.listed.id).await? } else { Vec::new() };
+        Ok(json!({"entry": entry, "readers": readers, "experiment": experiment}))
     }
 }

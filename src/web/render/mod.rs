@@ -76,37 +76,34 @@ pub(super) struct Standing<'a> {
     standing: String,
     units_done: i64,
     projection: Option<String>,
-    next: Option<String>,
 }
 
 impl<'a> From<&'a Summary> for Standing<'a> {
     fn from(summary: &'a Summary) -> Self {
-        let next = summary.problem().map(|problem| problem.hint);
         Self {
             summary,
             standing: summary.standing(),
             units_done: summary.tally.units(),
             projection: summary.projection(),
-            next,
         }
     }
 }
 
 /// One file with no script, no link out, no path of this machine and nothing of a hidden part.
 pub(crate) async fn report(records: &Records, stream: StreamId) -> Result<String> {
-    let (report, mut diffs) = (records.report(stream).await?, BTreeMap::new());
+    let (report, mut entries) = (records.report(stream).await?, BTreeMap::new());
     let branch = report.summary.branch.clone().map(Branch);
     let adopted = report.tasks.iter().filter_map(|task| task.learned.as_ref().filter(|learned| learned.adopted));
     for entry in adopted.filter_map(|learned| learned.entry.as_ref()) {
         // The user may have taken it out of the library since.
         let view = records.entry(entry, branch.as_ref().and_then(Branch::experiment)).await;
-        diffs.extend(view.map(|view| (entry, view.diff)));
+        entries.extend(view.map(|view| (entry, view)));
     }
     let results = Results::of(records, &Sides { a: stream.into(), ..Sides::default() }).await;
     page(
         "report.html",
         &json!({
-            "stream": Standing::from(&report.summary), "tasks": report.tasks, "diffs": diffs, "results": results,
+            "stream": Standing::from(&report.summary), "tasks": report.tasks, "entries": entries, "results": results,
             "roles": chart::roles(&report.workings.roles), "version": env!("CARGO_PKG_VERSION"),
         }),
     )
