@@ -47,7 +47,7 @@ pub(super) fn invocation(Setting { model, address, home, .. }: &Setting<'_>) -> 
 
 pub(super) fn read(output: &str, spawns: &str) -> Account {
     let (mut account, mut spawned) =
-        (Account::default(), events(spawns).map(|mut call| call["tool_input"]["agent_type"].take()));
+        (Account::default(), events(spawns).map(|call| call["tool_input"]["agent_type"].clone()));
     for line in output.lines() {
         let Some(event) = events(line).next() else {
             let reason = line.find(BLOCKED).map(|start| line[start..].to_owned());

@@ -272,30 +272,4 @@ impl Trajectory {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_error_event_is_a_failure_and_an_odd_event_loses_no_step() {
-        let lines = |events: &[Value]| events.iter().map(|event| format!("{event}\nnoise\n[1]\n")).collect::<String>();
-        let odd = json!({"type": "novel", "message": 3, "part": [], "item": "x"});
-        let opencode = lines(&[
-            json!({"type": "text", "part": {"text": "Half."}}),
-            odd.clone(),
-            json!({"type": "error", "error": {"data": "broke"}}),
-        ]);
-        let codex = lines(&[
-            json!({"type": "item.completed", "item": {"type": "agent_message", "text": "Half."}}),
-            odd.clone(),
-            json!({"type": "error", "message": "broke"}),
-        ]);
-        let claude = lines(&[
-            json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "Half."}, 7]}}),
-            odd,
-            json!({"type": "result", "subtype": "success", "is_error": true, "result": "broke"}),
-        ]);
-        for account in [opencode::read(&opencode), codex::read(&codex, ""), claude::read(&claude)] {
-            assert_eq!((&*account.trajectory.steps[0].message, account.failure.as_deref()), ("Half.", Some("broke")));
-        }
-    }
-}
+mod tests;

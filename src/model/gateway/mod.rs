@@ -317,3 +317,6 @@ fn refusal(status: StatusCode, why: &str) -> Response {
     let error = json!({"type": "invalid_request_error", "message": format!("hone's gateway: {why}")});
     (status, axum::Json(json!({"type": "error", "error": error}))).into_response()
 }
+
+#[cfg(test)]
+mod properties;

@@ -330,3 +330,45 @@ impl<'a> Import<'a> {
         self.take_file(path, &to)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Verdicts;
+    use crate::harness::hooks::Hooks;
+    use crate::json::tests::mangled;
+    use crate::store::tests::{scratch, tree_of};
+
+    #[test]
+    fn whatever_its_files_hold_a_project_gives_valid_hooks_and_each_subagent_is_carried_or_named() {
+        let (limits, tripwire) = (Limits::default(), Tripwire::new(&Verdicts::default()).unwrap());
+        let pieces =
+            ["sh ", "\"", "$CLAUDE_PROJECT_DIR", "/", ".claude/hooks/a.sh", "é", "\n", "@", "../", "---", ": "];
+        let (mut hooks_carried, mut agents_carried) = (0, 0);
+        for seed in 0..200 {
+            let (mut rng, (folder, lasting)) = (fastrand::Rng::with_seed(seed), scratch());
+            let (store, root) = (lasting.draft(folder.path().join("draft")), folder.path().join("project"));
+            let [command, soup] =
+                [8, 4].map(|most| String::from_iter((0..rng.usize(..most)).map(|_| rng.choice(pieces).unwrap())));
+            let group = json!({"matcher": "Bash", "hooks": [{"type": "command", "command": command, "timeout": 5}]});
+            let files = [
+                (".claude/settings.json", &*mangled(&json!({"hooks": {"PreToolUse": [group]}}), &mut rng).to_string()),
+                (".claude/hooks/a.sh", "true"),
+                (".claude/agents/a.md", &format!("---\ndescription: {soup}\n---\n{command}")),
+                (".codex/agents/b.toml", &format!("description = \"d\"\ndeveloper_instructions = \"{soup}\"")),
+                ("CLAUDE.md", &format!("{soup}\n# A <!-- hone:memory.md -->\n{command}")),
+            ];
+            store.check_out(&tree_of(&store, &files), &root).unwrap();
+            let Import { tree, left, .. } = Import::from(&root, None, &store, &limits, &tripwire).unwrap();
+            if let Some(&blob) = tree.get("hooks.json") {
+                assert_eq!(Hooks::parse(&read_text(&store, blob).unwrap().unwrap()).1, [""; 0], "seed {seed}");
+                hooks_carried += 1;
+            }
+            for (from, to) in [(files[2].0, "agents/a.md"), (files[3].0, "agents/b.md")] {
+                assert_ne!(tree.contains_key(to), left.iter().any(|(path, _)| path == from), "seed {seed}, {from}");
+                agents_carried += usize::from(tree.contains_key(to));
+            }
+        }
+        assert!((20..180).contains(&hooks_carried) && (40..380).contains(&agents_carried));
+    }
+}
