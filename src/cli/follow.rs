@@ -14,7 +14,7 @@ use crate::ops::Records;
 use crate::web::Steering;
 
 /// On a busy stream, events are read many at a time.
-pub(super) const GATHER: Duration = Duration::from_millis(20);
+pub(super) const GATHER: Duration = Duration::from_millis(50);
 const REFRESH: Duration = Duration::from_millis(500);
 
 /// Ctrl-C and SIGTERM alike: the first is graceful, and the second is not.

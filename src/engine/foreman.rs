@@ -20,6 +20,8 @@ use crate::unit::Unit;
 
 const ATTEMPTS: u32 = 3;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
+/// While nothing lands, `jobs` may have been raised.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// So many failed tasks in a row point to a fault that the rest would meet too.
 const FAILURES_IN_A_ROW: u32 = 3;
 
@@ -70,6 +72,7 @@ impl Foreman {
                 Some(landed) = self.runners.join_next_with_id() => self.land(landed).await?,
                 Some((order, reply)) = inbox.recv() => self.answer(order, reply).await,
                 _ = purse.changed() => {}
+                () = tokio::time::sleep(LOOK_AGAIN), if !self.runs.is_empty() => {}
                 _ = workers.changed() => self.take_roll().await?,
             }
             self.start_steps();
@@ -98,7 +101,6 @@ impl Foreman {
 
     fn start_steps(&mut self) {
         let settings = &self.site.machine.live().settings;
-        self.site.purse.set_daily_cap(settings.max_usd_per_day);
         let jobs = settings.jobs.get().max(self.workers.iter().map(|worker| usize::from(worker.jobs)).sum());
         // Grading stays on this machine, however many slots the workers have.
         let is_grading = |step| step == Step::Run(Unit::Grade);

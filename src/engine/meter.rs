@@ -61,6 +61,7 @@ impl<'a> Till<'a> {
 impl Meter for Till<'_> {
     async fn hold(&self, model: &str, worst: Usage) -> Result<Hold> {
         let Site { purse, ledger, machine, .. } = self.site;
+        purse.set_daily_cap(machine.live().settings.max_usd_per_day);
         let usd = self.price(model).map(|price| price.ceiling(worst));
         if usd.is_none() && purse.counts_dollars(self.payer.stream) {
             return Err(unpriced(model).into());

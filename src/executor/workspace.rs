@@ -20,6 +20,7 @@ pub(crate) struct Layout {
     pub keep: Keep,
     /// With this it gets whatever `sandbox.network` allows, and otherwise no network.
     pub online: Option<Visits>,
+    pub has_gateway: bool,
 }
 
 /// Which of the files that a run leaves are read back.
@@ -62,7 +63,7 @@ impl Workspace {
     pub(super) fn launch(sandbox: &Sandbox, store: &Store, layout: Layout, also_readable: &[PathBuf]) -> Result<Self> {
         let folder = block_in_place(|| {
             let mut folder = sandbox.folder()?;
-            folder.online = layout.online.clone();
+            (folder.online, folder.has_gateway) = (layout.online.clone(), layout.has_gateway);
             store.check_out(&layout.files, &folder.work())?;
             store.check_out(&layout.home, &folder.home())?;
             for (name, tree) in &layout.read_only {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
@@ -56,8 +57,8 @@ pub(super) fn command(
     network: bool,
 ) -> Result<Command> {
     // The command's own environment is emptied, so the search has to happen here.
-    let program = super::find_program("bwrap");
-    let mut command = Command::new(program.context("bwrap is not on the PATH")?);
+    static PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| super::find_program("bwrap"));
+    let mut command = Command::new(PROGRAM.as_ref().context("bwrap is not on the PATH")?);
     command.args(["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL", "--hostname", "sandbox"]);
     command.args(network.then_some("--share-net"));
     // These come first, so that a readable path below one of them is not covered by it.
@@ -71,7 +72,9 @@ pub(super) fn command(
     for name in &folder.read_only {
         command.arg("--ro-bind").arg(folder.aside(name)).arg(Path::new(WORK).join(name));
     }
-    command.arg("--ro-bind").arg(folder.doors()).arg(DOORS);
+    if folder.doors().exists() {
+        command.arg("--ro-bind").arg(folder.doors()).arg(DOORS);
+    }
     command.arg("--ro-bind").arg(executable).arg(EXECUTABLE);
     command.args(["--proc", "/proc", "--dev", "/dev"]);
     // In memory, it would be beyond the bound on memory.

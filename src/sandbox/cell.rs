@@ -55,6 +55,11 @@ impl Sandbox {
     }
 
     pub(super) fn spawn(&self, folder: &Folder, also_readable: &[PathBuf]) -> Result<Cell> {
+        let listed = if let Network::Hosts(allowed) = &self.network { Some(allowed[..].into()) } else { None };
+        let outlet = listed.zip(folder.online.clone());
+        if folder.has_gateway || outlet.is_some() {
+            std::fs::create_dir(folder.doors())?;
+        }
         let mut command = self.command(folder, also_readable)?;
         command.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut keeper = command.spawn()?;
@@ -79,7 +84,6 @@ impl Sandbox {
         // Apart from 127.0.0.1, which the list may name as a host of the machine's.
         let door_host = if matches!(self.network, Network::Hosts(_)) { "127.0.0.99" } else { "127.0.0.1" };
         let doors = (folder.doors(), if self.level == Level::Bubblewrap { bubblewrap::DOORS } else { "../doors" });
-        let listed = if let Network::Hosts(allowed) = &self.network { Some(allowed[..].into()) } else { None };
         Ok(Cell {
             keeper,
             requests,
@@ -88,7 +92,7 @@ impl Sandbox {
             env,
             doors,
             door_host,
-            outlet: listed.zip(folder.online.clone()),
+            outlet,
             proxy: JoinSet::new(),
             work,
             home,
@@ -115,7 +119,7 @@ impl Sandbox {
         let mut command = Command::new(&self.executable);
         command.arg(KEEPER).arg(serde_json::to_string(&self.bounds)?).current_dir(folder.work());
         if self.level == Level::Landlock {
-            read.extend(self.readable.iter().cloned().chain([folder.aside("")]));
+            read.extend(self.readable.iter().cloned().chain(folder.read_only.iter().map(|name| folder.aside(name))));
             command.arg(serde_json::to_string(&Grants {
                 network,
                 read,

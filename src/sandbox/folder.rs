@@ -14,6 +14,8 @@ pub(crate) struct Folder {
     pub(super) read_only: Vec<String>,
     /// Set for a unit that gets whatever `sandbox.network` allows.
     pub online: Option<Visits>,
+    /// Each mount slows a start, so only a unit with a gateway or a proxy gets a folder for doors.
+    pub has_gateway: bool,
 }
 
 impl Folder {
@@ -63,8 +65,8 @@ impl Sandbox {
     pub(crate) fn folder(&self) -> Result<Folder> {
         let made = tempfile::Builder::new().prefix("unit-").tempdir_in(&self.scratch);
         let root = made.with_context(|| format!("cannot make a work folder in {}", self.scratch.display()))?.keep();
-        let folder = Folder { root, read_only: Vec::new(), online: None };
-        for path in [folder.work(), folder.home(), folder.tmp(), folder.doors(), folder.aside("")] {
+        let folder = Folder { root, read_only: Vec::new(), online: None, has_gateway: false };
+        for path in [folder.work(), folder.home(), folder.tmp()] {
             fs::create_dir(path)?;
         }
         Ok(folder)

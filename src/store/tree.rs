@@ -162,7 +162,7 @@ impl Store {
         for (path, blob) in tree.iter() {
             let path = folder.join(&**path);
             let write = || {
-                fs::create_dir_all(path.parent().unwrap_or(folder))?;
+                path.parent().filter(|&parent| parent != folder).map(fs::create_dir_all).transpose()?;
                 let mode = if blob.executable { 0o755 } else { 0o644 };
                 self.copy(blob.hash, &mut OpenOptions::new().write(true).create_new(true).mode(mode).open(&path)?)
             };

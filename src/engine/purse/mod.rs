@@ -106,9 +106,14 @@ impl Purse {
         Arc::new(Tab { purse: self.clone(), rank })
     }
 
+    /// A change is news only if a hold was waiting.
     fn change(&self, change: impl FnOnce(&mut Books)) {
-        change(&mut self.books());
-        self.changes.send_replace(());
+        let mut books = self.books();
+        let is_news = books.accounts.values().any(|account| account.waiting > 0);
+        change(&mut books);
+        if is_news {
+            self.changes.send_replace(());
+        }
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
@@ -119,15 +124,18 @@ impl Purse {
 impl Tab {
     /// Waits while requests in flight may still give back enough. With none in flight, the cap is reached.
     pub(super) async fn reserve(self: &Arc<Self>, worst: Cost) -> Result<Reservation, Pause> {
-        let mut changes = self.purse.changes();
+        let (mut changes, mut has_waited) = (self.purse.changes(), false);
         let mut reservation = Reservation { tab: self.clone(), granted: None, day: 0, committed: false };
         loop {
             let granted = self.purse.books().grant(self.rank, worst)?;
             if let Some(day) = granted {
                 (reservation.granted, reservation.day) = (Some(worst), day);
-                self.purse.changes.send_replace(());
+                if has_waited {
+                    self.purse.changes.send_replace(());
+                }
                 return Ok(reservation);
             }
+            has_waited = true;
             let _ = changes.changed().await;
         }
     }

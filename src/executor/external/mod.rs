@@ -106,6 +106,7 @@ impl Spec {
             assignment.templates,
             host.store,
         )?;
+        layout.has_gateway = true;
         let mut workspace = Workspace::open(host.sandbox, host.store, layout, &program.readable).await?;
         let client = host.client(&self.model)?;
         let gateway = Gateway::new(client, &self.model, host.meter, host.overhear, self.max_steps)?;
