@@ -100,6 +100,7 @@ fn hone_starts_llama_cpp_restarts_it_and_stops_it() {
 
     kill_process(Pid::from_raw(project.read("pids").lines().last().unwrap().parse().unwrap()).unwrap(), Signal::STOP)
         .unwrap();
+    project.write("harness/memory.md", "");
     project.replace("hone.yaml", r#""max_output""#, r#""request_timeout":"10s","max_output""#);
     project.ok("solve tasks.jsonl");
     assert_eq!(project.read("pids").lines().count(), 3, "a server that hung was not restarted");
