@@ -57,6 +57,7 @@ fn a_new_project_runs_as_it_stands() {
         .says("unpriced");
     assert!(!run.stderr.contains("warning"), "{}", run.stderr);
     assert_eq!(project.read("out/1/example/best-customer/answer.md"), "exactly 4");
+    project.hone("eval 1").exits(0).says("no evidence");
     let (rollouts, sessions): (Vec<_>, Vec<_>) =
         model.requests().into_iter().partition(|request| request.part() == "rollout");
     assert!(
