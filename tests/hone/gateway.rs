@@ -51,7 +51,7 @@ end([post("messages", key="another").status, post("files").status, post("respons
         let most = request.body.get("max_tokens").unwrap_or(&request.body["max_output_tokens"]);
         assert_eq!(json!([request.key, request.body["model"], most]), json!(["sk-dummy-1234", "fake", 100]));
     }
-    assert_has(project.read("out/1/d/t1/answer.md"), "[401, 404, 400, environ(");
+    assert!(project.read("out/1/d/t1/answer.md").starts_with("[401, 404, 400, environ("));
     assert!(project.files("").values().all(|file| !String::from_utf8_lossy(file).contains("sk-dummy")));
     project.audit();
 }
