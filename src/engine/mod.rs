@@ -115,7 +115,6 @@ impl Engine {
         library.recover()?;
         let day = today();
         let purse = Purse::new(day, ledger.bill(BillScope::Day(day)).await?.at_most().usd);
-        purse.set_daily_cap(machine.live().settings.max_usd_per_day);
         let store = Store::at(project.store());
         let (project, (library_turn, hub, workers, failed_requests)) = (project.clone(), Default::default());
         let site =

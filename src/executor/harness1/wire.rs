@@ -28,7 +28,6 @@ pub(super) struct Answer {
     pub elapsed: Duration,
 }
 
-/// `None` if the prompt is too long for the server.
 pub(super) async fn ask(
     spec: &Spec,
     host: Host<'_>,
