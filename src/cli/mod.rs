@@ -13,6 +13,7 @@ mod current_project;
 mod describe;
 mod events;
 mod follow;
+mod harvest_commits;
 mod options;
 mod print;
 mod signals;

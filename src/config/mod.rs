@@ -14,6 +14,7 @@ mod model;
 mod nats;
 mod network;
 mod notify;
+mod repository;
 mod sandbox;
 mod settings;
 pub(crate) mod templates;

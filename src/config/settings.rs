@@ -15,6 +15,7 @@ use super::mcp::McpServerSettings;
 use super::model::{self, Model, ModelSettings};
 use super::nats::NatsSettings;
 use super::notify::NotifyCommand;
+use super::repository::RepositorySettings;
 use super::sandbox::SandboxSettings;
 use super::verdicts::VerdictSettings;
 use super::yaml;
@@ -47,6 +48,7 @@ pub(crate) struct Settings {
     pub notify: Option<NotifyCommand>,
     pub pinned: Globs,
     pub sandbox: SandboxSettings,
+    pub repository: Option<RepositorySettings>,
     pub environment: EnvironmentSettings,
     pub corpora: BTreeMap<String, CorpusSettings>,
     pub domains: BTreeMap<String, DomainSettings>,
@@ -96,6 +98,7 @@ impl Default for Settings {
             notify: None,
             pinned: Globs::default(),
             sandbox: SandboxSettings::default(),
+            repository: None,
             environment: EnvironmentSettings::default(),
             corpora: BTreeMap::new(),
             domains: BTreeMap::new(),

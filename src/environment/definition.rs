@@ -59,6 +59,10 @@ impl Environment {
         Ok(Self { setup: settings.setup.clone(), image, timeout: settings.timeout, ..Self::default() })
     }
 
+    pub(crate) fn with_setup(command: &str) -> Self {
+        Self { setup: Some(command.into()), ..Self::default() }
+    }
+
     /// Takes from `defaults` whatever this environment leaves out.
     pub(crate) fn or(&self, defaults: &Self) -> Self {
         Self {

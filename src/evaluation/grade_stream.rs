@@ -97,8 +97,10 @@ async fn begin_grade_stream(owner: &Owner, sides: &Sides, subjects: &[GradingSub
     let mut needs_judge = false;
     for &subject in subjects {
         let task = new_grading_task(&owner.reader, subject).await?;
-        let has_grader =
-            matches!(GradingKey::of(&task.hidden, false)?, Some(GradingKey::Verifier(_) | GradingKey::Grader(_)));
+        let has_grader = matches!(
+            GradingKey::of(&task.hidden, false)?,
+            Some(GradingKey::Verifier(_) | GradingKey::Grader(_) | GradingKey::Tests(_))
+        );
         needs_judge |= !has_grader;
         tasks.push(task)?;
     }

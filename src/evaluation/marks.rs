@@ -102,7 +102,7 @@ async fn mark_by_key(
     gradings: &mut Vec<NeededGrading>,
 ) -> Result<TaskMarking> {
     match key {
-        GradingKey::Verifier(_) | GradingKey::Grader(_) => {
+        GradingKey::Verifier(_) | GradingKey::Grader(_) | GradingKey::Tests(_) => {
             recorded_marks(reader, task, GradedBy::Grader, gradings).await
         }
         GradingKey::Rubric(_) => recorded_marks(reader, task, GradedBy::Judge, gradings).await,

@@ -10,6 +10,7 @@ use crate::method::{JobContext, Mark, Rollout};
 use crate::sandbox::GuestCommand;
 use crate::store::{Store, Tree, TreePath};
 use crate::task::{AnswerKey, Task};
+use crate::test_suite::TEST_CONFIG_FILES;
 use crate::text;
 
 /// A grader gets this long, or the task's own timeout if that is longer.
@@ -22,8 +23,6 @@ const MAX_DETAIL_CHARS: usize = 600;
 const KEY_FOLDER: &str = "key";
 /// The files in the answer key's folder of this name are laid over the agent's work.
 const WITHHELD_FOLDER: &str = "files";
-/// Python and pytest load these files unasked, so an agent's own could make any hidden test pass.
-const TEST_CONFIG_FILES: [&str; 3] = ["conftest.py", "pytest.ini", "sitecustomize.py"];
 
 pub(super) async fn run(
     command: &str,
@@ -97,7 +96,7 @@ fn workspace_spec(task: &Task, answer_key: &AnswerKey, rollout: &Rollout, store:
 
 /// Puts the files that configure tests back as the task gave them, except for any that the task asks the agent to
 /// write.
-fn restore_test_config(files: &mut Tree, task: &Task, store: &Store) -> Result<()> {
+pub(super) fn restore_test_config(files: &mut Tree, task: &Task, store: &Store) -> Result<()> {
     let is_protected = |path: &TreePath| {
         let file_name = path.rsplit('/').next().unwrap_or_default();
         TEST_CONFIG_FILES.contains(&file_name) && !task.outputs.contains(path)

@@ -1,7 +1,7 @@
 //! Runs the one unit of a grade stream's task.
 
 use super::key::GradingKey;
-use super::{grader, verifier};
+use super::{grader, hidden_tests, verifier};
 use crate::error::{Context, Result, bail};
 use crate::method::{Deliverable, Grading, JobContext, Mark, Rollout};
 use crate::task::AnswerKey;
@@ -46,6 +46,7 @@ async fn mark_rollout(
     let store = context.services.store;
     match grading_key {
         GradingKey::Grader(command) => grader::run(command, answer_key, rollout, context).await,
+        GradingKey::Tests(tests) => hidden_tests::run(tests, answer_key, rollout, context).await,
         GradingKey::Verifier(script) => verifier::run(script, context, answer_key, rollout).await,
         GradingKey::Rubric(rubric) => rubric.judge(context, answer_key, rollout.deliverable).await,
         GradingKey::Answer(answer) => answer.mark(context, task, rollout, store).await,

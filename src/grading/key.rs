@@ -7,7 +7,7 @@ use super::assertions::Assertions;
 use super::rubric::Rubric;
 use crate::error::{Context, Result, bail};
 use crate::search::metrics::RelevanceJudgments;
-use crate::task::{ASSERTIONS, AnswerKey, BenchmarkScript, VERIFIER, Verifier};
+use crate::task::{ASSERTIONS, AnswerKey, BenchmarkScript, HiddenTests, VERIFIER, Verifier};
 
 /// What a task is graded by.
 pub(crate) enum GradingKey {
@@ -16,14 +16,15 @@ pub(crate) enum GradingKey {
     Verifier(BenchmarkScript),
     /// The task's own shell command grades it.
     Grader(String),
+    Tests(HiddenTests),
     Rubric(Rubric),
     Answer(ExpectedAnswer),
     Assertions(Assertions),
 }
 
 impl GradingKey {
-    /// Returns the first of these that the task has: relevance judgments, a verifier, a grader, a rubric, assertions, an
-    /// answer. Relevance judgments count only if the task's executor `searches`.
+    /// Returns the first of these that the task has: relevance judgments, a verifier, a grader, hidden tests, a rubric,
+    /// assertions, an answer. Relevance judgments count only if the task's executor `searches`.
     pub(crate) fn of(answer_key: &AnswerKey, searches: bool) -> Result<Option<Self>> {
         if searches {
             let judgments = RelevanceJudgments::from_answer_key(answer_key).context("`relevant`")?;
@@ -39,6 +40,9 @@ impl GradingKey {
         if let Some(grader) = filled_field(answer_key, "grader") {
             let command = grader.as_str().context("`grader` must be a shell command")?;
             return Ok(Some(Self::Grader(command.into())));
+        }
+        if let Some(tests) = HiddenTests::of(answer_key)? {
+            return Ok(Some(Self::Tests(tests)));
         }
         if let Some(rubric) = filled_field(answer_key, "rubric") {
             return Ok(Some(Self::Rubric(Rubric::parse(rubric).context("`rubric`")?)));

@@ -13,15 +13,22 @@ use crate::error::{Context, Result};
 use crate::executor::{Ending, Outputs, RunResult, Workspace, WorkspaceSpec};
 use crate::sandbox::{CommandOutput, GuestCommand, ProcessStatus, SandboxInstance};
 use crate::store::Tree;
-use crate::task::{BenchmarkScript, SOLUTION, Solution};
+use crate::task::{AnswerKey, BenchmarkScript, CommitFix, SOLUTION, Solution};
 use crate::text::{self, shell_word};
 
 const SCRIPT_WITHOUT_IMAGE: &str = include_str!("oracle_without_image.sh");
+/// This folder of the sandbox's home holds the files that a commit wrote.
+const FIX_FOLDER: &str = "fix";
+/// This removes the files from `$2` on, and then copies the folder `$1` over the work folder.
+const APPLY_FIX: &str = r#"fix=$1; shift; rm -f -- "$@" && if [ -d "$fix" ]; then cp -Rpf "$fix/." .; fi"#;
 const DEFAULT_TIMEOUT: Timeout = Timeout::minutes(20);
 const MAX_STDERR_CHARS: usize = 1000;
 
 pub(crate) async fn run(context: &JobContext<'_>) -> Result<Rollout> {
     let answer_key = context.job.answer_key.as_ref().context("the plan does not open the answer key")?;
+    if let Some(fix) = CommitFix::of(answer_key) {
+        return apply_fix(context, &fix, answer_key).await;
+    }
     let solution: Option<Solution> = serde_json::from_value(answer_key.field(SOLUTION).clone())?;
     let solution = solution.context("the task has no solution of its own")?;
     let mut home = Tree::default();
@@ -29,6 +36,27 @@ pub(crate) async fn run(context: &JobContext<'_>) -> Result<Rollout> {
         home.insert_under(&folder_of_step(step), &script.files(&answer_key.files));
     }
     let work = |_, spec| run_solution(context, &solution, WorkspaceSpec { home, ..spec });
+    roll_out_with(context, context.domain.harness, Tree::default(), work).await
+}
+
+/// Makes the changes of the commit that the task was made from, except those to its tests.
+async fn apply_fix(context: &JobContext<'_>, fix: &CommitFix, answer_key: &AnswerKey) -> Result<Rollout> {
+    let services = context.services;
+    let mut home = Tree::default();
+    home.insert_under(FIX_FOLDER, &answer_key.files.subtree(CommitFix::FOLDER));
+    let work = async |_, spec| {
+        let mut workspace =
+            Workspace::open(services.sandbox, services.store, WorkspaceSpec { home, ..spec }, &[]).await?;
+        let fix_folder = format!("{}/{FIX_FOLDER}", workspace.instance.home);
+        let mut argv = Vec::from(["/bin/sh", "-c", APPLY_FIX, "sh", &fix_folder].map(String::from));
+        argv.extend(fix.removed.iter().map(ToString::to_string));
+        let started = Instant::now();
+        let launch = GuestCommand::new(argv, DEFAULT_TIMEOUT.0, BenchmarkScript::MAX_OUTPUT_BYTES);
+        let ending = ending_of(&workspace.instance.run(launch).await??);
+        let message = format!("These are the changes of the commit {}.", fix.commit);
+        let run = RunResult { ending, message, trajectory: None, elapsed: started.elapsed(), failed_to_start: None };
+        Ok((run, workspace.close(services.store).await?))
+    };
     roll_out_with(context, context.domain.harness, Tree::default(), work).await
 }
 

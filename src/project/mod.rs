@@ -6,6 +6,7 @@ mod live_config;
 mod lock;
 mod model_servers;
 mod paths;
+mod repositories;
 pub(crate) mod stock;
 
 pub(crate) use self::config_snapshot::{ConfigSnapshot, unpriced_model};

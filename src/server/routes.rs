@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::context::HandlerContext;
-use super::handlers::{doctor, evaluation, library, search, streams, views, workflows};
+use super::handlers::{doctor, evaluation, harvest, library, search, streams, views, workflows};
 use super::router::ApiRoutes;
 use crate::api::upkeep::OpenApiRequest;
 use crate::error::Result;
@@ -35,6 +35,7 @@ pub(super) fn all_routes() -> ApiRoutes {
         .add(library::undo)
         .add(library::import)
         .add(library::export)
+        .add(harvest::commits)
         .add(workflows::start)
         .add(workflows::list)
         .add(workflows::watch)

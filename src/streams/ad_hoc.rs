@@ -26,7 +26,7 @@ pub(crate) struct AdHocSession {
     /// This is a draft store, so what is put into it is deleted with the session.
     pub store: Store,
     pub sandbox: Sandbox,
-    environments: Arc<Environments>,
+    pub environments: Arc<Environments>,
     corpora: PathBuf,
     host_log: HostLog,
     _scratch: TempDir,

@@ -9,6 +9,7 @@
 mod answer_key;
 mod benchmark_script;
 mod drafts;
+mod hidden_tests;
 mod inputs;
 mod intake;
 mod layouts;
@@ -23,6 +24,7 @@ mod visible;
 pub(crate) use self::answer_key::{ANSWER_AS_SHOWN, ASSERTIONS, AnswerKey};
 pub(crate) use self::benchmark_script::{BenchmarkScript, SOLUTION, Solution, VERIFIER, Verifier};
 pub(crate) use self::drafts::TaskDraft;
+pub(crate) use self::hidden_tests::{CommitFix, HiddenTests};
 pub(crate) use self::intake::{Intake, StoredTask};
 pub(crate) use self::options::{ChoiceKey, ReadOptions, SplitSide};
 pub(crate) use self::rows::{SheetRow, lines};

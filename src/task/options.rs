@@ -40,6 +40,9 @@ pub(crate) struct ReadOptions {
     /// This folder keeps each file's last choice of columns.
     #[serde(skip)]
     pub remembered_in: Option<PathBuf>,
+    /// A task's `repository` must be one of these.
+    #[serde(skip)]
+    pub known_repositories: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -74,6 +77,7 @@ impl ReadOptions {
         Self {
             files: self.files.iter().map(|path| project.root.join(path)).collect(),
             remembered_in: Some(project.state_folder().join("columns")),
+            known_repositories: project.known_repositories(),
             ..self.clone()
         }
     }

@@ -11,6 +11,7 @@ mod episodes;
 mod eval;
 mod export;
 mod gc;
+mod harvest;
 mod import;
 mod index;
 mod init;
@@ -66,6 +67,8 @@ enum HoneCommand {
     Import(import::ImportArgs),
     /// Write a harness as the files of Claude Code, Codex or OpenCode
     Export(export::ExportArgs),
+    /// Make tasks from a repository's commits, or from your agent's saved sessions
+    Harvest(harvest::HarvestArgs),
     /// Make documents into a corpus to search, or bring one up to date
     Index(index::IndexArgs),
     /// Refine the harness over tasks, and deliver their results
@@ -140,6 +143,7 @@ impl Cli {
             HoneCommand::Doctor(args) => args.run().await,
             HoneCommand::Import(args) => args.run().await,
             HoneCommand::Export(args) => args.run().await,
+            HoneCommand::Harvest(args) => args.run().await,
             HoneCommand::Index(args) => args.run().await,
             HoneCommand::Run(args) => args.run().await,
             HoneCommand::Solve(args) => args.run().await,

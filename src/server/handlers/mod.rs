@@ -2,6 +2,7 @@
 
 pub(super) mod doctor;
 pub(super) mod evaluation;
+pub(super) mod harvest;
 pub(super) mod library;
 pub(super) mod search;
 pub(super) mod streams;

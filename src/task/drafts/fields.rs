@@ -19,6 +19,9 @@ pub(crate) struct TaskFields {
     pub check: Option<String>,
     pub timeout: Option<Timeout>,
     pub environment: Option<Box<EnvironmentDraft>>,
+    /// The work was first asked for or done at this Unix time, by which `--split` goes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<u64>,
     #[serde(default, skip_serializing_if = "TaskLimitations::is_empty")]
     pub limitations: TaskLimitations,
     /// Every other field is hidden, whether hone knows it or not.

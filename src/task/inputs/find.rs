@@ -100,7 +100,10 @@ impl<'a> InputFinder<'a> {
             InputLocation::Contents(path) if repository::is_repository(path) => {
                 ensure!(!search.has_repository, "a task can have only one git repository");
                 search.has_repository = true;
-                self.revisions.list(path, search.spec.revision.as_deref(), search.notices)
+                let mut files = self.revisions.list(path, search.spec.revision.as_deref(), search.notices)?;
+                // An export writes the harness's scripts there, and a unit finds its own harness in their place.
+                files.retain(|file| !is_at_or_below(&file.name, HARNESS_FOLDER));
+                Ok(files)
             }
             InputLocation::Contents(path) => self.list_folder(path, "."),
         }

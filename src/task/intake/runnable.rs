@@ -6,6 +6,7 @@ use crate::error::{Result, ensure};
 use crate::store::Spool;
 use crate::task::benchmark_script::SOLUTION;
 use crate::task::drafts::{IntakeNotices, TaskDraft};
+use crate::task::hidden_tests::CommitFix;
 use crate::task::options::ReadOptions;
 use crate::text;
 
@@ -58,7 +59,8 @@ fn obstacle_of<'a>(draft: &'a TaskDraft, options: &ReadOptions) -> Option<&'a st
     if let Some(obstacle) = &draft.fields.limitations.obstacle {
         return Some(obstacle);
     }
-    let lacks_solution = options.needs_solution && !draft.fields.hidden.contains_key(SOLUTION);
+    let has_solution = [SOLUTION, CommitFix::FIELD].iter().any(|field| draft.fields.hidden.contains_key(*field));
+    let lacks_solution = options.needs_solution && !has_solution;
     lacks_solution.then_some(NO_SOLUTION)
 }
 

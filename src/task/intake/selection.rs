@@ -1,5 +1,6 @@
 //! Chooses the tasks that the user wants, and puts them in order. Only a few numbers for each task are held in memory.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -12,10 +13,13 @@ use crate::text;
 
 const DEFAULT_TEST_SHARE: f64 = 0.3;
 
+/// The newest tasks rank lowest, and those without a date highest. A seeded hash orders the tasks of one date.
+type SplitRank = (Reverse<Option<u64>>, u64);
+
 struct DraftCandidate {
     offset: Offset,
     domain_index: usize,
-    split_hash: u64,
+    split_rank: SplitRank,
     shuffle_hash: u64,
     /// This is true if the draft passes `--only` and `--domain`.
     passes_filters: bool,
@@ -47,20 +51,20 @@ pub(super) fn choose(drafts: Spool<TaskDraft>, options: &ReadOptions) -> Result<
     Spool::of(candidates.iter().map(|candidate| drafts.get(candidate.offset)))
 }
 
-/// In each domain, the tasks with the lowest hashes make up the test side.
+/// In each domain, the tasks with the lowest ranks make up the test side.
 fn keep_side(candidates: &mut Vec<DraftCandidate>, side: SplitSide, test_share: f64) -> Result<()> {
     ensure!((0.0..=1.0).contains(&test_share), "--test-share must be from 0 to 1");
-    let mut test_hashes = BTreeMap::<usize, Vec<u64>>::new();
+    let mut test_ranks = BTreeMap::<usize, Vec<SplitRank>>::new();
     for candidate in candidates.iter() {
-        test_hashes.entry(candidate.domain_index).or_default().push(candidate.split_hash);
+        test_ranks.entry(candidate.domain_index).or_default().push(candidate.split_rank);
     }
-    for hashes in test_hashes.values_mut() {
-        hashes.sort_unstable();
-        let test_count = (hashes.len() as f64 * test_share).round() as usize;
-        hashes.truncate(test_count);
+    for ranks in test_ranks.values_mut() {
+        ranks.sort_unstable();
+        let test_count = (ranks.len() as f64 * test_share).round() as usize;
+        ranks.truncate(test_count);
     }
     candidates.retain(|candidate| {
-        let is_test = test_hashes[&candidate.domain_index].binary_search(&candidate.split_hash).is_ok();
+        let is_test = test_ranks[&candidate.domain_index].binary_search(&candidate.split_rank).is_ok();
         match side {
             SplitSide::Test => is_test,
             SplitSide::Train => !is_test,
@@ -85,7 +89,7 @@ fn candidates(drafts: &Spool<TaskDraft>, options: &ReadOptions) -> Result<Vec<Dr
         let next_index = domain_indexes.len();
         candidates.push(DraftCandidate {
             offset,
-            split_hash: draft.seeded_hash("split", options.split_seed),
+            split_rank: (Reverse(draft.fields.date), draft.seeded_hash("split", options.split_seed)),
             shuffle_hash: options.shuffle.map_or(0, |seed| draft.seeded_hash("order", seed)),
             domain_index: *domain_indexes.entry(draft.domain).or_insert(next_index),
             passes_filters: is_named && is_in_domain,

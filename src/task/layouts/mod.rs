@@ -11,6 +11,7 @@ mod interface;
 mod job_bench;
 mod lab;
 mod own;
+mod own_repository;
 mod path_names;
 mod prompt_file;
 mod skills_bench;

@@ -1,6 +1,7 @@
 //! hone's own layout: `DOMAIN/TASK/` holds `task.md`, and perhaps `task.yaml`, `files/` and `key/`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -8,11 +9,13 @@ use serde_json::{Map, Value};
 
 use super::folder::TaskFolder;
 use super::interface::{FolderLayout, ParsedTask};
+use super::own_repository;
 use crate::config::{Timeout, yaml};
 use crate::error::{Context, Result, ensure};
 use crate::task::drafts::{
     DraftCollector, ENVIRONMENT_FIELD, EnvironmentDraft, TaskEnvironmentKeys, TaskFields, take_name,
 };
+use crate::task::hidden_tests::{CommitFix, HiddenTests};
 use crate::task::inputs::InputSpec;
 
 const KNOWN_ENTRIES: [&str; 4] = ["task.md", "task.yaml", "files", "key"];
@@ -29,10 +32,14 @@ struct TaskYamlKeys {
     check: Option<String>,
     timeout: Option<Timeout>,
     revision: Option<String>,
+    repository: Option<PathBuf>,
+    date: Option<String>,
     environment: Option<TaskEnvironmentKeys>,
     answer: Option<IgnoredAny>,
     grader: Option<IgnoredAny>,
     rubric: Option<IgnoredAny>,
+    tests: Option<HiddenTests>,
+    fix: Option<CommitFix>,
     relevant: Option<IgnoredAny>,
     gold: Option<IgnoredAny>,
 }
@@ -55,12 +62,17 @@ impl FolderLayout for OwnLayout {
                 collector.notices().add(notice);
             }
         }
+        let mut visible = Vec::from_iter(folder.contents_input("files")?);
+        if let Some(Value::String(repository)) = fields.shift_remove("repository") {
+            visible.extend(own_repository::locate(Path::new(&repository), folder.path, collector.options)?);
+        }
+        let date = take_name(&mut fields, "date")?.map(|date| parse_date(&date)).transpose().context("task.yaml")?;
         let inputs = InputSpec {
-            visible: Vec::from_iter(folder.contents_input("files")?),
+            visible,
             hidden: Vec::from_iter(folder.named_input("key", "key")?),
             revision: take_name(&mut fields, "revision")?,
         };
-        let fields = TaskFields { environment, ..TaskFields::split(fields).context("task.yaml")? };
+        let fields = TaskFields { environment, date, ..TaskFields::split(fields).context("task.yaml")? };
         let prompt = folder.read_text("task.md")?;
         ensure!(
             !has_fields_in_front_matter(&prompt),
@@ -81,6 +93,13 @@ fn parse_task_yaml(text: &str, folder: &Path) -> Result<TaskYaml> {
     let mut fields = yaml::parse::<Option<Map<String, Value>>>(text)?.unwrap_or_default();
     fields.shift_remove(ENVIRONMENT_FIELD);
     Ok(TaskYaml { fields, environment })
+}
+
+/// Returns the Unix time of a date in UTC, which may come with a time of day.
+fn parse_date(date: &str) -> Result<u64> {
+    let with_time = if date.contains(':') { date.to_owned() } else { format!("{date}T00:00:00Z") };
+    let time = humantime::parse_rfc3339_weak(&with_time).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    Ok(time.context("`date` must be written as 2025-03-31 or 2025-03-31T14:30:00Z")?.as_secs())
 }
 
 fn has_fields_in_front_matter(prompt: &str) -> bool {

@@ -1,0 +1,9 @@
+//! Reads the user's git repository: its state, its history and its files.
+//!
+//! Invariant: the checkout, the index and the existing branches are never changed.
+
+mod history;
+mod repository;
+
+pub(crate) use self::history::{ChangedFile, CommitSummary, short_id};
+pub(crate) use self::repository::UserRepository;
