@@ -8,6 +8,7 @@
 pub(crate) mod client;
 pub(crate) mod evaluation;
 pub(crate) mod harvest;
+pub(crate) mod harvest_sessions;
 pub(crate) mod import_export;
 pub(crate) mod library;
 pub(crate) mod openapi;

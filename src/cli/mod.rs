@@ -14,6 +14,7 @@ mod describe;
 mod events;
 mod follow;
 mod harvest_commits;
+mod harvest_sessions;
 mod options;
 mod print;
 mod signals;

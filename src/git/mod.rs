@@ -2,8 +2,10 @@
 //!
 //! Invariant: the checkout, the index and the existing branches are never changed.
 
+mod checkout_history;
 mod history;
 mod repository;
 
+pub(crate) use self::checkout_history::CheckoutHistory;
 pub(crate) use self::history::{ChangedFile, CommitSummary, short_id};
 pub(crate) use self::repository::UserRepository;

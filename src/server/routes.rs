@@ -36,6 +36,7 @@ pub(super) fn all_routes() -> ApiRoutes {
         .add(library::import)
         .add(library::export)
         .add(harvest::commits)
+        .add(harvest::sessions)
         .add(workflows::start)
         .add(workflows::list)
         .add(workflows::watch)

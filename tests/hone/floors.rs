@@ -43,7 +43,7 @@ const PRIVILEGES: [(&str, &[&str]); 5] = [
     ("async_nats", &["fleet/", "error/conversions.rs"]),
     ("async_openai", &["model/"]),
     ("git2::Repository", &["git/", "library/", "task/"]),
-    ("sqlx::query", &["ledger/"]),
+    ("sqlx::query", &["ledger/", "harvest/sessions/logs/database.rs"]),
     ("sqlx::raw_sql", &["ledger/"]),
 ];
 

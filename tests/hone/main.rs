@@ -47,6 +47,8 @@ mod scheduling;
 mod search;
 mod search_outside;
 mod secrets;
+mod sessions;
+mod sessions_outside;
 mod snapshots;
 mod subagent_hooks;
 mod support;

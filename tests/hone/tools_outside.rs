@@ -24,7 +24,7 @@ pub(crate) fn project_using(model: &FakeModel, kind: &str, model_settings: &str)
 }
 
 /// Calls the first of these tools that the request offers.
-fn call_first_offered(request: &Request, choices: &[(&str, Value)]) -> Reply {
+pub(crate) fn call_first_offered(request: &Request, choices: &[(&str, Value)]) -> Reply {
     let offered_tools = request.body["tools"].to_string();
     let is_offered = |name: &str| {
         let without_namespace = name.rsplit('.').next().unwrap();

@@ -1,4 +1,4 @@
-//! `hone harvest` makes tasks from a repository's commits.
+//! `hone harvest` makes tasks from a repository's commits, or from the sessions that the user had in it.
 
 use std::path::{PathBuf, absolute};
 
@@ -8,6 +8,7 @@ use clap::builder::NonEmptyStringValueParser;
 use crate::api::harvest::HarvestRequest;
 use crate::cli::current_project::find_project;
 use crate::cli::harvest_commits::follow_harvest;
+use crate::cli::harvest_sessions::SessionArgs;
 use crate::cli::print::OutputFormat;
 use crate::error::Result;
 use crate::money::MicroUsd;
@@ -30,6 +31,8 @@ pub(super) struct HarvestArgs {
     #[arg(long, value_name = "USD", allow_negative_numbers = true)]
     max_usd: Option<MicroUsd>,
     #[command(flatten)]
+    session_args: SessionArgs,
+    #[command(flatten)]
     format: OutputFormat,
 }
 
@@ -42,6 +45,9 @@ impl HarvestArgs {
             commits: self.commits,
             max_usd: self.max_usd,
         };
+        if self.session_args.sessions {
+            return self.session_args.run(&find_project()?, request, self.format).await;
+        }
         follow_harvest(&find_project()?, request, self.format).await
     }
 }

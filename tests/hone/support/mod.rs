@@ -8,6 +8,7 @@ mod model;
 mod nats;
 mod project;
 mod providers;
+pub(crate) mod session_logs;
 mod sources;
 mod ui;
 mod wire;
