@@ -12,7 +12,7 @@ const COMMANDS_WITHOUT_A_ROUTE: [&str; 7] = ["init", "demo", "daemon", "worker",
 
 /// Each row has the commands that a route serves, the route as the description names it, an address
 /// to call, and a body.
-const CALLS: [(&str, &str, &str, &str); 35] = [
+const CALLS: [(&str, &str, &str, &str); 36] = [
     ("", "get /v1/owner", "/v1/owner", ""),
     ("", "post /v1/streams/estimate", "/v1/streams/estimate", r#"{"tasks": "tasks.jsonl", "k": 2}"#),
     ("run solve enqueue search", "post /v1/streams", "/v1/streams", r#"{"tasks": "tasks.jsonl", "key": "once"}"#),
@@ -44,6 +44,12 @@ const CALLS: [(&str, &str, &str, &str); 35] = [
     ("index", "post /v1/index", "/v1/index", r#"{"path": "documents", "name": "notes"}"#),
     ("rank", "post /v1/rank", "/v1/rank", r#"{"corpus": "notes", "queries": ["ferry"]}"#),
     ("read", "get /v1/document", "/v1/document?file=documents/ferry.md", ""),
+    (
+        "harvest",
+        "post /v1/harvest/sessions",
+        "/v1/harvest/sessions",
+        r#"{"repository": "repo", "out": "harvested", "logs": {"codex": "absent"}}"#,
+    ),
     ("doctor", "post /v1/doctor", "/v1/doctor", "{}"),
     ("resume", "post /v1/streams/{stream}/resume", "/v1/streams/1/resume", r#"{"max_usd": 3}"#),
     ("gc", "post /v1/gc", "/v1/gc", r#"{"older_than_seconds": 3600}"#),
@@ -63,6 +69,7 @@ const REFUSED_CALLS: [(&str, &str, &str, &str); 6] = [
 fn finished_project(model: &FakeModel) -> Project {
     let project = Project::with_model(model, "", "").rows([json!({"answer": "exactly 4"})]);
     project.write("documents/ferry.md", "The ferry sails at dawn.");
+    project.repository(&[("a.txt", "a")]);
     project.ok("run tasks.jsonl");
     project
 }

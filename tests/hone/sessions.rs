@@ -507,5 +507,5 @@ fn harvested_tasks_are_solved_corrected_first_and_graded_by_their_hidden_rubric(
     for (task, rank) in solved["tasks"].as_array().unwrap().iter().zip(["1-corrected", "2-interrupted", "3-plain"]) {
         assert_contains(task.to_string(), rank);
     }
-    assert_eq!(project.scores("eval 2")[0], 1.0);
+    assert_eq!(project.scores("eval 3"), json!([1.0, null, null]));
 }
