@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::model::{self, Api, Model, ModelSettings};
+use super::prompt_argument::check_prompt_argument;
 use super::timeout::Timeout;
 use crate::error::{Result, bail, ensure};
 
@@ -19,6 +20,9 @@ pub(crate) struct ExecutorSettings {
     pub max_steps: Option<NonZeroU32>,
     pub temperature: Option<f64>,
     pub run: Vec<String>,
+    pub files: Vec<String>,
+    pub inject: Option<bool>,
+    pub reply: Option<ReplySource>,
     pub program: Option<String>,
     pub timeout: Option<Timeout>,
     pub corpus: Option<String>,
@@ -72,7 +76,22 @@ pub(crate) enum SearchWire {
     Harmony,
 }
 
+/// Where the final message of a command with a model is taken from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ReplySource {
+    #[default]
+    Stdout,
+    /// The message is the last text that the model wrote, which suits an agent that prints its whole log.
+    Model,
+}
+
 impl ExecutorSettings {
+    /// Returns whether this is a user's own agent that runs behind the gateway.
+    pub(crate) fn is_metered_command(&self) -> bool {
+        self.kind == ExecutorKind::Command && self.model.is_some()
+    }
+
     /// Returns the model that this executor names or, if it names none, the only one there is.
     pub(super) fn find_model(&self, models: &BTreeMap<String, ModelSettings>) -> Result<Model> {
         let Some(first_alias) = models.keys().next() else { bail!("an agent needs a model, and `models` lists none") };
@@ -86,7 +105,12 @@ impl ExecutorSettings {
     pub(super) fn check(&self, models: &BTreeMap<String, ModelSettings>) -> Result<()> {
         self.check_agent_cli_keys(models)?;
         self.check_search_keys(models)?;
-        if self.kind == ExecutorKind::Command { self.check_as_command() } else { self.check_as_agent(models) }
+        let has_gateway_keys = !self.files.is_empty() || self.inject.is_some() || self.reply.is_some();
+        ensure!(
+            self.is_metered_command() || !has_gateway_keys,
+            "`files`, `inject` and `reply` belong to `kind: command` with a `model`"
+        );
+        if self.kind == ExecutorKind::Command { self.check_as_command(models) } else { self.check_as_agent(models) }
     }
 
     fn check_agent_cli_keys(&self, models: &BTreeMap<String, ModelSettings>) -> Result<()> {
@@ -123,11 +147,21 @@ impl ExecutorSettings {
         Ok(())
     }
 
-    fn check_as_command(&self) -> Result<()> {
+    fn check_as_command(&self, models: &BTreeMap<String, ModelSettings>) -> Result<()> {
         ensure!(!self.run.is_empty(), "`kind: command` needs `run`, a list of the program and its arguments");
-        let has_agent_keys = self.model.is_some() || self.max_steps.is_some() || self.temperature.is_some();
-        ensure!(!has_agent_keys, "`model`, `max_steps` and `temperature` belong to `kind: agent`");
-        Ok(())
+        ensure!(
+            self.temperature.is_none(),
+            "`kind: command` sets its own temperature; to force one, put it in the model's `extra`"
+        );
+        if self.model.is_none() {
+            ensure!(
+                self.max_steps.is_none(),
+                "`max_steps` counts model requests, so `kind: command` needs a `model` for it"
+            );
+            return Ok(());
+        }
+        self.find_model(models)?;
+        check_prompt_argument(&self.run)
     }
 
     fn check_as_agent(&self, models: &BTreeMap<String, ModelSettings>) -> Result<()> {

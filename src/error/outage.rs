@@ -52,6 +52,10 @@ pub(crate) enum Outage {
     NoMcpServer { server: String, detail: String },
     #[error("the agent does not start: with your own harness, it {0}")]
     AgentFails(String),
+    #[error("`{program}` ended before it called its model through the gateway: {detail}")]
+    NoModelRequest { program: String, detail: String },
+    #[error("the gateway refused the agent's request: {0}")]
+    RefusedByGateway(String),
     #[error("`{program}` reported an outage (exit 75): {detail}")]
     ReportedByProgram { program: String, detail: String },
     #[error("the worker {0} left, or was silent until its lease ended")]
@@ -92,6 +96,8 @@ impl Outage {
             | Self::NoProgram { .. }
             | Self::NoMcpServer { .. }
             | Self::AgentFails(_)
+            | Self::NoModelRequest { .. }
+            | Self::RefusedByGateway(_)
             | Self::NoTool { .. } => Retry::default(),
         }
     }
@@ -153,6 +159,10 @@ Self::NoProgram { .. } => {
                 "mend the program or the `sandbox` settings; if only this task makes it fail, `hone cancel` the task"
                     .into()
             }
+            Self::NoModelRequest { .. } => {
+                "mend the agent or `run`; it must take its server from OPENAI_BASE_URL or ANTHROPIC_BASE_URL; see docs/own-agent.md".into()
+            }
+            Self::RefusedByGateway(_) => "docs/own-agent.md lists what the gateway takes, and what it translates".into(),
             Self::ReportedByProgram { .. } => "mend what the program depends on".into(),
             Self::WorkerLost(_) => "check the worker's log and its machine, or raise nats.lease in hone.yaml".into(),
             Self::Transport(_) => "check the NATS server's log, and that its storage and both disks have room".into(),

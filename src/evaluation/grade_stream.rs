@@ -87,7 +87,8 @@ fn judge_settings(settings: &Settings) -> &ExecutorSettings {
 
 /// A program that was written to edit or to select is not asked about answers, unless it is named as the `judge`.
 fn has_judge_for_answers(settings: &Settings) -> bool {
-    settings.judge.is_some() || judge_settings(settings).kind != ExecutorKind::Command
+    let judge = judge_settings(settings);
+    settings.judge.is_some() || judge.kind != ExecutorKind::Command || judge.is_metered_command()
 }
 
 async fn begin_grade_stream(owner: &Owner, sides: &Sides, subjects: &[GradingSubject], caps: Caps) -> Result<StreamId> {

@@ -2,8 +2,8 @@
 //! standard output.
 //!
 //! This is the file to copy for a new executor. Its `run` has the usual three steps: open a workspace, work in its
-//! sandbox, and close the workspace to collect the files. This program's model requests are not metered; `gateway.rs`
-//! gives a program a model whose requests are.
+//! sandbox, and close the workspace to collect the files. This program's model requests are not metered;
+//! `metered_command/` runs a program whose requests are.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -22,7 +22,7 @@ use super::result::{Ending, RunResult, StartFailure};
 use super::services::Services;
 use super::workspace::{Workspace, WorkspaceSpec};
 use crate::config::Model;
-use crate::error::{Context, Outage, Result, bail, ensure};
+use crate::error::{Outage, Result, bail};
 use crate::sandbox::{CommandOutput, GuestCommand, ProcessStatus, Sandbox, SandboxInstance};
 use crate::store::{Store, Tree};
 use crate::text;
@@ -62,12 +62,8 @@ impl Executor for CommandExecutor {
     }
 
     async fn check(&self, sandbox: &Sandbox, store: &Store) -> Result<Option<String>> {
-        let mut workspace = self.open_workspace(sandbox, store, WorkspaceSpec::default()).await?;
-        let argv = self.command_line.argv(&workspace.instance.home);
-        let program = argv.first().context("`run` is empty")?;
-        let is_found = workspace.instance.has_program(program).await?;
-        workspace.close(store).await?;
-        ensure!(is_found, self.cannot_start("it is missing there, or not executable".into()));
+        let workspace = self.open_workspace(sandbox, store, WorkspaceSpec::default()).await?;
+        self.command_line.check_program(workspace, store).await?;
         Ok(None)
     }
 
@@ -85,6 +81,10 @@ impl CommandExecutor {
     pub(crate) fn freeze(argv: &[String], project: &Path, store: &Store) -> Result<Self> {
         let (command_line, home) = CommandLine::freeze(argv, project, store)?;
         Ok(Self { command_line, home })
+    }
+
+    pub(crate) fn has_same_command_line(&self, other: &Self) -> bool {
+        self.command_line == other.command_line
     }
 
     async fn open_workspace(&self, sandbox: &Sandbox, store: &Store, spec: WorkspaceSpec) -> Result<Workspace> {
@@ -111,7 +111,7 @@ impl CommandExecutor {
         let elapsed = started.elapsed();
         let output = match outcome {
             Ok(Ok(output)) => output,
-            Ok(Err(reason)) => bail!(self.cannot_start(reason)),
+            Ok(Err(reason)) => bail!(self.command_line.cannot_start(reason)),
             // The sandbox had started, so the program broke it. That is an ending, and not an outage.
             Err(broken) => {
                 return Ok(RunResult {
@@ -124,33 +124,30 @@ impl CommandExecutor {
             }
         };
 
-        let ending = self.ending(&output)?;
+        let ending = command_ending(&self.command_line, &output)?;
         let trajectory = read_trajectory(instance, &trajectory_path, max_bytes).await;
         let failed_to_start = start_failure(&output, trajectory.as_ref());
         let message = output.stdout.trim().to_owned();
         Ok(RunResult { ending, message, trajectory, elapsed, failed_to_start })
     }
+}
 
-    fn ending(&self, output: &CommandOutput) -> Result<Ending, Outage> {
-        let stderr = text::clip(output.stderr.trim(), MAX_STDERR_CHARS);
-        match output.status {
-            ProcessStatus::SUCCESS => Ok(Ending::Finished),
-            ProcessStatus::TimedOut => Ok(Ending::OutOfTime),
-            OUTAGE_STATUS => Err(Outage::ReportedByProgram {
-                program: self.command_line.display_name(),
-                detail: text::one_line(&stderr, MAX_OUTAGE_DETAIL_CHARS),
-            }),
-            status => Ok(Ending::Crashed(format!("{status}\n{stderr}").trim().into())),
-        }
-    }
-
-    fn cannot_start(&self, detail: String) -> Outage {
-        Outage::NoProgram { program: self.command_line.display_name(), detail }
+/// Reads how a program ended from its exit status alone.
+pub(super) fn command_ending(command_line: &CommandLine, output: &CommandOutput) -> Result<Ending, Outage> {
+    let stderr = text::clip(output.stderr.trim(), MAX_STDERR_CHARS);
+    match output.status {
+        ProcessStatus::SUCCESS => Ok(Ending::Finished),
+        ProcessStatus::TimedOut => Ok(Ending::OutOfTime),
+        OUTAGE_STATUS => Err(Outage::ReportedByProgram {
+            program: command_line.display_name(),
+            detail: text::one_line(&stderr, MAX_OUTAGE_DETAIL_CHARS),
+        }),
+        status => Ok(Ending::Crashed(format!("{status}\n{stderr}").trim().into())),
     }
 }
 
 /// Returns the line of JSON that the program reads on standard input.
-fn request_line(request: &RunRequest<'_>) -> String {
+pub(super) fn request_line(request: &RunRequest<'_>) -> String {
     let RunRequest { role, label, prompt, schema, error, .. } = request;
     let fields = json!({"role": role, "label": label, "prompt": prompt, "schema": schema, "error": error});
     format!("{fields}\n")

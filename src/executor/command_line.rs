@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use super::workspace::Workspace;
+use crate::error::{Context, Outage, Result, ensure};
 use crate::store::{Store, Tree, TreePath};
 use crate::text;
 
 /// The copies lie in this folder of the home folder.
-const COPIES_FOLDER: &str = ".programs";
+pub(super) const COPIES_FOLDER: &str = ".programs";
 const MAX_NAME_CHARS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +69,20 @@ impl CommandLine {
     pub(super) fn host_files(&self) -> Vec<PathBuf> {
         let paths = self.argv("").into_iter().map(PathBuf::from);
         paths.filter(|path| path.is_absolute() && path.is_file()).collect()
+    }
+
+    /// Checks that the program can be started in a workspace, and closes the workspace.
+    pub(super) async fn check_program(&self, mut workspace: Workspace, store: &Store) -> Result<()> {
+        let argv = self.argv(&workspace.instance.home);
+        let program = argv.first().context("`run` is empty")?;
+        let is_found = workspace.instance.has_program(program).await?;
+        workspace.close(store).await?;
+        ensure!(is_found, self.cannot_start("it is missing there, or not executable".into()));
+        Ok(())
+    }
+
+    pub(super) fn cannot_start(&self, detail: String) -> Outage {
+        Outage::NoProgram { program: self.display_name(), detail }
     }
 
     /// Returns a short form of the command line for messages.

@@ -17,7 +17,7 @@ use super::services::Services;
 use super::workspace::{Workspace, WorkspaceSpec};
 use crate::config::{Api, Model};
 use crate::error::Result;
-use crate::model::Gateway;
+use crate::model::{BridgeSpec, Gateway};
 use crate::sandbox::SandboxInstance;
 
 /// An executor gives its program the throwaway key in this environment variable.
@@ -30,6 +30,8 @@ pub(super) const NO_TIMEOUT: Duration = Duration::from_secs(14 * 24 * 3600);
 pub(super) struct GatewaySpec<'a> {
     pub model: &'a Model,
     pub max_requests: u32,
+    /// This is set for a user's own agent, which the gateway gives the harness, translates for and records.
+    pub bridge: Option<BridgeSpec<'a>>,
 }
 
 /// A running gateway, and how a program in the sandbox reaches it.
@@ -54,7 +56,7 @@ pub(super) async fn run_with_gateway(
     workspace_spec.has_gateway = true;
     let mut workspace = Workspace::open(services.sandbox, services.store, workspace_spec, also_readable).await?;
 
-    let GatewaySpec { model, max_requests } = gateway_spec;
+    let GatewaySpec { model, max_requests, bridge } = gateway_spec;
     let client = services.client(model)?;
     let screen_request = |body: &mut Value| {
         if let Some(secrets) = request.secrets {
@@ -62,7 +64,7 @@ pub(super) async fn run_with_gateway(
         }
         (services.on_request)(body);
     };
-    let gateway = Gateway::new(client, model, services.meter, &screen_request, max_requests)?;
+    let gateway = Gateway::new(client, model, services.meter, &screen_request, max_requests, bridge)?;
     let (listener, address) = workspace.instance.forward_port("model").await?;
     let connection = GatewayConnection { gateway: &gateway, address, api: client.api() };
 

@@ -38,9 +38,9 @@ pub(crate) trait Executor: Sync {
     /// Returns the models whose settings may be corrected when a stream resumes.
     fn models_mut(&mut self) -> Vec<&mut Model>;
 
-    /// Returns the one component of a harness that the executor does not use. Editors are not offered that component.
-    fn ignores(&self) -> Component {
-        Component::Search
+    /// Returns the components of a harness that the executor does not use. Editors are not offered those.
+    fn ignores(&self) -> &'static [Component] {
+        &[Component::Search]
     }
 
     /// Returns whether the executor gives its agent the MCP servers of `RunRequest::mcp`.

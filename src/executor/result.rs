@@ -64,4 +64,6 @@ pub(crate) enum StartFailure {
     Silent,
     /// The program could not import a module.
     Import,
+    /// The program has a model, and sent it no request.
+    BeforeRequest,
 }

@@ -89,7 +89,7 @@ fn import_warnings(
         pinned: &settings.pinned,
         verdict_filter,
         task_files: &Tree::default(),
-        ignored: Component::Search,
+        ignored: &[Component::Search],
     };
     let mut warnings: Vec<String> = validator.faults(&imported.tree)?.iter().map(ToString::to_string).collect();
     let skill_folders = AgentCli::ALL.map(|cli| AgentCliLayout::of(cli).project_skills);

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::config::{AgentCli, ExecutorKind, ExecutorSettings, Model, Settings, Timeout};
 use crate::error::Result;
 use crate::executor::{
-    AgentCliExecutor, AgentExecutor, CommandExecutor, Executor, Outputs, RunRequest, RunResult, Services, WorkspaceSpec,
+    AgentCliExecutor, AgentExecutor, CommandExecutor, Executor, MeteredCommandExecutor, Outputs, RunRequest, RunResult,
+    Services, WorkspaceSpec,
 };
 use crate::harness::Component;
 use crate::project::Project;
@@ -28,6 +29,8 @@ pub(crate) struct ExecutorConfig {
 enum ExecutorVariant {
     Agent(AgentExecutor),
     Command(CommandExecutor),
+    #[serde(rename = "metered_command")]
+    MeteredCommand(MeteredCommandExecutor),
     Harness1(Box<Harness1Executor>),
     External(AgentCliExecutor),
 }
@@ -42,6 +45,9 @@ impl ExecutorConfig {
     ) -> Result<Self> {
         let kind = match executor.kind {
             ExecutorKind::Agent => ExecutorVariant::Agent(AgentExecutor::freeze(executor, settings)?),
+            ExecutorKind::Command if executor.is_metered_command() => ExecutorVariant::MeteredCommand(
+                MeteredCommandExecutor::freeze(executor, settings, &project.root, store)?,
+            ),
             ExecutorKind::Command => {
                 ExecutorVariant::Command(CommandExecutor::freeze(&executor.run, &project.root, store)?)
             }
@@ -59,6 +65,7 @@ impl ExecutorConfig {
         match &self.kind {
             ExecutorVariant::Agent(executor) => executor,
             ExecutorVariant::Command(executor) => executor,
+            ExecutorVariant::MeteredCommand(executor) => executor,
             ExecutorVariant::Harness1(executor) => &**executor,
             ExecutorVariant::External(executor) => executor,
         }
@@ -68,6 +75,7 @@ impl ExecutorConfig {
         match &mut self.kind {
             ExecutorVariant::Agent(executor) => executor,
             ExecutorVariant::Command(executor) => executor,
+            ExecutorVariant::MeteredCommand(executor) => executor,
             ExecutorVariant::Harness1(executor) => &mut **executor,
             ExecutorVariant::External(executor) => executor,
         }
@@ -95,7 +103,7 @@ impl ExecutorConfig {
         self.executor_mut().models_mut()
     }
 
-    pub(crate) fn ignored_components(&self) -> Component {
+    pub(crate) fn ignored_components(&self) -> &'static [Component] {
         self.executor().ignores()
     }
 
@@ -107,15 +115,44 @@ impl ExecutorConfig {
         self.executor().uses_mcp()
     }
 
-    /// Returns whether the executor is a program of the user's, whose own requests to a model would not pass the meter.
+    /// Returns whether the executor is a program of the user's.
     pub(crate) fn is_command(&self) -> bool {
+        self.command_files().is_some()
+    }
+
+    /// Returns whether the executor is a program of the user's whose requests to a model would not pass the meter.
+    pub(crate) fn is_unmetered(&self) -> bool {
         matches!(self.kind, ExecutorVariant::Command(_))
+    }
+
+    /// Returns whether the gateway adds the harness to the prompts of a user's own agent. It is `None` for any executor
+    /// but a command with a model.
+    pub(crate) fn injects_harness(&self) -> Option<bool> {
+        let ExecutorVariant::MeteredCommand(command) = &self.kind else { return None };
+        Some(command.injects_harness())
     }
 
     /// Returns the user's files that a command runs from, or `None` for any other executor.
     pub(crate) fn command_files(&self) -> Option<&Tree> {
-        let ExecutorVariant::Command(command) = &self.kind else { return None };
-        Some(&command.home)
+        match &self.kind {
+            ExecutorVariant::Command(command) => Some(&command.home),
+            ExecutorVariant::MeteredCommand(command) => Some(&command.home),
+            _ => None,
+        }
+    }
+
+    /// Returns whether two executors run the same agent, though its model, its limits or its version may differ.
+    pub(crate) fn runs_same_agent(&self, other: &Self) -> bool {
+        match (&self.kind, &other.kind) {
+            (ExecutorVariant::Agent(one), ExecutorVariant::Agent(other)) => one.has_tools() == other.has_tools(),
+            (ExecutorVariant::Command(one), ExecutorVariant::Command(other)) => one.has_same_command_line(other),
+            (ExecutorVariant::MeteredCommand(one), ExecutorVariant::MeteredCommand(other)) => {
+                one.has_same_command_line(other)
+            }
+            (ExecutorVariant::Harness1(_), ExecutorVariant::Harness1(_)) => true,
+            (ExecutorVariant::External(one), ExecutorVariant::External(other)) => one.tool == other.tool,
+            _ => false,
+        }
     }
 
     /// Returns the agent CLI that the executor drives, if it drives one.

@@ -171,7 +171,7 @@ impl StreamConfig {
         has_network
             && self.plan.goal.delivers()
             && self.plan.goal != Goal::ORACLE
-            && domains.into_iter().any(|name| self.domain(name).executor.is_command())
+            && domains.into_iter().any(|name| self.domain(name).executor.is_unmetered())
     }
 
     /// Hashes all that a reference depends on besides its task. Each hash has a name, so that the user can be told
@@ -204,6 +204,7 @@ impl StreamConfig {
 fn rollout_uses_template(executor: &ExecutorConfig, name: &str) -> bool {
     match name {
         "rollout.md" | "agent.md" | "tools.json" | "nudge.md" => true,
+        "injected.md" => executor.injects_harness() == Some(true),
         "instructions.md" => executor.agent_cli().is_some(),
         _ => name.starts_with("search-") && executor.corpus().is_some(),
     }

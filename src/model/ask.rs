@@ -54,7 +54,7 @@ impl ModelClient {
     }
 
     /// Sends the request, and after each rejection sends it again with one more change, until no change is left.
-    async fn send_with_adaptations(&self, chat: &ChatRequest<'_>, meter: &dyn Meter) -> Result<Completion> {
+    pub(super) async fn send_with_adaptations(&self, chat: &ChatRequest<'_>, meter: &dyn Meter) -> Result<Completion> {
         // A new adaptation is remembered only if the request then succeeds, so a misread error teaches nothing.
         let mut adaptations = self.adaptation_store.known();
         let mut reasoning = EarlierReasoning::Send;

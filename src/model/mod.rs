@@ -31,7 +31,7 @@ mod worst_case;
 pub(crate) use self::api::think_tags;
 pub(crate) use self::chat::ChatRequest;
 pub(crate) use self::client::ModelClient;
-pub(crate) use self::gateway::{Gateway, GatewayFailure};
+pub(crate) use self::gateway::{AgentPrompt, BridgeSpec, ExchangeObserver, Gateway, GatewayFailure};
 pub(crate) use self::message::{AssistantTurn, Message, Picture, ToolCall};
 pub(crate) use self::meter::{Charge, Hold, Meter};
 pub(crate) use self::pacer::Slot;

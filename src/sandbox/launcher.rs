@@ -248,7 +248,7 @@ impl Sandbox {
             !is_left_out && self.readable.iter().any(|readable| path.starts_with(readable))
         };
         let needed: BTreeSet<&PathBuf> =
-            requested.filter(|path| !readable::is_private(path, &self.private) && !is_readable(path)).collect();
+            requested.filter(|path| readable::may_be_shown(path, &self.private) && !is_readable(path)).collect();
         needed.into_iter().cloned().collect()
     }
 

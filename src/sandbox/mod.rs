@@ -49,6 +49,7 @@ pub(crate) use self::launcher::Sandbox;
 pub(crate) use self::level::SandboxLevel;
 pub(crate) use self::protocol::{CommandOutput, GuestCommand, ProcessStatus};
 pub(crate) use self::proxy::HostLog;
+pub(crate) use self::readable::{VIRTUAL_ENVIRONMENT_PARTS, is_virtual_environment, lies_in_system};
 pub(crate) use self::reads::UsedEntries;
 pub(crate) use self::removal::remove_tree;
 pub(crate) use self::server::ServerProcess;

@@ -28,6 +28,23 @@ const SYSTEM_PATHS: [&str; 19] = [
     "/etc/ssl/certs",
 ];
 
+/// A program in a Python virtual environment needs these parts of it.
+pub(crate) const VIRTUAL_ENVIRONMENT_PARTS: [&str; 4] = ["bin", "lib", "lib64", "pyvenv.cfg"];
+
+pub(crate) fn is_virtual_environment(folder: &Path) -> bool {
+    folder.join("pyvenv.cfg").is_file()
+}
+
+/// Returns whether a unit may be shown a path that its program needs. Of the project and the tasks, only the parts of
+/// a virtual environment may be shown, since those hold installed packages and cannot run from a copy.
+pub(super) fn may_be_shown(path: &Path, private: &[PathBuf]) -> bool {
+    let Ok(real) = path.canonicalize() else { return true };
+    let is_installed = real.parent().is_some_and(is_virtual_environment)
+        && VIRTUAL_ENVIRONMENT_PARTS.iter().any(|part| real.ends_with(part));
+    let holds_private = private.iter().any(|private| private.starts_with(&real));
+    if is_installed { !holds_private } else { !is_private(path, private) }
+}
+
 /// Returns the system's paths and the user's `extra` ones, without anything that is `private`.
 pub(super) fn paths(extra: &[PathBuf], private: &[PathBuf]) -> Result<Vec<PathBuf>> {
     for path in extra {
@@ -56,7 +73,7 @@ pub(super) fn is_system(path: &Path) -> bool {
     SYSTEM_PATHS.iter().any(|system| path == Path::new(system))
 }
 
-pub(super) fn lies_in_system(path: &Path) -> bool {
+pub(crate) fn lies_in_system(path: &Path) -> bool {
     SYSTEM_PATHS.iter().any(|system| path.starts_with(system))
 }
 

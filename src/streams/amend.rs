@@ -61,7 +61,10 @@ pub(super) async fn plan_amendment(owner: &Owner, stream: &Stream, is_after_faul
         let Ok(current) = ExecutorConfig::freeze(source.settings, settings, &owner.reader.project, &draft) else {
             continue;
         };
-        if may_replace_program && frozen.is_command() && current.is_command() {
+        // A stream's caps and templates were checked for a command with a model, or for one without.
+        let is_same_kind =
+            frozen.is_command() && current.is_command() && frozen.is_unmetered() == current.is_unmetered();
+        if may_replace_program && is_same_kind {
             let program_files = current.command_files().into_iter().flat_map(|files| files.hashes());
             owner.reader.store.copy_from(&draft, program_files)?;
             changes.accept_after_fault(format!("{}.run", source.key), frozen, current);

@@ -16,7 +16,7 @@ pub(super) async fn stream_bill(reader: &ProjectReader, stream: &Stream, config:
 pub(crate) async fn task_bill(reader: &ProjectReader, task: &TaskRow, config: &StreamConfig) -> Result<Bill> {
     let bill = reader.ledger.bill(BillScope::Task(task.id)).await?;
     let domain = &task.visible.domain;
-    if !config.domain(domain).executor.is_command() {
+    if !config.domain(domain).executor.is_unmetered() {
         return Ok(bill);
     }
     let sandbox_level = reader.ledger.stream(task.stream).await?.sandbox;

@@ -507,3 +507,17 @@ fn an_account_with_limits_is_told_what_it_lacks() {
     let _worker = worker_project.start("worker");
     project.ok("solve tasks.jsonl");
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_worker_gets_the_files_of_a_users_own_agent_and_meters_it() {
+    let model = FakeModel::new(sensible);
+    let nats = Nats::start("");
+    let run = "run: [python3, -m, mine, responses, streamed, '{prompt}'], files: [mine]";
+    let project = keyless_project(&model, &nats, &format!("executor: {{kind: command, model: fake, {run}}}"));
+    project.write("mine/__main__.py", crate::own_agent::PLAIN_AGENT);
+    let _worker = Worker::of(&model, &nats, "worker");
+    let _daemon = project.daemon();
+    project.hone("run tasks.jsonl").exits(0).says("adopted a change to system.md");
+    assert_eq!(project.spent(1), (model.billed(), 0));
+}

@@ -36,6 +36,8 @@ mod method;
 mod money;
 mod outages;
 mod outside;
+mod own_agent;
+mod own_agent_outside;
 mod promote;
 mod providers;
 mod readers;

@@ -53,7 +53,7 @@ impl Executor for AgentCliExecutor {
         }
 
         let run = CliRun { driver, program, installed: &installed, model: &self.model, request, time };
-        let gateway_spec = GatewaySpec { model: &self.model, max_requests: self.max_steps };
+        let gateway_spec = GatewaySpec { model: &self.model, max_requests: self.max_steps, bridge: None };
         let (result, mut outputs) =
             run_with_gateway(services, request, gateway_spec, spec, &readable, async |connection, instance| {
                 run.run(connection, instance).await

@@ -9,12 +9,13 @@ use crate::text;
 
 const OFF_THE_SURFACE: &str = "it is off the surface; a harness holds only system.md, guardrails.md, memory.md, tools.md, \
                        hooks.json, skills/NAME/..., scripts/... and agents/NAME.md";
+pub(super) const NOT_READ: &str = "the executor of this harness does not read such a file";
 const BACKUP_SUFFIXES: [&str; 6] = [".bak", ".orig", ".rej", ".swp", ".tmp", "~"];
 const MAX_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_CHARS: usize = 1024;
 
-/// `text` is `None` if the file is not text. `ignored` is the component that the harness's executor does not read.
-pub(super) fn file_problems(tree: &Tree, path: &str, text: Option<&str>, ignored: Component) -> Vec<String> {
+/// `text` is `None` if the file is not text. `ignored` lists the components that the harness's executor does not read.
+pub(super) fn file_problems(tree: &Tree, path: &str, text: Option<&str>, ignored: &[Component]) -> Vec<String> {
     let Some(part) = HarnessPart::of(path) else { return vec![OFF_THE_SURFACE.into()] };
     let mut problems = Vec::new();
     if let Some(problem) = name_problem(path) {
@@ -34,8 +35,8 @@ pub(super) fn file_problems(tree: &Tree, path: &str, text: Option<&str>, ignored
     if let Some(invisible) = text.chars().chain(path.chars()).find(|&c| text::is_invisible(c)) {
         problems.push(format!("it holds the invisible character U+{:04X}", u32::from(invisible)));
     }
-    if part.component == ignored {
-        problems.push("the executor of this harness does not read such a file".into());
+    if ignored.contains(&part.component) {
+        problems.push(NOT_READ.into());
     } else if is_main_file {
         problems.extend(content_problems(&part, text));
     }

@@ -14,7 +14,7 @@ fn faults(start: &[(&str, &str)], changes: &[(&str, &str)]) -> String {
         limits: &Limits { always_on_chars: 60, ..Limits::default() },
         pinned: &Globs::of(&["guardrails.md"]),
         verdict_filter: &VerdictFilter::new(&VerdictSettings::default()).unwrap(),
-        ignored: Component::Search,
+        ignored: &[Component::Search],
         task_files: &tree_of(&store, &[("scripts/build.sh", "")]),
     };
     let edited = tree_of(&store, &[start, changes].concat());

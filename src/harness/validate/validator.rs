@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::always_on::always_on_chars;
 use super::fault::HarnessFault;
-use super::file::file_problems;
+use super::file::{NOT_READ, file_problems};
 use super::helpers::missing_helpers;
 use super::skill_format::format_violations;
 use crate::config::{Globs, Limits};
@@ -24,8 +24,8 @@ pub(crate) struct Validator<'a> {
     pub verdict_filter: &'a VerdictFilter,
     /// A harness may refer to these files as well as to its own.
     pub task_files: &'a Tree,
-    /// The harness's executor does not read this component.
-    pub ignored: Component,
+    /// The harness's executor does not read these components.
+    pub ignored: &'a [Component],
 }
 
 impl Validator<'_> {
@@ -46,6 +46,11 @@ impl Validator<'_> {
         for path in start.differences(edited) {
             if self.pinned.covers(path) {
                 faults.insert(HarnessFault::new(path, "it is pinned, and no editor may change it"));
+            }
+            if edited.contains_key(path)
+                && HarnessPart::of(path).is_some_and(|part| self.ignored.contains(&part.component))
+            {
+                faults.insert(HarnessFault::new(path, NOT_READ));
             }
             if is_skill_file(path) {
                 faults.extend(self.new_format_faults(start, edited, path)?);

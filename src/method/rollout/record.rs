@@ -52,7 +52,7 @@ pub(super) fn record(
 
     let failed_to_start = match run.failed_to_start {
         Some(StartFailure::Silent) => !deliverable.has_files()?,
-        Some(StartFailure::Import) => true,
+        Some(StartFailure::Import | StartFailure::BeforeRequest) => true,
         None => false,
     };
     Ok(Rollout {

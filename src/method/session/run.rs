@@ -44,6 +44,8 @@ impl<'a> Session<'a> {
         let job_vars = json!({
             "task": context.job.task,
             "searches": context.domain.executor.corpus().is_some(),
+            "own_agent": context.domain.executor.injects_harness().is_some(),
+            "injects": context.domain.executor.injects_harness() == Some(true),
             "guidance": context.domain.guidance,
             "always_on_cap": context.always_on_cap()?,
             "has_tools": kind.executor.has_tools(),

@@ -49,6 +49,10 @@ fn check_agent_templates(templates: &Templates, config: &StreamConfig, options_s
     for name in AGENT_TEMPLATES {
         templates.render(name, &vars)?;
     }
+    // A stream that an older hone made lacks this template, and has no executor that needs it.
+    if config.all_domains().any(|domain| domain.executor.injects_harness() == Some(true)) {
+        templates.render("injected.md", &vars)?;
+    }
     let tools = templates.render_json("tools.json", &vars)?;
     tools.as_array().context("template tools.json does not give a list")?;
     Ok(())
@@ -75,6 +79,8 @@ fn sample_session_vars(options_set: bool) -> Value {
         "task": sample_task(),
         "guidance": "g",
         "searches": options_set,
+        "own_agent": options_set,
+        "injects": options_set,
         "has_tools": options_set,
         "exhibits": sections,
         "omitted": 1,

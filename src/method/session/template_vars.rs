@@ -20,6 +20,8 @@ pub(super) fn default_vars(config: &StreamConfig, role: Role) -> Value {
         "network": config.sandbox.network,
         "always_on_cap": config.limits.always_on_chars,
         "searches": false,
+        "own_agent": false,
+        "injects": false,
         "label": "",
         "baseline": [],
         "files": [],

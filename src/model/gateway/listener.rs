@@ -75,7 +75,9 @@ fn requested_api(head: &Parts) -> Option<Api> {
     if head.method != Method::POST {
         return None;
     }
-    let route = head.uri.path().strip_prefix("/v1/")?;
+    // Some SDKs take Anthropic's base URL to end in `/v1`, and others add that themselves.
+    let path = head.uri.path();
+    let route = path.strip_prefix("/v1").unwrap_or(path).strip_prefix('/')?;
     Api::ALL.into_iter().find(|&api| api::implementation(api).route() == route)
 }
 

@@ -34,7 +34,7 @@ const GATEWAY_ADAPTATIONS: [Adaptation; 2] = [Adaptation::MaxCompletionTokens, A
 pub(super) struct GatewayRelay<'a> {
     pub client: &'a ModelClient,
     pub model: &'a Model,
-    meter: &'a dyn Meter,
+    pub meter: &'a dyn Meter,
     state: Mutex<GatewayState>,
 }
 
@@ -115,13 +115,13 @@ impl<'a> GatewayRelay<'a> {
         Outage::OutputLimit { model: self.model.alias.clone(), max_output: self.model.max_output }
     }
 
-    fn adapted_body(&self, api: Api, bounded_body: &Value, adaptations: &Adaptations) -> Value {
+    pub(super) fn adapted_body(&self, api: Api, bounded_body: &Value, adaptations: &Adaptations) -> Value {
         let mut body = bounded_body.clone();
         self.client.apply_adaptations(api, &mut body, adaptations);
         api::with_extra_fields(body, self.model)
     }
 
-    fn provider_request(&self, request: &GatewayRequest, body: &Value) -> reqwest::RequestBuilder {
+    pub(super) fn provider_request(&self, request: &GatewayRequest, body: &Value) -> reqwest::RequestBuilder {
         let query = request.query.as_ref().map(|query| format!("?{query}")).unwrap_or_default();
         let route = format!("{}{query}", api::implementation(request.api).route());
         let mut headers = HeaderMap::new();
@@ -133,7 +133,7 @@ impl<'a> GatewayRelay<'a> {
         self.client.transport.request(Method::POST, &route).headers(headers).json(body)
     }
 
-    fn failure_response(&self, failure: &RequestFailure) -> Response {
+    pub(super) fn failure_response(&self, failure: &RequestFailure) -> Response {
         let message = self.client.transport.redact_secrets(&failure.message);
         let headers = [(header::CONTENT_TYPE, "application/json")];
         (failure.status.unwrap_or_default(), headers, message).into_response()
@@ -154,7 +154,7 @@ impl<'a> GatewayRelay<'a> {
     }
 
     /// Fails unless the tool may recover from the failure.
-    fn record_failure(&self, body: &Value, worst_case: Usage, failure: &RequestFailure) -> Result<()> {
+    pub(super) fn record_failure(&self, body: &Value, worst_case: Usage, failure: &RequestFailure) -> Result<()> {
         let is_recoverable = failure.kind.is_transient()
             || matches!(failure.kind, FailureKind::Overflow | FailureKind::Garbled | FailureKind::Rejected);
         if !is_recoverable {
@@ -165,7 +165,7 @@ impl<'a> GatewayRelay<'a> {
     }
 
     /// Fails if two replies in a row were cut while the model was thinking, or if the server truncated the prompt.
-    fn record_reply(&self, api: Api, body: &Value, reply: &ModelReply) -> Result<()> {
+    pub(super) fn record_reply(&self, api: Api, body: &Value, reply: &ModelReply) -> Result<()> {
         let mut state = self.state();
         state.unresolved.record_success(body);
         state.has_had_reply = true;

@@ -9,17 +9,20 @@ use tokio::net::UnixListener;
 use tokio::sync::mpsc;
 
 use super::bound::bound_request;
+use super::bridge::{Bridge, BridgeSpec};
 use super::listener::{GatewayRequest, router};
 use super::relay::GatewayRelay;
 use crate::config::Model;
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Outage, Result, bail, format_error};
 use crate::model::client::ModelClient;
 use crate::model::failure::FailureKind;
 use crate::model::meter::Meter;
+use crate::text;
 
 /// After the tool has ended, the replies in flight are still read for this long, to learn what they cost.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 const LIMIT_POLL_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_REFUSAL_CHARS: usize = 400;
 
 pub(crate) struct Gateway<'a> {
     relay: GatewayRelay<'a>,
@@ -28,6 +31,8 @@ pub(crate) struct Gateway<'a> {
     /// The tool gets this throwaway key in place of the real one.
     pub key: String,
     max_requests: u32,
+    /// A user's own agent is served through this. An agent CLI's requests and replies are passed on as they come.
+    bridge: Option<Bridge<'a>>,
 }
 
 /// Says how a request failed that the tool never got past.
@@ -48,10 +53,11 @@ impl<'a> Gateway<'a> {
         meter: &'a dyn Meter,
         screen: &'a (dyn Fn(&mut Value) + Sync),
         max_requests: u32,
+        bridge: Option<BridgeSpec<'a>>,
     ) -> Result<Self> {
         let relay = GatewayRelay::new(client, model, meter);
         let key = format!("hone-{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
-        Ok(Self { relay, screen, key, max_requests })
+        Ok(Self { relay, screen, key, max_requests, bridge: bridge.map(Bridge::new) })
     }
 
     /// Serves for as long as `work` takes. A spending cap or an outage ends both.
@@ -102,6 +108,7 @@ impl<'a> Gateway<'a> {
         while self.time_used() < time_limit && !self.is_out_of_requests() {
             tokio::time::sleep(LIMIT_POLL_INTERVAL).await;
         }
+        self.relay.state().has_reached_limit = true;
     }
 
     /// Returns the failure that spoils the run, if there is one. Call it after the tool has ended.
@@ -113,6 +120,15 @@ impl<'a> Gateway<'a> {
         if let Some(failure) = state.unresolved.provider_failure() {
             let error = self.relay.error_for_unresolved(failure, state.has_had_reply);
             return Some(GatewayFailure::Provider(error));
+        }
+        if let Some(reason) = &state.refusal {
+            return Some(GatewayFailure::Provider(refusal_error(reason, state.has_had_reply)));
+        }
+        if state.has_given_up_waiting {
+            let detail = "the agent's own timeout ended a request that was still waiting for it".into();
+            return Some(GatewayFailure::Provider(
+                Outage::Unavailable { model: self.relay.model.alias.clone(), detail }.into(),
+            ));
         }
         if state.was_cut_while_thinking {
             return Some(GatewayFailure::Provider(self.relay.output_limit_outage().into()));
@@ -132,7 +148,7 @@ impl<'a> Gateway<'a> {
         let mut body = match bound_request(request.api, &request.body, self.relay.model) {
             Ok(body) => body,
             Err(reason) => {
-                request.refuse(&reason);
+                self.refuse_for_good(request, &reason);
                 return Ok(());
             }
         };
@@ -140,15 +156,45 @@ impl<'a> Gateway<'a> {
             request.refuse("this run is over");
             return Ok(());
         }
+        if let Some(bridge) = &self.bridge {
+            bridge.inject(request.api, &mut body);
+        }
+        (self.screen)(&mut body);
+        // A request that is one too many is still observed, since it holds the results of the last step's calls.
+        let observed = self.bridge.as_ref().map(|bridge| bridge.observe(request.api, self.relay.client.api(), &body));
+        let observed = match observed.transpose() {
+            Ok(observed) => observed,
+            Err(reason) => {
+                self.refuse_for_good(request, &reason);
+                return Ok(());
+            }
+        };
         self.relay.state().requests += 1;
         if self.is_out_of_requests() {
+            self.relay.state().has_reached_limit = true;
             request.refuse("this run is out of steps");
             return Ok(());
         }
-        (self.screen)(&mut body);
         self.relay.state().timer.begin_request();
-        let result = self.relay.forward(request, &body).await;
+        let result = match self.bridge.as_ref().zip(observed) {
+            Some((bridge, observed)) => bridge.answer(&self.relay, request, &body, observed).await,
+            None => self.relay.forward(request, &body).await,
+        };
         self.relay.state().timer.end_request();
         result
     }
+
+    /// Refuses a request that could never be sent. A user's own agent may not know how to do without it.
+    fn refuse_for_good(&self, request: GatewayRequest, reason: &str) {
+        if self.bridge.is_some() {
+            self.relay.state().refusal = Some(text::one_line(reason, MAX_REFUSAL_CHARS));
+        }
+        request.refuse(reason);
+    }
+}
+
+/// An agent that has had a reply may be refused only over something in this task, so the other tasks go on.
+fn refusal_error(reason: &str, has_had_reply: bool) -> Error {
+    let outage = Outage::RefusedByGateway(reason.into());
+    if has_had_reply { format_error!("{outage}") } else { outage.into() }
 }

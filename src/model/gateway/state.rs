@@ -17,6 +17,14 @@ pub(super) struct GatewayState {
     pub is_over: bool,
     /// This holds the error that ended the run, until that is passed on.
     pub fatal_error: Option<Error>,
+    /// This says why the gateway refused a request of a user's own agent, if that agent has had no reply since.
+    pub refusal: Option<String>,
+    /// This is true if such an agent gave up waiting for a reply, and has had none since it asked for that one.
+    pub has_given_up_waiting: bool,
+    /// This counts the replies that such an agent has been given.
+    pub deliveries: u32,
+    /// This is true once the tool is out of time or steps, and so is about to be stopped.
+    pub has_reached_limit: bool,
 }
 
 /// Measures the time that counts against a tool's limit. Waiting for money, for a slot or for an attempt that failed
@@ -41,6 +49,30 @@ impl GatewayState {
             was_cut_while_thinking: false,
             is_over: false,
             fatal_error: None,
+            refusal: None,
+            has_given_up_waiting: false,
+            deliveries: 0,
+            has_reached_limit: false,
+        }
+    }
+
+    /// Records that a user's own agent has been given a reply, and so has got past whatever came before.
+    pub(super) fn record_delivery(&mut self) {
+        self.refusal = None;
+        self.has_given_up_waiting = false;
+        self.deliveries += 1;
+    }
+
+    /// Records that such an agent hung up on a request, which it made when it had had `deliveries_before` replies.
+    pub(super) fn record_timeout(&mut self, deliveries_before: u32, was_held_back: bool) {
+        // An agent that is stopped hangs up on all its requests.
+        if self.has_reached_limit {
+            return;
+        }
+        self.has_given_up_waiting |= self.deliveries == deliveries_before;
+        // A request that hone held back is no step, so the agent may try again for as long as it will.
+        if was_held_back {
+            self.requests -= 1;
         }
     }
 

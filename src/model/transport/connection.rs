@@ -69,6 +69,10 @@ impl Transport {
         self.sender.send(request.build()?).await
     }
 
+    pub(in crate::model) async fn read_body(&self, response: Response) -> Result<String, RequestFailure> {
+        self.sender.read_body(response).await
+    }
+
     pub(in crate::model) async fn get(&self, route: &str) -> Result<Value, RequestFailure> {
         self.send_for_json(self.request(Method::GET, route)).await
     }

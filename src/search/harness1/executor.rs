@@ -78,8 +78,8 @@ impl Executor for Harness1Executor {
         vec![&mut self.model, &mut self.verifier]
     }
 
-    fn ignores(&self) -> Component {
-        Component::Subagent
+    fn ignores(&self) -> &'static [Component] {
+        &[Component::Subagent]
     }
 }
 

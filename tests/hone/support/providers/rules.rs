@@ -162,7 +162,9 @@ fn check_responses(body: &Value) -> RuleResult {
         // [P] types/responses/function_tool_param.py: a tool is flat.
         refuse_if(!tool["name"].is_string(), "Missing required parameter: 'tools[0].name'.")?;
         // [P] OpenAI's guide to function calling: unless `strict` is false, OpenAI makes every argument required.
-        refuse_if(tool["strict"] != false, "(the real server would make this tool strict)")?;
+        // A tool that asks to be strict must have a closed schema.
+        let is_meant_to_be_strict = tool["strict"] == true && tool["parameters"]["additionalProperties"] == false;
+        refuse_if(tool["strict"] != false && !is_meant_to_be_strict, "(the real server would make this tool strict)")?;
     }
     // [P] types/responses/response_format_text_json_schema_config_param.py: the format is flat too.
     let format = &body["text"]["format"];
