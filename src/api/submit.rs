@@ -119,8 +119,11 @@ pub(crate) struct Estimate {
     #[serde(flatten)]
     pub units: UnitCounts,
     pub sandbox: SandboxLevel,
-    /// This is null if no earlier stream ran the same executors on the same kinds of unit.
+    /// This is the sum of `cost_parts`. It is null if no earlier stream could price any of them.
     pub cost: Option<LikelyCost>,
+    /// This is the sum of those parts that no earlier stream could price. It is null if there is no such part.
+    pub cost_floor: Option<CostFloor>,
+    pub cost_parts: Vec<CostPart>,
     pub notices: Vec<String>,
 }
 
@@ -129,6 +132,50 @@ pub(crate) struct LikelyCost {
     /// This is null if the cost in dollars is not known.
     pub usd: Option<MicroUsd>,
     pub tokens: i64,
-    /// The cost is worked out from the mean cost of this earlier stream's units.
+    /// This is the latest of the streams that the parts were priced by.
     pub from_stream: StreamId,
+}
+
+/// A floor is what units use if each makes one request, with no cache.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct CostFloor {
+    /// This is null if a model has no price.
+    pub usd: Option<MicroUsd>,
+    pub tokens: i64,
+}
+
+/// A part is the cost of those units of one class that are priced in the same way.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct CostPart {
+    pub class: UnitClass,
+    pub units: i64,
+    /// The tokens are priced at today's prices. This is null if a model has no price.
+    pub usd: Option<MicroUsd>,
+    pub tokens: i64,
+    pub basis: CostBasis,
+    /// The part is worked out from the mean of this stream's units. It is null if no stream ran such units.
+    pub from_stream: Option<StreamId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum UnitClass {
+    Rollout,
+    Session,
+    Selection,
+    Reflection,
+}
+
+/// Says where a part's figure comes from.
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CostBasis {
+    /// An earlier stream ran such units with the same executor.
+    SameExecutor,
+    /// An earlier stream ran the same agent, with another model, other limits or other files.
+    SameAgent,
+    /// No stream has run such units, so each counts as one request.
+    Floor,
+    /// The executor is a command without a model, so hone pays for none of its requests.
+    Unmetered,
 }

@@ -7,11 +7,12 @@ use super::follow::{Verbosity, follow_and_report};
 use super::options::NewStreamArgs;
 use super::print::{self, OutputFormat};
 use crate::api::report::{StreamReport, StreamSummary};
-use crate::api::submit::{Estimate, LikelyCost, SubmitRequest, TaskLines};
+use crate::api::submit::{CostBasis, CostPart, Estimate, SubmitRequest, TaskLines, UnitClass};
 use crate::config::Limits;
 use crate::error::{Context, PausedBy, Problem, Result, ensure};
 use crate::ledger::StreamId;
 use crate::method::Goal;
+use crate::money::MicroUsd;
 use crate::project::Project;
 use crate::records::reader::ProjectReader;
 use crate::streams::estimate::estimate_submission;
@@ -19,6 +20,10 @@ use crate::task;
 use crate::text::count;
 
 /// Standard input is sent as one request, and the owner takes no larger one.
+const FLOOR_NOTE: &str = "\
+A floor counts one request a unit, from the sizes of the executor's own prompt, the harness and the tasks.
+An agent sends all that again at every step. Run one task first, with --limit 1, to get a likely cost.
+";
 const MAX_STDIN_MIB: usize = 128;
 const MAX_STDIN_BYTES: usize = MAX_STDIN_MIB << 20;
 
@@ -116,19 +121,55 @@ fn describe_estimate(estimate: &Estimate) -> String {
     let mut fields = FieldList::default();
     fields.add("plan", format!("{}, {}", count(estimate.tasks, "task"), estimate.plan));
     fields.add("units", estimate.units);
-    match &estimate.cost {
-        Some(cost) => fields.add("cost", describe_likely_cost(cost)),
-        None if estimate.plan.goal == Goal::ORACLE => fields.add("cost", "none, since no model is called"),
-        None => fields.add("cost", "unknown, until a stream has run with the same executors"),
+    fields.add("cost", describe_total_cost(estimate));
+    if estimate.cost_parts.iter().any(|part| part.basis != CostBasis::Unmetered) {
+        for part in &estimate.cost_parts {
+            fields.add("", describe_cost_part(part));
+        }
     }
     fields.add("sandbox", estimate.sandbox);
-    format!("Dry run: nothing was run or spent.\n{fields}")
+    let note = if estimate.cost_floor.is_some() { FLOOR_NOTE } else { "" };
+    format!("Dry run: nothing was run or spent.\n{fields}{note}")
 }
 
-fn describe_likely_cost(cost: &LikelyCost) -> String {
-    let price = match cost.usd {
-        Some(usd) => format!("about {usd}"),
-        None => "unpriced".into(),
+fn describe_total_cost(estimate: &Estimate) -> String {
+    let is_free = estimate.cost_parts.iter().all(|part| part.basis == CostBasis::Unmetered);
+    match (&estimate.cost, &estimate.cost_floor) {
+        _ if estimate.plan.goal == Goal::ORACLE => "none, since no model is called".into(),
+        _ if is_free => "none that hone meters, since no unit has a model".into(),
+        (Some(cost), None) => format!("about {}", describe_amount(cost.usd, cost.tokens)),
+        (Some(cost), Some(_)) => {
+            format!("about {}, or more, since part is a floor", describe_amount(cost.usd, cost.tokens))
+        }
+        (None, Some(floor)) => {
+            format!("a floor of {}; expect many times that", describe_amount(floor.usd, floor.tokens))
+        }
+        (None, None) => "unknown".into(),
+    }
+}
+
+fn describe_cost_part(part: &CostPart) -> String {
+    let noun = match part.class {
+        UnitClass::Rollout => "rollout",
+        UnitClass::Session => "editing session",
+        UnitClass::Selection => "selection",
+        UnitClass::Reflection => "reflection",
     };
-    format!("{price}, for about {}, judging by stream {}", count(cost.tokens, "token"), cost.from_stream)
+    let units = count(part.units, noun);
+    let amount = describe_amount(part.usd, part.tokens);
+    match (part.basis, part.from_stream) {
+        (CostBasis::Unmetered, _) => format!("{units}: not metered"),
+        (CostBasis::SameExecutor, Some(stream)) => format!("{units}: {amount}, judging by stream {stream}"),
+        (CostBasis::SameAgent, Some(stream)) => {
+            format!("{units}: {amount}, judging by stream {stream}, which had other settings")
+        }
+        _ => format!("{units}: {amount}, a floor"),
+    }
+}
+
+fn describe_amount(usd: Option<MicroUsd>, tokens: i64) -> String {
+    match usd {
+        Some(usd) => format!("{usd} for {}", count(tokens, "token")),
+        None => format!("{} (unpriced)", count(tokens, "token")),
+    }
 }

@@ -38,7 +38,7 @@ pub(crate) use self::handle::Ledger;
 pub(crate) use self::ids::{StreamId, TaskId};
 pub(crate) use self::new_tasks::NewTask;
 pub(crate) use self::promotions::{PromotionId, PromotionRow, PromotionState};
-pub(crate) use self::requests::{BillScope, Payer};
+pub(crate) use self::requests::{BillScope, Payer, UnitRequest};
 pub(crate) use self::streams::{Caps, NewStream, Stream, StreamState};
 pub(crate) use self::task_changes::LibraryContext;
 pub(crate) use self::task_queries::QueuePosition;

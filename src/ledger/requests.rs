@@ -39,13 +39,29 @@ pub(crate) enum BillScope {
     Kind(StreamId, &'static str),
 }
 
-/// What one recorded unit of a class has cost on average, retries included.
+/// One request of a recorded unit. A unit that made no request has one of these, with no model.
 #[derive(FromRow)]
-pub(crate) struct MeanCost {
-    pub class: String,
-    /// The cost in dollars is `None` if any of the requests had no price.
-    pub micro_usd: Option<f64>,
-    pub tokens: f64,
+pub(crate) struct UnitRequest {
+    pub unit: i64,
+    pub model: Option<String>,
+    /// This is what the request was billed, if its model had a price.
+    pub usd: Option<MicroUsd>,
+    input: Option<u32>,
+    cached_input: Option<u32>,
+    cache_write: Option<u32>,
+    output: Option<u32>,
+}
+
+impl UnitRequest {
+    /// Returns `None` unless the server counted the request's tokens.
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        Some(Usage {
+            input: self.input?,
+            cached_input: self.cached_input?,
+            cache_write: self.cache_write?,
+            output: self.output?,
+        })
+    }
 }
 
 impl Ledger {
@@ -101,22 +117,29 @@ impl Ledger {
         Ok(select.bind(unit_id).fetch_one(&self.readers).await?)
     }
 
-    pub(crate) async fn mean_costs(&self, stream: StreamId) -> Result<Vec<MeanCost>> {
+    /// Returns the requests, retries included, of a stream's latest recorded units of these kinds in these domains. A
+    /// unit that was reused from another stream has no attempt, and is left out.
+    pub(crate) async fn requests_of_latest_units(
+        &self,
+        stream: StreamId,
+        domains: &[String],
+        kinds: &[&str],
+        max_units: u32,
+    ) -> Result<Vec<UnitRequest>> {
         let select = query_as(
-            "SELECT class,
-                    iif(total(requests.id IS NOT NULL AND usd IS NULL),
-                        NULL,
-                        total(usd) / count(DISTINCT units.id)) micro_usd,
-                    total(tokens) / count(DISTINCT units.id) tokens
-             FROM tasks
-             JOIN units ON task = tasks.id
-             JOIN kinds USING (kind)
-             JOIN attempts ON unit = units.id
-             LEFT JOIN requests ON attempt = attempts.id AND requests.state = 'settled'
-             WHERE tasks.stream = ? AND recorded_at IS NOT NULL
-             GROUP BY class",
+            "WITH latest AS (
+                 SELECT units.id FROM tasks JOIN units ON task = tasks.id
+                 WHERE stream = ? AND recorded_at IS NOT NULL AND NOT reused
+                   AND visible ->> 'domain' IN (SELECT value FROM json_each(?))
+                   AND kind IN (SELECT value FROM json_each(?))
+                 ORDER BY units.id DESC LIMIT ?)
+             SELECT latest.id unit, model, usd, input, cached_input, cache_write, output
+             FROM latest
+             JOIN attempts ON attempts.unit = latest.id
+             LEFT JOIN requests ON attempt = attempts.id",
         );
-        Ok(select.bind(stream).fetch_all(&self.readers).await?)
+        let select = select.bind(stream).bind(serde_json::to_string(domains)?).bind(serde_json::to_string(kinds)?);
+        Ok(select.bind(max_units).fetch_all(&self.readers).await?)
     }
 
     /// Returns each model's alias with its bill over the whole project.

@@ -14,6 +14,7 @@ mod demo;
 mod documents;
 mod endings;
 mod environments;
+mod estimates;
 mod eval;
 mod exchange;
 mod fleet;

@@ -35,6 +35,10 @@ impl TaskDraft {
         AnswerKey { fields: self.fields.hidden.clone(), files: Tree::default() }
     }
 
+    pub(crate) fn prompt_bytes(&self) -> usize {
+        self.prompt.len()
+    }
+
     pub(crate) fn has_environment(&self) -> bool {
         self.fields.environment.is_some()
     }
