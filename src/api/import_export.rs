@@ -32,10 +32,13 @@ impl ApiRequest for ImportRequest {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ExportRequest {
-    /// The files are written in the layout of this agent CLI.
-    pub to: AgentCli,
-    /// The files are written into this folder. A relative path starts at the project's folder.
-    pub dir: PathBuf,
+    /// The files are written in the layout of this agent CLI. With `branch`, the default is the executor's.
+    pub to: Option<AgentCli>,
+    /// The files are written into this folder. A relative path starts at the project's folder. With `branch`, the default
+    /// is the repository that the harness was imported from.
+    pub dir: Option<PathBuf>,
+    /// If this is given, the files are committed on a new branch of this name, and the checkout is left alone.
+    pub branch: Option<String>,
     /// The harness of the library entry with this id is exported, in place of the base.
     pub entry: Option<String>,
     /// If this is given, the base harness of the domain with this name is exported.
@@ -64,6 +67,11 @@ pub(crate) struct TransferReport {
     /// The files were written into this folder.
     pub folder: PathBuf,
     pub written: Vec<String>,
+    /// Only an export to a branch removes files.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<ExportedBranch>,
     /// These files already had the right content.
     pub unchanged: Vec<String>,
     /// An import added the MCP servers with these names to `hone.yaml`.
@@ -71,6 +79,15 @@ pub(crate) struct TransferReport {
     pub mcp_servers: Vec<String>,
     pub not_carried: Vec<NotCarried>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ExportedBranch {
+    pub name: String,
+    /// This is the id of the branch's one new commit. It is null in a dry run.
+    pub commit: Option<String>,
+    /// This is the commit's message, with the lessons and the evidence.
+    pub message: String,
 }
 
 /// This names something that was left out of an import or an export, and says why.

@@ -3,10 +3,11 @@
 use clap::Args;
 
 use super::print::{self, OutputFormat};
-use crate::api::import_export::TransferReport;
+use crate::api::import_export::{ExportedBranch, TransferReport};
 use crate::error::Result;
+use crate::git::short_id;
 use crate::import_export::WriteOptions;
-use crate::text::count;
+use crate::text::{count, shell_word};
 
 #[derive(Args)]
 pub(super) struct WriteArgs {
@@ -27,7 +28,10 @@ impl WriteArgs {
 
     pub(super) fn print_report(&self, report: &TransferReport) -> Result<()> {
         print::warnings(&report.warnings);
-        self.format.print(report, |report| self.describe_transfer(report))
+        self.format.print(report, |report| match &report.branch {
+            Some(branch) => describe_branch(branch, report),
+            None => self.describe_transfer(report),
+        })
     }
 
     fn describe_transfer(&self, report: &TransferReport) -> String {
@@ -46,9 +50,25 @@ impl WriteArgs {
             let servers = count(report.mcp_servers.len(), "MCP server");
             text += &format!("{verb} {servers} to hone.yaml: {}\n", report.mcp_servers.join(", "));
         }
-        for omitted in &report.not_carried {
-            text += &format!("not carried: {}: {}\n", omitted.path, omitted.cause);
-        }
-        text
+        text + &describe_not_carried(report)
     }
+}
+
+fn describe_branch(branch: &ExportedBranch, report: &TransferReport) -> String {
+    let repository = print::shell_path(&report.folder);
+    let name = shell_word(&branch.name);
+    let message = textwrap::indent(&branch.message, "    ");
+    let not_carried = describe_not_carried(report);
+    let Some(commit) = &branch.commit else {
+        return format!("Would make the branch {name} in {repository}, with this commit:\n\n{message}\n{not_carried}");
+    };
+    let made = format!("Made the branch {name} in {repository}, with the commit {}:", short_id(commit));
+    let next = format!(
+        "Your checkout is as it was. Next:\n  git -C {repository} show {name}\n  git -C {repository} merge {name}"
+    );
+    format!("{made}\n\n{message}\n{not_carried}{next}")
+}
+
+pub(super) fn describe_not_carried(report: &TransferReport) -> String {
+    report.not_carried.iter().map(|omitted| format!("not carried: {}: {}\n", omitted.path, omitted.cause)).collect()
 }

@@ -26,6 +26,8 @@ pub(crate) struct WorkspaceSpec {
     pub files: Tree,
     /// Each tree appears in the work folder as a read-only folder with the given name.
     pub read_only: Vec<(&'static str, Tree)>,
+    /// This is true if `files` hold the harness already, in the layout of the agent CLI.
+    pub has_exported_harness: bool,
     /// These files lie in the sandbox's home folder.
     pub home: Tree,
     pub collect: Collect,

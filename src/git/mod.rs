@@ -1,7 +1,9 @@
-//! Reads the user's git repository: its state, its history and its files.
+//! Reads the user's git repository: its state, its history and its files. `branch.rs` alone writes, and only adds a
+//! commit on a new branch.
 //!
 //! Invariant: the checkout, the index and the existing branches are never changed.
 
+mod branch;
 mod checkout_history;
 mod history;
 mod repository;

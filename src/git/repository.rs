@@ -72,6 +72,16 @@ impl UserRepository {
         Ok(statuses.iter().map(|entry| String::from_utf8_lossy(entry.path_bytes()).into_owned()).collect())
     }
 
+    /// `path` starts at the top of the checkout.
+    pub(crate) fn is_ignored(&self, path: &Path) -> bool {
+        self.git.is_path_ignored(path).unwrap_or(false)
+    }
+
+    /// Returns whether git's index has a file or a link at `path`.
+    pub(crate) fn is_tracked(&self, path: &Path) -> bool {
+        self.git.index().is_ok_and(|index| index.get_path(path, 0).is_some())
+    }
+
     /// Lists the paths of a commit's files and links.
     pub(crate) fn paths_in(&self, commit: &str) -> Result<Vec<String>> {
         let mut paths = Vec::new();

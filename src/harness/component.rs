@@ -15,6 +15,8 @@ pub(crate) enum Component {
     Script,
     Subagent,
     Hooks,
+    /// These are the instructions for one folder of the imported repository, such as its `src/AGENTS.md`.
+    Folder,
     /// Only the search executor reads this component.
     Search,
 }
@@ -44,6 +46,7 @@ impl HarnessPart {
             ["tools.md"] => Component::Tools,
             ["hooks.json"] => Component::Hooks,
             ["search.yaml"] => Component::Search,
+            ["folders", _, .., "AGENTS.md" | "CLAUDE.md"] => Component::Folder,
             ["scripts", _, ..] => Component::Script,
             ["agents", name] if name.ends_with(".md") && name != ".md" => Component::Subagent,
             ["skills", name, _, ..] => {

@@ -109,6 +109,14 @@ impl Hooks {
         self.0.iter()
     }
 
+    /// Returns hooks that fire when these do, and whose commands do nothing.
+    pub(crate) fn doing_nothing(mut self) -> Self {
+        for hook in &mut self.0 {
+            hook.command = "true".into();
+        }
+        self
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

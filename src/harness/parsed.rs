@@ -54,6 +54,8 @@ impl Harness {
                 }
                 Component::Subagent => harness.subagents.push(PromptDocument::parse(part.name(), &text()?)),
                 Component::Script => harness.scripts.push(path.to_string()),
+                // An agent CLI finds these in the work folder, when it comes to work there.
+                Component::Folder => {}
                 Component::Search => harness.search = SearchSettings::parse(&text()?).unwrap_or_default(),
                 Component::Hooks => {
                     let (hooks, _faults) = Hooks::parse(&text()?);

@@ -13,7 +13,7 @@ use crate::store::{Store, Tree, TreePath, text_or_empty};
 use crate::text;
 use crate::views::entries::{adopted_tree, entry_view, locate_entry};
 
-pub(crate) enum ExportSource {
+pub(super) enum ExportSource {
     Base { domain: Option<String> },
     Entry { id: String, experiment: Option<String>, with_memorised: bool },
 }

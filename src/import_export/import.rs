@@ -10,12 +10,20 @@ use crate::config::{AgentCli, Settings};
 use crate::error::{Problem, Result, bail};
 use crate::harness::layout::{AgentCliLayout, HOOK_HELPERS, ImportedHarness};
 use crate::harness::validate::Validator;
-use crate::harness::{self, Component};
+use crate::harness::{self, Component, ImportRecord};
 use crate::library;
 use crate::project::{Project, stock};
 use crate::records::reader::ProjectReader;
 use crate::screen::verdicts::VerdictFilter;
 use crate::store::{Store, Tree, read_text};
+
+/// What an import does with a folder that holds no part of a harness.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfEmpty {
+    Refuse,
+    /// The folder is still recorded as the harness's source, so that what is learned can be exported to it.
+    Record,
+}
 
 /// Imports the folder `source` into `harness_folder`, which is relative to the project.
 pub(crate) fn import_harness(
@@ -23,6 +31,7 @@ pub(crate) fn import_harness(
     source: &Path,
     harness_folder: &Path,
     options: WriteOptions,
+    if_empty: IfEmpty,
 ) -> Result<TransferReport> {
     let settings = reader.project.settings()?;
     let scratch = tempfile::tempdir()?;
@@ -30,7 +39,9 @@ pub(crate) fn import_harness(
     let verdict_filter = VerdictFilter::new(&settings.verdicts)?;
     let imported = read_source(source, &settings, &verdict_filter, store)?;
     let servers = McpImport::plan(source, harness_folder, &reader.project, &settings)?;
-    check_holds_something(source, &imported, &servers)?;
+    if if_empty == IfEmpty::Refuse {
+        check_holds_something(source, &imported, &servers)?;
+    }
     let mut warnings = import_warnings(&imported, &settings, &verdict_filter, store)?;
 
     let merged = merge_with_harness(reader, &imported.tree, source, harness_folder, store)?;
@@ -44,6 +55,7 @@ pub(crate) fn import_harness(
     if !options.dry_run {
         servers.write(&reader.project, store)?;
         warnings.extend(update_merge_base(&reader.project, &imported.tree, source, harness_folder, store)?);
+        ImportRecord::write(&reader.project, harness_folder, &imported.root, imported.source_files()?, store)?;
     }
     warnings.extend(report.warnings);
     warnings.extend(servers.warnings);
@@ -116,7 +128,10 @@ fn merge_with_harness(
     harness_folder: &Path,
     store: &Store,
 ) -> Result<Option<Tree>> {
-    let Some(merge_base) = MergeBase::load(&reader.project, harness_folder, source, store)? else { return Ok(None) };
+    let Some(mut merge_base) = MergeBase::load(&reader.project, harness_folder, source, store)? else {
+        return Ok(None);
+    };
+    merge_base.note_merged_branch(source, imported, store)?;
     let users_harness = reader.read_user_harness(&harness_folder.to_string_lossy(), store)?;
     let mut harness_side = harness::without_placeholders(store, &users_harness)?;
     // A file that is missing from the harness does not count as deleted, so that it is imported again.

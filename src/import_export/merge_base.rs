@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result};
+use crate::git::UserRepository;
+use crate::library;
 use crate::project::Project;
 use crate::store::{Hash, Store, Tree};
 
@@ -17,6 +19,16 @@ pub(super) struct MergeBase {
     /// Some files of `common`, such as a converted subagent, change when they are exported and imported again.
     /// This tree has those files in their changed form.
     pub converted: Tree,
+    /// An export to a branch leaves the folder alone, so it moves the merge base only once that branch is merged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_branch: Option<BranchExport>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct BranchExport {
+    pub commit: String,
+    /// This tree becomes `common`.
+    pub common: Tree,
 }
 
 impl MergeBase {
@@ -33,6 +45,20 @@ impl MergeBase {
         }
     }
 
+    /// Moves the merge base on if the branch of the last export has been merged into `folder`, whose import is `imported`.
+    pub(super) fn note_merged_branch(&mut self, folder: &Path, imported: &Tree, store: &Store) -> Result<()> {
+        let Some(export) = &self.on_branch else { return Ok(()) };
+        let has_commit = UserRepository::open(folder).is_ok_and(|repository| repository.head_includes(&export.commit));
+        // A squashed or rebased branch has other commits, and is known by its content.
+        let users_side = self.undo_conversions(imported);
+        let has_content = library::merge_prose(store, &self.common, &users_side, &export.common)? == Ok(users_side);
+        if has_commit || has_content {
+            self.common = export.common.clone();
+            self.on_branch = None;
+        }
+        Ok(())
+    }
+
     /// Returns `imported` without the differences that come only from exporting and importing.
     pub(super) fn undo_conversions(&self, imported: &Tree) -> Tree {
         let mut tree = imported.clone();
@@ -47,7 +73,8 @@ impl MergeBase {
     }
 
     fn hashes(&self) -> impl Iterator<Item = Hash> {
-        self.common.hashes().chain(self.converted.hashes())
+        let on_branch = self.on_branch.iter().flat_map(|export| export.common.hashes());
+        self.common.hashes().chain(self.converted.hashes()).chain(on_branch)
     }
 }
 
@@ -69,7 +96,7 @@ impl MergeBaseFile {
             [harness_folder.as_os_str().as_encoded_bytes(), cli_folder.as_os_str().as_encoded_bytes()].join(&0);
         let folder = project.state_folder().join("exchanges");
         let path = folder.join(format!("{}.json", Hash::of(&both_paths)));
-        Some(Self { path, store: Store::at(folder.join("store")) })
+        Some(Self { path, store: Store::at(project.exchanged_files()) })
     }
 
     /// Copies the merge base's files into `store`. Returns `None` if no merge base has been written.

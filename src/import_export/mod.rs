@@ -2,8 +2,11 @@
 //!
 //! Invariant: no line of the user's is lost.
 
+mod commit_message;
 mod export;
-mod export_files;
+mod export_branch;
+mod export_folder;
+mod export_merge;
 mod export_source;
 mod import;
 mod mcp;
@@ -11,6 +14,5 @@ mod merge_base;
 mod write;
 
 pub(crate) use self::export::export_harness;
-pub(crate) use self::export_source::ExportSource;
-pub(crate) use self::import::import_harness;
+pub(crate) use self::import::{IfEmpty, import_harness};
 pub(crate) use self::write::WriteOptions;

@@ -9,6 +9,7 @@ use crate::config::{DomainSettings, ExecutorKind, ExecutorSettings, Settings};
 use crate::environment::Environment;
 use crate::error::{Problem, Result};
 use crate::executor::McpServers;
+use crate::harness::{FrozenImport, ImportRecord};
 use crate::project::Project;
 use crate::store::{Store, Stored, Tree};
 use crate::{harness, text};
@@ -24,6 +25,9 @@ pub(crate) struct DomainConfig {
     pub environment: Environment,
     #[serde(default, skip_serializing_if = "McpServers::is_empty")]
     pub mcp: McpServers,
+    /// The harness was imported from these folders.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub imports: Vec<FrozenImport>,
 }
 
 impl DomainConfig {
@@ -41,6 +45,7 @@ impl DomainConfig {
             let hint = "a harness is a folder of plain files; see docs/harness.md";
             Problem::bad_input(format!("the harness in {} cannot be used", folder.display()), hint).because(error)
         })?;
+        let records = ImportRecord::all(project, folder)?;
         Ok(Self {
             folder: folder.display().to_string(),
             harness: store.put(&tree)?,
@@ -48,6 +53,7 @@ impl DomainConfig {
             guidance: domain.guidance.clone(),
             environment: freeze_environment(domain, settings, project, store)?,
             mcp: McpServers::freeze(&domain.environment.mcp, settings, &project.root, store)?,
+            imports: records.iter().map(|record| record.freeze(project, store)).collect::<Result<_>>()?,
         })
     }
 

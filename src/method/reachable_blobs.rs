@@ -122,6 +122,9 @@ impl<'a> ReachableBlobs<'a> {
             self.add_tree(domain.harness);
             self.add_environment(&domain.environment);
             self.add_files(&domain.mcp.home_files());
+            for import in &domain.imports {
+                self.add_tree(import.files);
+            }
         }
         let rollout_executors = config.all_domains().map(|domain| &domain.executor);
         let session_executors = [editor, selector, reflector].into_iter().chain(judge);

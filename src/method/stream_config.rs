@@ -181,15 +181,18 @@ impl StreamConfig {
         domain: &str,
         level: SandboxLevel,
         store: &Store,
-    ) -> Result<[(&'static str, Hash); 8]> {
-        let DomainConfig { harness, executor, environment, .. } = self.domain(domain);
+    ) -> Result<[(&'static str, Hash); 9]> {
+        let DomainConfig { harness, executor, environment, imports, .. } = self.domain(domain);
         let mut templates = store.get(self.templates)?;
-        templates.retain(|name, _| rollout_uses_template(executor, name));
+        templates.retain(|name, _| {
+            rollout_uses_template(executor, name) || (name == "instructions.md" && !imports.is_empty())
+        });
         let sandbox = (level, SandboxSettings { kind: level.into(), ..self.sandbox.clone() });
         let Limits { tool_output_chars, deliverable_bytes, deliverable_files, .. } = self.limits;
         let limits_and_markers = (tool_output_chars, deliverable_bytes, deliverable_files, &self.verdicts);
         Ok([
             ("base harness", harness.hash),
+            ("imported files", Hash::of_value(imports)?),
             ("executor or its model", Hash::of_value(executor)?),
             ("environment", Hash::of_value(environment)?),
             ("MCP servers", Hash::of_value(&self.domain(domain).usable_mcp_servers())?),

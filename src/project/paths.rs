@@ -76,6 +76,11 @@ impl Project {
         self.state_folder().join("store")
     }
 
+    /// Returns the store of what has been imported and exported, which `hone gc` leaves alone.
+    pub(crate) fn exchanged_files(&self) -> PathBuf {
+        self.state_folder().join("exchanges/store")
+    }
+
     pub(crate) fn socket(&self) -> PathBuf {
         self.state_folder().join("socket")
     }

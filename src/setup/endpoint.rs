@@ -27,7 +27,7 @@ pub(super) fn choose_api(options: &ModelOptions, provider: Option<Provider>) -> 
     Ok(chosen.unwrap_or(providers_best))
 }
 
-fn api_required_by(agent_cli: AgentCli) -> Option<Api> {
+pub(super) fn api_required_by(agent_cli: AgentCli) -> Option<Api> {
     match agent_cli {
         AgentCli::Claude => Some(Api::Anthropic),
         AgentCli::Codex => Some(Api::Responses),

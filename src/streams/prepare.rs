@@ -17,16 +17,18 @@ use super::trial_arm::use_harness_of_arm;
 use crate::api::submit::SubmitRequest;
 use crate::config::{Network, Settings};
 use crate::error::{Problem, Result, bail, ensure};
+use crate::harness::ImportRecord;
 use crate::ledger::{Stream, StreamId};
 use crate::library::Branch;
 use crate::method::{DomainConfig, Goal, Plan, PlanOrigin, StreamConfig};
-use crate::project::unpriced_model;
+use crate::project::{Project, unpriced_model};
 use crate::records::checks::check_not_collected;
 use crate::records::reader::ProjectReader;
 use crate::sandbox::{Sandbox, SandboxLevel};
 use crate::search::index::SEARCH_DOMAIN;
 use crate::store::Store;
 use crate::task::Intake;
+use crate::text;
 use crate::views::entries::{adopted_tree, with_users_secrets};
 
 pub(super) struct PreparedStream {
@@ -99,6 +101,7 @@ pub(super) async fn prepare_stream(
     }
     warnings.extend(misspelt_domain_warnings(&config, domains));
     warnings.extend(unreadable_key_warnings(intake));
+    warnings.extend(outdated_import_warnings(&reader.project, &config, domains)?);
 
     if let Some(base_stream) = &same_base {
         check_not_collected(base_stream)?;
@@ -190,6 +193,29 @@ async fn choose_branch(
         }
     }
     Ok(Some(branch))
+}
+
+/// A rollout gets the agent's files as they were imported, and not as they are now.
+fn outdated_import_warnings(
+    project: &Project,
+    config: &StreamConfig,
+    domains: &BTreeSet<String>,
+) -> Result<Vec<String>> {
+    const MAX_NAMES_CHARS: usize = 200;
+    let folders: BTreeSet<&String> = domains.iter().map(|domain| &config.domain(domain).folder).collect();
+    let mut warnings = Vec::new();
+    for folder in folders {
+        for record in ImportRecord::all(project, Path::new(folder))?.iter().filter(|record| record.source.is_dir()) {
+            let changed = text::one_line(&record.changed_files().join(", "), MAX_NAMES_CHARS);
+            if !changed.is_empty() {
+                let source = text::shell_word(&record.source.to_string_lossy());
+                warnings.push(format!(
+                    "{folder} lacks what has changed in {changed}; `hone import {source} --force` merges it in"
+                ));
+            }
+        }
+    }
+    Ok(warnings)
 }
 
 fn sandbox_warnings(sandbox: &Sandbox, config: &StreamConfig) -> Vec<String> {

@@ -19,6 +19,9 @@ pub(crate) struct Task {
     /// This is true if the task's files are a git repository, in which case a patch is delivered.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repository: bool,
+    /// The harness was imported from the folder that the task's files come from, if this names that import.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported_from: Option<Hash>,
     pub outputs: Vec<TreePath>,
     pub check: Option<String>,
     pub timeout: Option<Timeout>,
@@ -37,6 +40,7 @@ impl Task {
             prompt: prompt.into(),
             files: store.put(&Tree::default())?,
             repository: false,
+            imported_from: None,
             outputs: Vec::new(),
             check: None,
             timeout: None,

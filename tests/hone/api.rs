@@ -57,7 +57,8 @@ const CALLS: [(&str, &str, &str, &str); 36] = [
 ];
 
 /// These routes refuse the finished stream of this test, and other tests call them with success.
-const REFUSED_CALLS: [(&str, &str, &str, &str); 6] = [
+const REFUSED_CALLS: [(&str, &str, &str, &str); 7] = [
+    ("harvest", "post /v1/harvest", "/v1/harvest", r#"{"repository": "documents", "out": "harvested"}"#),
     ("pause", "post /v1/streams/{stream}/pause", "/v1/streams/1/pause", r#"{"now": true}"#),
     ("cancel", "post /v1/streams/{stream}/cancel", "/v1/streams/1/cancel", r#"{"task": "d/t1"}"#),
     ("retry", "post /v1/streams/{stream}/retry", "/v1/streams/1/retry", "{}"),

@@ -35,7 +35,7 @@ pub(crate) fn call_first_offered(request: &Request, choices: &[(&str, Value)]) -
 }
 
 /// Runs a command with the executor's shell tool, whatever its name is.
-fn call_shell(request: &Request, command: &str) -> Reply {
+pub(crate) fn call_shell(request: &Request, command: &str) -> Reply {
     let arguments = json!({"command": command});
     call_first_offered(
         request,

@@ -7,7 +7,7 @@ use clap::Args;
 use crate::cli::current_project::open_reader;
 use crate::cli::transfer::WriteArgs;
 use crate::error::Result;
-use crate::import_export::import_harness;
+use crate::import_export::{IfEmpty, import_harness};
 
 #[derive(Args)]
 pub(super) struct ImportArgs {
@@ -23,7 +23,7 @@ pub(super) struct ImportArgs {
 impl ImportArgs {
     pub(super) async fn run(self) -> Result<()> {
         let reader = open_reader().await?;
-        let report = import_harness(&reader, &self.path, &self.into, self.write_args.write_options())?;
+        let report = import_harness(&reader, &self.path, &self.into, self.write_args.write_options(), IfEmpty::Refuse)?;
         self.write_args.print_report(&report)
     }
 }

@@ -120,6 +120,9 @@ impl AgentCliExecutor {
             Some((_, harness)) if !request.is_session() => harness,
             _ => &empty_harness,
         };
+        if spec.has_exported_harness {
+            return layout::render_beside_export(self.tool, harness, request.templates, store);
+        }
         layout::render(self.tool, RenderTarget::Home, harness, request.templates, store)
     }
 }

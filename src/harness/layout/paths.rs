@@ -5,6 +5,9 @@ use crate::config::AgentCli;
 /// The scripts of imported hooks go into this folder of the harness. An agent is not told of them.
 pub(crate) const HOOK_HELPERS: &str = "scripts/hooks/";
 
+/// The instructions for one folder of a repository lie below this folder of the harness, at the same path.
+pub(super) const FOLDER_INSTRUCTIONS: &str = "folders";
+
 pub(crate) struct AgentCliLayout {
     /// This is the CLI's own folder in a user's home.
     pub home: &'static str,
@@ -73,6 +76,14 @@ impl AgentCliLayout {
             AgentCli::Codex => &CODEX,
             AgentCli::Opencode => &OPENCODE,
         }
+    }
+
+    /// Lists the files and folders, from a project's root, in which the CLI finds the parts of a harness.
+    pub(super) fn locations(&self) -> Vec<String> {
+        let in_cli_folder = [self.instructions, self.hooks, "skills", "skill", "agents", "agent"];
+        let mut locations = vec![self.instructions.to_owned(), self.project_skills.to_owned()];
+        locations.extend(in_cli_folder.map(|name| format!("{}/{name}", self.project)));
+        locations
     }
 
     /// Returns the path of the file that holds the hooks, from a project's root.

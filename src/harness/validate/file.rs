@@ -8,7 +8,7 @@ use crate::store::Tree;
 use crate::text;
 
 const OFF_THE_SURFACE: &str = "it is off the surface; a harness holds only system.md, guardrails.md, memory.md, tools.md, \
-                       hooks.json, skills/NAME/..., scripts/... and agents/NAME.md";
+                       hooks.json, skills/NAME/..., scripts/..., agents/NAME.md and folders/PATH/AGENTS.md or CLAUDE.md";
 pub(super) const NOT_READ: &str = "the executor of this harness does not read such a file";
 const BACKUP_SUFFIXES: [&str; 6] = [".bak", ".orig", ".rej", ".swp", ".tmp", "~"];
 const MAX_NAME_CHARS: usize = 64;
@@ -70,9 +70,12 @@ fn content_problems(part: &HarnessPart, text: &str) -> Vec<String> {
             let (_hooks, faults) = Hooks::parse(text);
             faults
         }
-        Component::System | Component::Guardrails | Component::Memory | Component::Tools | Component::Script => {
-            Vec::new()
-        }
+        Component::System
+        | Component::Guardrails
+        | Component::Memory
+        | Component::Tools
+        | Component::Script
+        | Component::Folder => Vec::new(),
     }
 }
 

@@ -78,6 +78,7 @@ fn times_used(probe: &ComparedRollout, part: &HarnessPart) -> Option<u64> {
     let trajectory = probe.trajectory.as_ref()?;
     let times = match (part.component, &trajectory.search) {
         (Component::Hooks, _) => return trajectory.hooks_fired,
+        (Component::Folder, _) => return None,
         (Component::Skill, Some(search)) => search.skills.iter().filter(|skill| *skill == part.name()).count(),
         (Component::Search, Some(_)) => 1,
         (Component::Search, None) => 0,

@@ -9,6 +9,7 @@ mod check;
 mod deliver;
 mod own_changes;
 mod record;
+mod replace_imported;
 mod run;
 
 pub(super) use self::run::{roll_out, roll_out_with};

@@ -5,6 +5,7 @@ use tokio::task::block_in_place;
 
 use super::check::run_check;
 use super::record::record;
+use super::replace_imported::ReplacedFiles;
 use crate::error::Result;
 use crate::executor::{Collect, OutputSpec, Outputs, RunRequest, RunResult, Services, WorkspaceSpec};
 use crate::harness::{self, Harness};
@@ -34,8 +35,13 @@ pub(crate) async fn roll_out(context: &JobContext<'_>, harness: Stored<Tree>) ->
         templates: context.templates,
         limits: &context.config.limits,
     };
+    let replaced = block_in_place(|| ReplacedFiles::of(context, &harness_files))?;
     let run_executor = |sandbox: Sandbox, spec| async move {
-        context.domain.executor.run(Services { sandbox: &sandbox, ..context.services }, &request, spec).await
+        let services = Services { sandbox: &sandbox, ..context.services };
+        let Some(replaced) = replaced else { return context.domain.executor.run(services, &request, spec).await };
+        let (result, mut outputs) = context.domain.executor.run(services, &request, replaced.apply_to(spec)).await?;
+        replaced.withhold_from(&mut outputs);
+        Ok((result, outputs))
     };
     roll_out_with(context, harness, harness_files, run_executor).await
 }

@@ -46,6 +46,7 @@ impl<'a> Session<'a> {
             "searches": context.domain.executor.corpus().is_some(),
             "own_agent": context.domain.executor.injects_harness().is_some(),
             "injects": context.domain.executor.injects_harness() == Some(true),
+            "imported": context.job.task.imported_from.is_some(),
             "guidance": context.domain.guidance,
             "always_on_cap": context.always_on_cap()?,
             "has_tools": kind.executor.has_tools(),

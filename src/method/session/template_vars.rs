@@ -22,6 +22,7 @@ pub(super) fn default_vars(config: &StreamConfig, role: Role) -> Value {
         "searches": false,
         "own_agent": false,
         "injects": false,
+        "imported": false,
         "label": "",
         "baseline": [],
         "files": [],

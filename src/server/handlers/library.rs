@@ -7,8 +7,8 @@ use crate::api::library::{
     Blame, BlameRequest, LibraryListing, ListEntriesRequest, NoteRequest, NoteResponse, RevokeRequest, RevokeResponse,
 };
 use crate::api::promotion::{UndoRequest, UndoResponse};
-use crate::error::{Problem, Result, ensure};
-use crate::import_export::{ExportSource, WriteOptions, export_harness, import_harness};
+use crate::error::Result;
+use crate::import_export::{IfEmpty, WriteOptions, export_harness, import_harness};
 use crate::promotion::apply::undo_promotion;
 use crate::promotion::blame::blame_file;
 use crate::promotion::review::{add_note, revoke_entry};
@@ -42,20 +42,9 @@ pub(in crate::server) async fn import(context: HandlerContext, request: ImportRe
     let source = reader.project.root.join(request.path);
     let destination = request.into.unwrap_or(DEFAULT_IMPORT_FOLDER.into());
     let options = WriteOptions { force: request.force, dry_run: request.dry_run };
-    block_in_place(|| import_harness(reader, &source, &destination, options))
+    block_in_place(|| import_harness(reader, &source, &destination, options, IfEmpty::Refuse))
 }
 
 pub(in crate::server) async fn export(context: HandlerContext, request: ExportRequest) -> Result<TransferReport> {
-    ensure!(
-        request.entry.is_none() || request.domain.is_none(),
-        Problem::bad_input("an export names an entry or a domain, and not both", "see docs/daemon.md")
-    );
-    let reader = context.reader();
-    let source = match request.entry {
-        Some(id) => ExportSource::Entry { id, experiment: request.experiment, with_memorised: request.with_memorised },
-        None => ExportSource::Base { domain: request.domain },
-    };
-    let destination = reader.project.root.join(request.dir);
-    let options = WriteOptions { force: request.force, dry_run: request.dry_run };
-    export_harness(reader, &source, request.to, &destination, options).await
+    export_harness(context.reader(), &request).await
 }

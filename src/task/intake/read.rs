@@ -138,6 +138,15 @@ impl Intake {
 }
 
 impl ResolvedInputs {
+    /// Lists the folders and the repository whose contents the task is given.
+    pub(super) fn folders(&self) -> Vec<PathBuf> {
+        let contents = self.spec.visible.iter().filter_map(|location| match location {
+            InputLocation::Contents(folder) => Some(folder.clone()),
+            InputLocation::Named { .. } | InputLocation::Archive(_) => None,
+        });
+        contents.collect()
+    }
+
     fn folders_shown_by(&self, path: &Path) -> Vec<PathBuf> {
         let mut folders = Vec::new();
         for location in &self.spec.visible {

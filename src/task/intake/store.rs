@@ -1,6 +1,7 @@
 //! Puts an intake's files into the store, and makes a task and an answer key of each draft.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
@@ -20,6 +21,8 @@ pub(crate) struct StoredTask {
     pub answer_key: AnswerKey,
     pub place: i64,
     pub row: Option<Box<Map<String, Value>>>,
+    /// The task's files are the contents of these folders, and perhaps some others.
+    pub folders: Vec<PathBuf>,
 }
 
 impl Intake {
@@ -40,7 +43,8 @@ impl Intake {
             let environment = self.environment_of(&draft, &mut last_environment, store).with_context(|| {
                 format!("the environment of the task {}/{} cannot be taken in", draft.domain, draft.id)
             })?;
-            Ok(stored_task(draft, inputs.clone(), environment, verdict_filter))
+            let folders = self.inputs[&draft.input_spec_index].folders();
+            Ok(StoredTask { folders, ..stored_task(draft, inputs.clone(), environment, verdict_filter) })
         }))
     }
 
@@ -99,11 +103,12 @@ fn stored_task(
         prompt,
         files: inputs.visible,
         repository: inputs.is_repository,
+        imported_from: None,
         outputs,
         check,
         timeout,
         own_markers,
         environment,
     };
-    StoredTask { task, answer_key: AnswerKey { fields: hidden, files: inputs.hidden }, place, row }
+    StoredTask { task, answer_key: AnswerKey { fields: hidden, files: inputs.hidden }, place, row, folders: Vec::new() }
 }

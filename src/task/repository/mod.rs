@@ -15,6 +15,7 @@ mod submodules;
 pub(crate) use self::diff::{PATCH_FILE, patch};
 pub(super) use self::folders::is_in_git_folder;
 pub(super) use self::git_folder::GitFolderWriter;
+pub(crate) use self::git_folder::amend_commit;
 pub(crate) use self::ignore::IgnoreRules;
 pub(super) use self::lfs::{lfs_pointer_path, put_lfs_object};
 pub(super) use self::pool::{RepositoryPool, is_repository};

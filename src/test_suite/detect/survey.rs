@@ -53,6 +53,10 @@ impl TestRecipe {
         Self { setup: setup.into(), test: test.into(), sources: vec![source.into()] }
     }
 
+    pub(crate) fn without_setup(test: &str) -> Self {
+        Self { setup: NO_SETUP.into(), test: test.into(), sources: Vec::new() }
+    }
+
     /// Notes that the recipe also goes by `source`.
     pub(super) fn also_from(mut self, source: &str) -> Self {
         if !self.sources.iter().any(|known| known == source) {

@@ -3,6 +3,7 @@
 mod browser;
 mod clock;
 pub(crate) mod containers;
+mod history;
 mod http;
 mod model;
 mod nats;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use self::browser::{Browser, ENTER};
 pub(crate) use self::clock::Clock;
+pub(crate) use self::history::describes_commits;
 pub(crate) use self::http::{HttpResponse, fetch, free_port};
 pub(crate) use self::model::{FakeModel, Reply, Request, calls, says, sensible};
 pub(crate) use self::nats::Nats;

@@ -3,14 +3,13 @@
 use std::path::Path;
 
 use serde_json::json;
-use walkdir::{DirEntry, WalkDir};
 
 use super::documents::{is_skill_file, is_subagent_file};
 use super::imported::ImportedHarness;
 use crate::config::{AgentCli, Limits};
 use crate::error::{Result, ensure, format_error};
 use crate::harness::folder::quota;
-use crate::harness::layout::paths::AgentCliLayout;
+use crate::harness::layout::paths::{AgentCliLayout, FOLDER_INSTRUCTIONS};
 use crate::screen::verdicts::VerdictFilter;
 use crate::store::Store;
 
@@ -53,8 +52,6 @@ const UNSUPPORTED_FILES: [UnsupportedFiles; 4] = [
     },
 ];
 
-const MAX_NESTED_INSTRUCTIONS_DEPTH: usize = 5;
-
 impl<'a> ImportedHarness<'a> {
     /// Imports `folder`. If `only` names a CLI, the import has just what that CLI itself would read there.
     pub(crate) fn from_folder(
@@ -76,7 +73,7 @@ impl<'a> ImportedHarness<'a> {
             imported.import_harness_tree();
             imported.import_top_level_parts();
             imported.report_unsupported_files();
-            imported.report_nested_instructions();
+            imported.import_folder_instructions();
         }
         imported.add_joined_files()?;
         quota(limits).check(imported.tree.len(), imported.tree.size())?;
@@ -108,6 +105,7 @@ impl<'a> ImportedHarness<'a> {
             self.import_texts(file, component);
         }
         self.import_scripts("scripts");
+        self.visit_all(FOLDER_INSTRUCTIONS, |imported, path| imported.copy_file(path, path));
     }
 
     /// Imports the parts that lie at the root if the folder is a plugin, a CLI's own folder or a harness tree.
@@ -137,22 +135,6 @@ impl<'a> ImportedHarness<'a> {
         }
     }
 
-    /// Reports each `CLAUDE.md` or `AGENTS.md` in a subfolder.
-    fn report_nested_instructions(&mut self) {
-        let walk = WalkDir::new(&self.root).max_depth(MAX_NESTED_INSTRUCTIONS_DEPTH).sort_by_file_name();
-        for entry in walk.into_iter().filter_entry(is_project_source).flatten() {
-            let is_nested = entry.depth() > 1;
-            let is_instructions =
-                AgentCli::ALL.iter().any(|&cli| entry.file_name() == AgentCliLayout::of(cli).instructions);
-            if is_nested && is_instructions && !self.visited.contains(entry.path()) {
-                self.report_skipped(
-                    entry.relative_path(),
-                    "it is for one folder only; a tool reads it where that folder is among a task's files",
-                );
-            }
-        }
-    }
-
     /// Adds the files that are joined from several sources: the always-on texts and `hooks.json`.
     fn add_joined_files(&mut self) -> Result<()> {
         for (component, texts) in &self.texts {
@@ -165,10 +147,4 @@ impl<'a> ImportedHarness<'a> {
         }
         Ok(())
     }
-}
-
-fn is_project_source(entry: &DirEntry) -> bool {
-    let is_root = entry.depth() == 0;
-    let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-    is_root || (!is_hidden && entry.file_name() != "node_modules")
 }

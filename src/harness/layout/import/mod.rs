@@ -7,13 +7,16 @@
 
 mod discover;
 mod documents;
+mod folders;
 mod hook_scripts;
 mod hooks;
 mod imported;
 mod listing;
+mod source_files;
 #[cfg(test)]
 mod tests;
 mod texts;
 
+pub(super) use self::folders::is_folder_instructions;
 pub(crate) use self::imported::ImportedHarness;
 pub(super) use self::imported::{ImportedHandler, ImportedText};

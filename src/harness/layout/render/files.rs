@@ -8,7 +8,7 @@ use crate::config::AgentCli;
 use crate::config::templates::Templates;
 use crate::error::Result;
 use crate::harness::document::PromptDocument;
-use crate::harness::layout::paths::{AgentCliLayout, HOOK_HELPERS};
+use crate::harness::layout::paths::{AgentCliLayout, FOLDER_INSTRUCTIONS, HOOK_HELPERS};
 use crate::harness::parsed::Harness;
 use crate::store::{Store, Tree, read_text};
 use crate::unit::HARNESS_FOLDER;
@@ -38,8 +38,24 @@ pub(crate) fn render(
 
     if target == RenderTarget::Project {
         files.insert_under(HARNESS_FOLDER, &files_used_by_path(tree, store)?);
+        files.append(&mut tree.subtree(FOLDER_INSTRUCTIONS));
     }
     Ok(files)
+}
+
+/// Returns the files of a unit's home, for when its work folder holds the harness as it would be exported.
+pub(crate) fn render_beside_export(cli: AgentCli, tree: &Tree, templates: &Templates, store: &Store) -> Result<Tree> {
+    // Codex skips the subagents and hooks of a project until it is trusted. Trust would also let a task's files change
+    // its settings, so it gets those two from its home.
+    if cli == AgentCli::Codex {
+        let mut parts = tree.clone();
+        parts.retain(|path, _| path.starts_with("agents/") || &**path == "hooks.json");
+        return render(cli, RenderTarget::Home, &parts, templates, store);
+    }
+    // An exported hook does not log that it ran, so a hook that does only that runs beside each.
+    let mut renderer = HarnessRenderer::new(cli, RenderTarget::Home);
+    renderer.add_hooks(&Harness { hooks: Harness::of(store, tree)?.hooks.doing_nothing(), ..Harness::default() })?;
+    renderer.finish(store)
 }
 
 struct HarnessRenderer {

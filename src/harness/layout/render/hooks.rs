@@ -23,7 +23,7 @@ pub(in crate::harness::layout) const SET_HARNESS_FOLDER: &str =
 
 const PLUGIN: &str = include_str!("plugin.js");
 
-pub(super) fn hooks_file(cli: AgentCli, target: RenderTarget, hooks: &Hooks) -> Result<String> {
+pub(in crate::harness::layout) fn hooks_file(cli: AgentCli, target: RenderTarget, hooks: &Hooks) -> Result<String> {
     // `opencode run` exits as soon as the agent stops, so in a unit hone runs the Stop hooks itself.
     let hone_runs_stop_hooks = cli == AgentCli::Opencode && target == RenderTarget::Home;
     let mut events = Map::new();

@@ -5,9 +5,11 @@ use serde_json::{Map, Value, json};
 use super::inputs::WriteBack;
 use crate::config::AgentCli;
 use crate::error::{Context, Result};
+use crate::harness::hooks::Hooks;
 use crate::harness::layout::import::ImportedHandler;
 use crate::harness::layout::paths::{AgentCliLayout, HOOK_HELPERS};
-use crate::harness::layout::render::{RenderTarget, render};
+use crate::harness::layout::render::{self, RenderTarget, render};
+use crate::harness::parsed::Harness;
 use crate::store::{Tree, text_or_empty};
 use crate::text;
 use crate::text::json::{one_or_many, without_nulls};
@@ -27,6 +29,17 @@ impl SingleHook {
 }
 
 impl WriteBack<'_> {
+    /// A harness without hooks is rendered without a hooks file. If it has lost its last hook, this adds an empty one to
+    /// `files`, so that the hook leaves the user's settings too.
+    pub(crate) fn rewrite_hooks_if_none_is_left(&self, files: &mut Tree) -> Result<()> {
+        let has_none_left = Harness::of(self.store, self.harness)?.hooks.is_empty();
+        if has_none_left && !self.read_by_cli.handlers.is_empty() {
+            let empty = render::hooks_file(self.cli, RenderTarget::Project, &Hooks::default())?;
+            files.insert(AgentCliLayout::of(self.cli).hooks_file().parse()?, self.store.put_bytes(empty.as_bytes())?);
+        }
+        Ok(())
+    }
+
     /// `files` is the rendered harness. If it has a hooks file, that is replaced by an edit of the user's settings.
     pub(crate) fn redirect_hooks(&self, files: &mut Tree) -> Result<()> {
         let hooks_file = AgentCliLayout::of(self.cli).hooks_file();
@@ -36,7 +49,11 @@ impl WriteBack<'_> {
             return Ok(());
         }
         let harness_hooks = text_or_empty(self.store, self.harness.get("hooks.json"))?;
-        let wanted = split_into_hooks(&serde_json::from_str(&harness_hooks)?);
+        let wanted = if harness_hooks.trim().is_empty() {
+            Vec::new()
+        } else {
+            split_into_hooks(&serde_json::from_str(&harness_hooks)?)
+        };
         let existing = &self.read_by_cli.handlers;
 
         let mut added = json!({});

@@ -1,6 +1,8 @@
-//! Makes git's index, in version 2 of its format.
+//! Makes git's index, in version 2 of its format, and reads one that was made here.
 
-use super::object::{CommittedFile, append_checksum};
+use std::collections::HashMap;
+
+use super::object::{CommittedFile, ObjectId, append_checksum};
 
 const SIGNATURE: &[u8] = b"DIRC\0\0\0\x02";
 /// The two times, the device and the inode are zero, so git compares the content of a file before it trusts the entry.
@@ -30,4 +32,27 @@ pub(super) fn index_of(files: &[CommittedFile<'_>]) -> Vec<u8> {
     }
     append_checksum(&mut index);
     index
+}
+
+/// Returns the id of each path's content. `index` must come from `index_of`.
+pub(super) fn ids_in_index(index: &[u8]) -> HashMap<&[u8], ObjectId> {
+    const HEADER_BYTES: usize = SIGNATURE.len() + 4;
+    let mut ids = HashMap::new();
+    let mut entries = index.get(HEADER_BYTES..).unwrap_or_default();
+    while let Some((path, id, rest)) = read_entry(entries) {
+        ids.insert(path, id);
+        entries = rest;
+    }
+    ids
+}
+
+/// Returns `None` at the checksum, which is shorter than any entry.
+fn read_entry(entries: &[u8]) -> Option<(&[u8], ObjectId, &[u8])> {
+    // The mode and the size take four bytes each.
+    const BYTES_BEFORE_ID: usize = TIMES_AND_INODE.len() + 4 + OWNER_AND_GROUP.len() + 4;
+    let (id, rest): (&ObjectId, _) = entries.get(BYTES_BEFORE_ID..)?.split_first_chunk()?;
+    let (flags, rest) = rest.split_first_chunk()?;
+    let path = rest.get(..usize::from(u16::from_be_bytes(*flags)))?;
+    let entry_bytes = (entries.len() - rest.len() + path.len() + 1).next_multiple_of(ENTRY_ALIGNMENT);
+    Some((path, *id, entries.get(entry_bytes..)?))
 }

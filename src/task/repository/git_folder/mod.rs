@@ -5,6 +5,7 @@
 //! The formats are written here, because libgit2 writes them only to files, and compresses every object again for each
 //! pack. `gitformat-pack(5)` and `gitformat-index(5)` describe them.
 
+mod amend;
 mod index;
 mod object;
 mod pack;
@@ -12,4 +13,5 @@ mod split;
 mod trees;
 mod writer;
 
+pub(crate) use self::amend::amend_commit;
 pub(crate) use self::writer::GitFolderWriter;

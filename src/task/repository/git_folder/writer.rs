@@ -13,6 +13,7 @@ use super::trees::trees_of;
 use crate::error::Result;
 use crate::store::{Batch, Blob, Hash, Tree};
 
+pub(super) const INDEX_FILE: &str = ".git/index";
 const AUTHOR: &str = "hone <hone@localhost> 0 +0000";
 
 /// With so many packs, the agent's first commit would otherwise start to repack them all.
@@ -64,14 +65,20 @@ impl GitFolderWriter {
         for (path, blob) in files {
             committed.push(CommittedFile { path, blob, id: self.blobs[&blob.hash].id });
         }
-        let (commit, StoredPack { pack, index }) = self.pack_commit(&committed, batch)?;
-        folder.extend([pack, index]);
-
-        folder.insert(".git/index".parse()?, batch.put_bytes(&index_of(&committed))?);
-        folder.insert(".git/refs/heads/main".parse()?, batch.put_bytes(format!("{}\n", to_hex(&commit)).as_bytes())?);
+        let mut of_commit = self.write_commit(&committed, batch)?;
+        folder.append(&mut of_commit);
         for (path, text) in FIXED_FILES {
             folder.insert(path.parse()?, batch.put_bytes(text.as_bytes())?);
         }
+        Ok(folder)
+    }
+
+    /// Returns the files of a `.git` folder that make `files` its commit: a pack of the trees, the index and the branch.
+    pub(super) fn write_commit(&mut self, files: &[CommittedFile<'_>], batch: &mut Batch<'_>) -> Result<Tree> {
+        let (commit, StoredPack { pack, index }) = self.pack_commit(files, batch)?;
+        let mut folder = Tree::from_iter([pack, index]);
+        folder.insert(INDEX_FILE.parse()?, batch.put_bytes(&index_of(files))?);
+        folder.insert(".git/refs/heads/main".parse()?, batch.put_bytes(format!("{}\n", to_hex(&commit)).as_bytes())?);
         Ok(folder)
     }
 

@@ -1,28 +1,33 @@
 //! Renders a harness as an agent CLI's files, fitted to the way in which the user has laid out the target folder.
 
-use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
+use super::import::ImportedHarness;
+use super::paths::{AgentCliLayout, FOLDER_INSTRUCTIONS, HOOK_HELPERS};
+use super::render::{RenderTarget, render};
+use super::write_back::WriteBack;
 use crate::config::templates::Templates;
 use crate::config::{AgentCli, Limits};
-use crate::error::{Problem, Result};
-use crate::harness::layout::{self, AgentCliLayout, HOOK_HELPERS, ImportedHarness, RenderTarget, WriteBack};
+use crate::error::{Context, Problem, Result};
+
 use crate::screen::verdicts::VerdictFilter;
-use crate::store::{Store, Tree};
+use crate::store::{Blob, Store, Tree, TreeChanges, TreePath};
 use crate::unit::HARNESS_FOLDER;
 
 /// Codex reads no more than this of `AGENTS.md`, unless its `project_doc_max_bytes` is raised.
 const CODEX_MAX_INSTRUCTION_BYTES: u64 = 32_768;
 
 /// The folder that a harness is exported into, with what it takes to read that folder.
-pub(super) struct ExportTarget<'a> {
+pub(crate) struct ExportTarget<'a> {
     pub folder: &'a Path,
     pub cli: AgentCli,
     pub store: &'a Store,
     pub limits: Limits,
-    pub verdict_filter: VerdictFilter,
+    pub verdict_filter: &'a VerdictFilter,
 }
 
-pub(super) struct RenderedExport {
+pub(crate) struct RenderedExport {
     /// The paths of these files are relative to the target folder.
     pub files: Tree,
     /// The target folder already has the content of these paths, so they are left out of `files`.
@@ -32,12 +37,12 @@ pub(super) struct RenderedExport {
 
 impl ExportTarget<'_> {
     /// Reads the files of every agent CLI in the folder as one harness.
-    pub(super) fn import_all(&self) -> Result<ImportedHarness<'_>> {
+    pub(crate) fn import_all(&self) -> Result<ImportedHarness<'_>> {
         self.import(None)
     }
 
     fn import(&self, only: Option<AgentCli>) -> Result<ImportedHarness<'_>> {
-        let imported = ImportedHarness::from_folder(self.folder, only, self.store, &self.limits, &self.verdict_filter);
+        let imported = ImportedHarness::from_folder(self.folder, only, self.store, &self.limits, self.verdict_filter);
         imported.map_err(|error| {
             let what = format!("{} cannot be written into", self.folder.display());
             Problem::bad_input(what, "name a project's folder").because(error).into()
@@ -45,14 +50,20 @@ impl ExportTarget<'_> {
     }
 
     /// `merged_import` is the import of the whole folder, if that has been merged into `harness`.
-    pub(super) fn render(
+    pub(crate) fn render(
         &self,
         harness: &Tree,
         merged_import: Option<&ImportedHarness<'_>>,
         templates: &Templates,
     ) -> Result<RenderedExport> {
-        let files = layout::render(self.cli, RenderTarget::Project, harness, templates, self.store)?;
+        let files = render(self.cli, RenderTarget::Project, harness, templates, self.store)?;
         let mut export = RenderedExport { files, unchanged: Vec::new(), warnings: Vec::new() };
+        for path in harness.subtree(FOLDER_INSTRUCTIONS).keys() {
+            if !self.folder.join(&**path).parent().is_some_and(Path::is_dir) {
+                export.files.remove(path);
+                export.warnings.push(format!("{path} is not written, since there is no such folder"));
+            }
+        }
         if self.folder.exists() {
             self.fit_to_existing_files(&mut export, harness, merged_import, templates)?;
         }
@@ -60,6 +71,31 @@ impl ExportTarget<'_> {
             export.warnings.extend(codex_warnings(&export.files));
         }
         Ok(export)
+    }
+
+    /// Returns the changes to the folder's own files that writing `files` makes, where that follows the folder's links.
+    /// The files of the skills, subagents, scripts and folder instructions that `harness` lacks are removed.
+    pub(crate) fn as_changes(
+        &self,
+        files: &Tree,
+        harness: &Tree,
+        imported: &ImportedHarness<'_>,
+    ) -> Result<TreeChanges> {
+        let mut changes = TreeChanges::default();
+        for (path, origins) in &imported.origins {
+            // A hook's script may serve the repository in other ways too.
+            if !harness.contains_key(path.as_str()) && !path.starts_with(HOOK_HELPERS) {
+                changes.removed.extend(origins.iter().filter_map(|origin| origin.to_str()?.parse().ok()));
+            }
+        }
+        for (path, &blob) in files.iter() {
+            let path = behind_links(&imported.root, path)?;
+            let is_script =
+                imported.root.join(&*path).metadata().is_ok_and(|old| old.permissions().mode() & 0o100 != 0);
+            changes.removed.remove(&path);
+            changes.written.insert(path, Blob { executable: blob.executable || is_script, ..blob });
+        }
+        Ok(changes)
     }
 
     fn fit_to_existing_files(
@@ -75,7 +111,7 @@ impl ExportTarget<'_> {
         if merged_import.is_none() {
             forget_markdown_subagents(&mut read_by_cli, |_| true);
         }
-        let existing_files = layout::render(cli, RenderTarget::Project, &read_by_cli.tree, templates, store)?;
+        let existing_files = render(cli, RenderTarget::Project, &read_by_cli.tree, templates, store)?;
         *unchanged = remove_unchanged(files, &existing_files, cli);
 
         let source = merged_import.unwrap_or(&read_by_cli);
@@ -83,6 +119,7 @@ impl ExportTarget<'_> {
         let mut redirected_parts = write_back.redirect_parts(files)?;
         if merged_import.is_some() {
             warnings.extend(write_back.redirect_texts(files)?);
+            write_back.rewrite_hooks_if_none_is_left(files)?;
         }
         write_back.redirect_hooks(files).map_err(|error| {
             let hooks_file = folder.join(AgentCliLayout::of(cli).hooks_file());
@@ -95,9 +132,20 @@ impl ExportTarget<'_> {
     }
 }
 
+/// Returns the path that a write to `path` lands on. A link that leads out of `root` is not followed.
+fn behind_links(root: &Path, path: &TreePath) -> Result<TreePath> {
+    let file = root.join(&**path);
+    let existing = file.ancestors().find(|part| part.exists()).unwrap_or(root);
+    let real: PathBuf = existing.canonicalize()?.join(file.strip_prefix(existing)?).components().collect();
+    match real.strip_prefix(root) {
+        Ok(inside) => inside.to_str().context("a file's name is not UTF-8")?.parse(),
+        Err(_) => Ok(path.clone()),
+    }
+}
+
 /// Forgets which Markdown files the chosen subagents came from, so that they are converted again and not copied back.
 /// A subagent that the harness did not import from such a file is not in that CLI's form.
-pub(super) fn forget_markdown_subagents(imported: &mut ImportedHarness<'_>, is_chosen: impl Fn(&str) -> bool) {
+pub(crate) fn forget_markdown_subagents(imported: &mut ImportedHarness<'_>, is_chosen: impl Fn(&str) -> bool) {
     for (path, origins) in &mut imported.origins {
         if path.starts_with("agents/") && is_chosen(path) {
             origins.retain(|origin| origin.extension().is_some_and(|extension| extension == "toml"));
