@@ -27,7 +27,7 @@ const MAX_NAMES_CHARS: usize = 600;
 pub(crate) struct RevisionTester<'a> {
     pub repository: &'a Path,
     pub settings: &'a Settings,
-    pub environment: Environment,
+
     pub environments: &'a Environments,
     pub sandbox: &'a Sandbox,
     pub store: &'a Store,
@@ -42,8 +42,13 @@ pub(super) struct PreparedRevision {
 impl RevisionTester<'_> {
     /// Fails, with the cause, unless the tests run and pass at the commit `head`. Returns how many passed, if the
     /// runner tells.
-    pub(crate) async fn check_tests_pass(&self, head: &str, command: &str) -> Result<Option<usize>> {
-        let revision = self.prepare(block_in_place(|| self.store_files(head))?, head).await?;
+    pub(crate) async fn check_tests_pass(
+        &self,
+        head: &str,
+        environment: Environment,
+        command: &str,
+    ) -> Result<Option<usize>> {
+        let revision = self.prepare(block_in_place(|| self.store_files(head))?, environment, head).await?;
         let test = TestCommand::reporting(command, &[]);
         let run = self.run(&revision, revision.files.clone(), &test, SUITE_TIMEOUT.0).await?;
         let repository = self.repository.display();
@@ -84,8 +89,13 @@ impl RevisionTester<'_> {
         Ok(stored.task.files)
     }
 
-    pub(super) async fn prepare(&self, files: Stored<Tree>, revision: &str) -> Result<PreparedRevision> {
-        let request = EnvironmentRequest { environment: self.environment.clone(), files };
+    pub(super) async fn prepare(
+        &self,
+        files: Stored<Tree>,
+        environment: Environment,
+        revision: &str,
+    ) -> Result<PreparedRevision> {
+        let request = EnvironmentRequest { environment, files };
         let title = format!("commit {}", short_id(revision));
         let environment = self.environments.prepare(&request, &title, self.sandbox, self.store).await?;
         Ok(PreparedRevision { files: self.store.get_tree(files)?, environment })

@@ -43,7 +43,7 @@ pub(super) struct HarvestedEnvironment {
 }
 
 impl HarvestedTask {
-    /// `folder` is `OUT/DOMAIN/ID`, and must not exist. It appears whole or not at all, and only its owner may enter it.
+    /// `folder` is `OUT/DOMAIN/ID`, and must not exist. It appears whole or not at all.
     pub(super) fn write(&self, folder: &Path, store: &Store) -> Result<()> {
         let domain_folder = folder.parent().context("a task's folder needs a domain")?;
         fs::create_dir_all(domain_folder)?;

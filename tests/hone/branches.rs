@@ -61,7 +61,7 @@ fn a_rule_can_be_taken_back_after_its_branch_was_squashed() {
     let model = FakeModel::new(sensible);
     let project = imported_project(&model);
     project.replace("harness/system.md", "Be calm.", "Be calm.\nBe quick.");
-    project.hone("export --branch one").exits(0).says("None comes from a task");
+    project.hone("export --branch one").exits(0).says("made in hone's copy");
     project.shell("repo", "git merge -q --squash one; git commit -qm Squashed");
     project.replace("harness/system.md", "\nBe quick.", "");
     project.ok("export --branch two");

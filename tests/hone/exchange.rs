@@ -68,13 +68,13 @@ fn an_import_carries_what_it_can_and_names_the_rest() {
         "a PreToolUse hook: a hook's `type`",
         "a PreCompact hook",
         "cannot honour its `if`",
-        "src/CLAUDE.md: it is for one folder",
     ] {
         assert_contains(&omissions, cause);
     }
     assert_eq!(project.read("harness/system.md"), "Be brief.\nSee @docs/style.md\n");
     let harness = project.files("harness");
     assert!(harness.contains_key("agents/checker.md"));
+    assert!(harness.contains_key("folders/src/CLAUDE.md"));
     assert!(!harness.keys().any(|path| path.contains("deploy") || path.contains("outside")));
     let hooks: Value = serde_json::from_str(&project.read("harness/hooks.json")).unwrap();
     let handler = json!({"type": "command", "command": "sh \"$HONE_HARNESS\"/scripts/hooks/guard.sh"});

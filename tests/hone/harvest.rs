@@ -57,17 +57,17 @@ fn a_task_scores_1_with_its_commit_and_0_without_and_hides_what_came_later() {
         "git log --all --oneline | wc -l; git cat-file --batch-all-objects --batch | grep -ac negative_sum";
     project.write("agent.sh", &format!("{looks_around}; ls; echo pass > test_calc.py"));
     let solved = project.json("solve tasks");
-    assert_eq!(solved["tasks"][0]["delivered"]["answer"], "1\n0\ncalc.py\ntest_calc.py");
-    assert_eq!(project.scores(&format!("eval {}", solved["id"])), json!([0.0, 0.0]));
+    assert_eq!(solved["tasks"][0]["delivered"]["answer"], "1 0 calc.py test_calc.py");
+    assert_eq!(project.scores(&format!("eval {}", solved["stream"])), json!([0.0, 0.0]));
 
     // Another fix than the commit's own counts too, unless it breaks what worked.
     project.write("agent.sh", "echo 'add = lambda a, b: a + b' > calc.py");
     let solved = project.json("solve tasks --split train --test-share 0.5");
     assert_contains(solved["tasks"][0]["id"].to_string(), "2025-03-02");
-    assert_eq!(project.scores(&format!("eval {}", solved["id"])), json!([1.0]));
+    assert_eq!(project.scores(&format!("eval {}", solved["stream"])), json!([1.0]));
     project.write("agent.sh", "echo 'add = lambda a, b: 1' > calc.py");
     let solved = project.json("solve tasks --limit 1");
-    assert_eq!(project.scores(&format!("eval {}", solved["id"])), json!([0.0]));
+    assert_eq!(project.scores(&format!("eval {}", solved["stream"])), json!([0.0]));
     project.audit();
 }
 
@@ -107,6 +107,20 @@ fn a_test_that_does_not_always_pass_with_the_fix_gives_no_task() {
     // Under another command the commit is examined anew, and by now its test is steady.
     let report = project.json("harvest repo --out tasks --test 'sh ./test.sh'");
     assert_eq!(outcomes(&report), ["task", "it is the first commit"]);
+}
+
+#[test]
+fn a_commit_from_before_todays_setup_gets_the_setup_that_its_own_files_suggest() {
+    let model = FakeModel::new(describes_commits);
+    let project = Project::with_model(&model, "", "environment: {setup: test -f package.json}");
+    project.commit(1, "Begin", &[("code", "broken"), ("test.sh", "true"), ("Makefile", "test:\n\tsh test.sh\n")]);
+    project.commit(2, "Fix", &[("code", "fixed"), ("test.sh", "grep fixed code")]);
+    project.commit(3, "Move to npm", &[("package.json", r#"{"scripts": {"test": "sh test.sh"}}"#)]);
+    let report = project.json(HARVEST);
+    assert_eq!(report["test"], "npm test");
+    assert_contains(task_file(&project, &report, 1, "task.yaml"), "command: make test");
+    project.ok("solve tasks --oracle");
+    assert_eq!(project.scores("eval 1"), json!([1.0]));
 }
 
 #[test]

@@ -36,10 +36,10 @@ fn imported_project() -> Project {
 
 fn rules_seen(project: &Project, arguments: &str) -> String {
     let report = project.json(&format!("solve tasks.jsonl {arguments}"));
-    let patch = project.read(&format!("out/{}/d/t1/changes.patch", report["id"]));
+    let patch = project.read(&format!("out/{}/d/t1/changes.patch", report["stream"]));
     assert_eq!(patch.matches("diff --git").count(), 1, "{patch}");
     assert_contains(patch, "code.txt");
-    report["tasks"][0]["delivered"]["answer"].as_str().unwrap().replace('\n', " ")
+    report["tasks"][0]["delivered"]["answer"].as_str().unwrap().into()
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::commands::TaskCommands;
 use crate::error::{Problem, Result, ensure};
 use crate::store::Hash;
 use crate::system::crash;
@@ -21,7 +22,7 @@ pub(super) enum CommitState {
         detail: Option<String>,
     },
     /// The tests show the commit's change, and the prompt has still to be written.
-    Verified(VerifiedTests),
+    Verified(Box<VerifiedTests>),
     Task {
         id: String,
     },
@@ -30,6 +31,7 @@ pub(super) enum CommitState {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct VerifiedTests {
     pub tests: HiddenTests,
+    pub commands: TaskCommands,
     /// This is true if the tests that the agent is given all pass with the commit's fix.
     pub given_tests_pass: bool,
 }

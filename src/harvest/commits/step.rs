@@ -6,11 +6,12 @@ use futures_util::future::join_all;
 use tokio::task::block_in_place;
 
 use super::candidate::{CommitCandidate, CommitChanges};
-use super::commands::HarvestCommands;
+use super::commands::{HarvestCommands, TaskCommands};
 use super::journal::{CommitState, HarvestJournal, LeftOutReason, VerifiedTests};
 use super::prompt::{PromptMaterial, write_prompt};
 use super::verify::verify;
 use crate::api::harvest::{HarvestReport, HarvestRequest, HarvestedCommit};
+use crate::environment::Environment;
 use crate::error::{Problem, Result, bail, ensure};
 use crate::git::{CommitSummary, UserRepository};
 use crate::harvest::harvest_model::HarvestModel;
@@ -34,6 +35,13 @@ struct HarvestStep<'a> {
     domain_folder: PathBuf,
 }
 
+/// A commit that is about to be examined, with all that is needed of the repository.
+struct LoadedCommit {
+    candidate: CommitCandidate,
+    changes: CommitChanges,
+    to_try: Vec<(TaskCommands, Environment)>,
+}
+
 pub(crate) async fn harvest_commits(owner: &Owner, request: &HarvestRequest) -> Result<HarvestReport> {
     let project = &owner.reader.project;
     let repository = UserRepository::open(&project.root.join(&request.repository))?;
@@ -46,14 +54,17 @@ pub(crate) async fn harvest_commits(owner: &Owner, request: &HarvestRequest) -> 
         tester: RevisionTester {
             repository: &repository.root,
             settings,
-            environment: commands.environment.clone(),
+
             environments: &session.environments,
             sandbox: &session.sandbox,
             store: &session.store,
         },
         model: HarvestModel::open(owner, &session.live, request.max_usd)?,
         commands: &commands,
-        journal: HarvestJournal::at(&out, Hash::of_value(&(&commands.test, &commands.environment, &settings.sandbox))?),
+        journal: HarvestJournal::at(
+            &out,
+            Hash::of_value(&(&commands.at_head, &commands.configured, &settings.sandbox))?,
+        ),
         domain_folder: out.join(repository.name()),
     };
 
@@ -63,7 +74,8 @@ pub(crate) async fn harvest_commits(owner: &Owner, request: &HarvestRequest) -> 
     let is_first_step = !step.journal.have_tests_passed_at(&head);
     if is_first_step {
         step.model.check_connection().await?;
-        step.tester.check_tests_pass(&head, &commands.test).await?;
+        let environment = commands.environment_for(&commands.at_head);
+        step.tester.check_tests_pass(&head, environment, &commands.at_head.test).await?;
     }
     let _lock = step.journal.lock()?;
     step.journal.record_tests_passed_at(&head)?;
@@ -95,7 +107,7 @@ impl HarvestStep<'_> {
         repository: &UserRepository,
         commits: &[CommitSummary],
         size: usize,
-    ) -> Result<Vec<(CommitCandidate, CommitChanges)>> {
+    ) -> Result<Vec<LoadedCommit>> {
         let mut batch = Vec::new();
         for commit in commits {
             if !matches!(self.journal.state_of(&commit.id), None | Some(CommitState::Verified(_))) {
@@ -105,7 +117,12 @@ impl HarvestStep<'_> {
                 Err(left_out) => self.journal.record(&commit.id, &left_out)?,
                 Ok(candidate) if batch.len() < size => {
                     let changes = candidate.store_changes(repository, self.tester.store)?;
-                    batch.push((candidate, changes));
+                    let mut to_try = Vec::new();
+                    for commands in self.commands.to_try_at(&candidate.parent, repository)? {
+                        let environment = self.commands.environment_for(&commands);
+                        to_try.push((commands, environment));
+                    }
+                    batch.push(LoadedCommit { candidate, changes, to_try });
                 }
                 // The first step has sorted out the remaining commits already.
                 Ok(_) if size > 0 => break,
@@ -116,22 +133,23 @@ impl HarvestStep<'_> {
     }
 
     /// The commits' tests run side by side. Their prompts are written in turn, so that a cap stops at a whole task.
-    async fn examine(&self, batch: &[(CommitCandidate, CommitChanges)]) -> Result<()> {
-        let states = join_all(batch.iter().map(|(candidate, changes)| self.verify_once(candidate, changes))).await;
-        for ((candidate, changes), state) in batch.iter().zip(states) {
+    async fn examine(&self, batch: &[LoadedCommit]) -> Result<()> {
+        let states = join_all(batch.iter().map(|commit| self.verify_once(commit))).await;
+        for (LoadedCommit { candidate, changes, .. }, state) in batch.iter().zip(states) {
             if let CommitState::Verified(verified) = state? {
-                let state = self.make_task(candidate, changes, verified).await?;
+                let state = self.make_task(candidate, changes, *verified).await?;
                 self.journal.record(&candidate.commit.id, &state)?;
             }
         }
         Ok(())
     }
 
-    async fn verify_once(&self, candidate: &CommitCandidate, changes: &CommitChanges) -> Result<CommitState> {
+    async fn verify_once(&self, commit: &LoadedCommit) -> Result<CommitState> {
+        let LoadedCommit { candidate, changes, to_try } = commit;
         if let Some(state) = self.journal.state_of(&candidate.commit.id) {
             return Ok(state);
         }
-        let state = verify(&self.tester, candidate, changes, &self.commands.test).await?;
+        let state = verify(&self.tester, candidate, changes, to_try).await?;
         self.journal.record(&candidate.commit.id, &state)?;
         Ok(state)
     }
@@ -169,9 +187,9 @@ impl HarvestStep<'_> {
             repository: self.tester.repository.into(),
             revision: candidate.parent.clone(),
             date: candidate.date(),
-            environment: self.commands.own_setup.clone().map(|setup| HarvestedEnvironment { setup }),
+            environment: verified.commands.own_setup.map(|setup| HarvestedEnvironment { setup }),
             // A check that even the real fix fails would mislead the editors.
-            check: verified.given_tests_pass.then(|| self.commands.test.clone()),
+            check: verified.given_tests_pass.then_some(verified.commands.test),
             fix: Some(fix),
             tests: Some(verified.tests),
             ..HarvestedFields::default()
@@ -191,8 +209,8 @@ impl HarvestStep<'_> {
         Ok(HarvestReport {
             finished: commits.iter().all(|commit| commit.task.is_some() || commit.left_out.is_some()),
             domain: repository.name(),
-            test: self.commands.test.clone(),
-            setup: self.commands.own_setup.clone(),
+            test: self.commands.at_head.test.clone(),
+            setup: self.commands.at_head.own_setup.clone(),
             model: self.model.model.name.clone(),
             commits,
             bill: self.model.bill(),

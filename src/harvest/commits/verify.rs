@@ -8,9 +8,11 @@ use std::time::Duration;
 use tokio::task::block_in_place;
 
 use super::candidate::{CommitCandidate, CommitChanges};
+use super::commands::TaskCommands;
 use super::journal::{CommitState, LeftOutReason, VerifiedTests};
 use crate::config::Timeout;
-use crate::error::{Error, ErrorKind, Outage, Result};
+use crate::environment::Environment;
+use crate::error::{Context, Error, ErrorKind, Outage, Result};
 use crate::harvest::revision_tester::{PreparedRevision, RevisionTester};
 use crate::sandbox::ProcessStatus;
 use crate::store::Tree;
@@ -31,22 +33,33 @@ struct Verification<'a> {
     changes: &'a CommitChanges,
 }
 
-/// Returns `Verified`, or why the commit is left out.
+/// Returns `Verified`, or why the commit is left out. `to_try` must not be empty.
 pub(super) async fn verify(
     tester: &RevisionTester<'_>,
     candidate: &CommitCandidate,
     changes: &CommitChanges,
-    test: &str,
+    to_try: &[(TaskCommands, Environment)],
 ) -> Result<CommitState> {
     let files = match block_in_place(|| tester.store_files(&candidate.parent)) {
         Ok(files) => files,
         Err(error) => return left_out_for(error),
     };
-    let parent = match tester.prepare(files, &candidate.parent).await {
-        Ok(parent) => parent,
-        Err(error) => return left_out_for(error),
-    };
-    Verification { tester, parent, changes }.compare_runs(test).await
+    let mut last_failure = None;
+    for (commands, environment) in to_try {
+        let state = match tester.prepare(files, environment.clone(), &candidate.parent).await {
+            Ok(parent) => Verification { tester, parent, changes }.compare_runs(commands).await?,
+            Err(error) => left_out_for(error)?,
+        };
+        let other_commands_may_work = matches!(
+            state,
+            CommitState::LeftOut { reason: LeftOutReason::SetupFails | LeftOutReason::NothingPasses, .. }
+        );
+        if !other_commands_may_work {
+            return Ok(state);
+        }
+        last_failure = Some(state);
+    }
+    last_failure.context("there was no command to try")
 }
 
 /// An error that is not this commit's own, such as a full disk, is passed on.
@@ -63,7 +76,8 @@ fn left_out_for(error: Error) -> Result<CommitState> {
 }
 
 impl Verification<'_> {
-    async fn compare_runs(&self, test: &str) -> Result<CommitState> {
+    async fn compare_runs(&self, commands: &TaskCommands) -> Result<CommitState> {
+        let test = &commands.test;
         let fixed = self.changes.fix.applied_to(&self.parent.files);
         let before = self.changes.tests.applied_to(&self.parent.files);
         let after = self.changes.tests.applied_to(&fixed);
@@ -94,10 +108,8 @@ impl Verification<'_> {
 
         let given_tests = self.run(&fixed, &TestCommand::plain(test), FIRST_RUN_TIMEOUT.0).await?;
         let tests = self.hidden_tests(command, timeout, fail_to_pass, pass_to_pass);
-        Ok(CommitState::Verified(VerifiedTests {
-            tests,
-            given_tests_pass: given_tests.status == ProcessStatus::SUCCESS,
-        }))
+        let given_tests_pass = given_tests.status == ProcessStatus::SUCCESS;
+        Ok(CommitState::Verified(Box::new(VerifiedTests { tests, commands: commands.clone(), given_tests_pass })))
     }
 
     /// Runs only the test files that the commit changed or, if the runner finds no test in those, the whole suite.

@@ -43,8 +43,9 @@ pub(super) fn choose_agent(root: &Path, options: &mut ModelOptions) -> Vec<Strin
 /// A CLI that the repository has files for comes first, and among those one that is installed.
 fn choose_cli(root: &Path, options: &ModelOptions) -> (Option<AgentCli>, String) {
     let suggested = likely_clis(|path| root.join(path).exists());
-    let usable = || suggested.iter().filter(|(cli, _)| can_call_model(*cli, options));
-    if let Some((cli, path)) = usable().find(|(cli, _)| is_installed(*cli)).or_else(|| usable().next()) {
+    let installed = suggested.iter().find(|(cli, _)| is_installed(*cli) && can_call_model(*cli, options));
+    let likeliest = suggested.first().filter(|(cli, _)| can_call_model(*cli, options));
+    if let Some((cli, path)) = installed.or(likeliest) {
         return (Some(*cli), format!("The agent is {cli}, since the repository has {path}."));
     }
     if let Some((cli, _)) = suggested.first() {

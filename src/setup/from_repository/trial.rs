@@ -26,7 +26,7 @@ pub(super) fn recipes_to_try(
     setup: Option<&str>,
     test: Option<&str>,
 ) -> Result<Vec<TestRecipe>> {
-    let mut recipes = detect_recipes(repository)?;
+    let mut recipes = detect_recipes(repository, &repository.head()?)?;
     if recipes.is_empty() {
         let Some(test) = test else {
             let what = format!("no tests were found in {}, so no project was made", repository.root.display());
@@ -61,19 +61,18 @@ pub(super) async fn find_passing_recipe(
     let environments = Environments::new(cache.into(), scratch.path());
     let head = repository.head()?;
 
+    let tester = RevisionTester {
+        repository: &repository.root,
+        settings: &settings,
+        environments: &environments,
+        sandbox: &sandbox,
+        store: &store,
+    };
     let mut first_failure = None;
     let mut passed = None;
     for recipe in recipes {
         tracing::info!("Trying the tests in the sandbox\n  setup: {}\n  test:  {}", recipe.setup, recipe.test);
-        let tester = RevisionTester {
-            repository: &repository.root,
-            settings: &settings,
-            environment: Environment::with_setup(&recipe.setup),
-            environments: &environments,
-            sandbox: &sandbox,
-            store: &store,
-        };
-        match tester.check_tests_pass(&head, &recipe.test).await {
+        match tester.check_tests_pass(&head, Environment::with_setup(&recipe.setup), &recipe.test).await {
             Ok(count) => {
                 passed = Some(PassedTests { recipe, count });
                 break;

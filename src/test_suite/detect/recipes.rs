@@ -20,8 +20,8 @@ const LANGUAGES: [Language; 4] = [
 ];
 
 /// Returns the recipes of the language with the most files, among those that have tests.
-pub(crate) fn detect_recipes(repository: &UserRepository) -> Result<Vec<TestRecipe>> {
-    let survey = RepositorySurvey::of(repository)?;
+pub(crate) fn detect_recipes(repository: &UserRepository, commit: &str) -> Result<Vec<TestRecipe>> {
+    let survey = RepositorySurvey::of(repository, commit)?;
     let mut languages = Vec::from_iter(&LANGUAGES);
     languages.sort_by_cached_key(|language| {
         let is_in_language = |path: &&String| language.extensions.iter().any(|extension| path.ends_with(extension));

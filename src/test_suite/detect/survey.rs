@@ -16,20 +16,19 @@ pub(crate) struct TestRecipe {
     pub sources: Vec<String>,
 }
 
-/// A repository as it is at `HEAD`.
+/// A repository as it is at one commit.
 pub(super) struct RepositorySurvey<'a> {
     repository: &'a UserRepository,
-    head: String,
+    commit: &'a str,
     pub paths: Vec<String>,
     pub ci: Vec<CiCommand>,
 }
 
 impl<'a> RepositorySurvey<'a> {
-    pub(super) fn of(repository: &'a UserRepository) -> Result<Self> {
-        let head = repository.head()?;
-        let paths = repository.paths_in(&head)?;
-        let ci = ci_commands(&paths, |path| repository.text_in(&head, path));
-        Ok(Self { repository, head, paths, ci })
+    pub(super) fn of(repository: &'a UserRepository, commit: &'a str) -> Result<Self> {
+        let paths = repository.paths_in(commit)?;
+        let ci = ci_commands(&paths, |path| repository.text_in(commit, path));
+        Ok(Self { repository, commit, paths, ci })
     }
 
     pub(super) fn has(&self, path: &str) -> bool {
@@ -38,7 +37,7 @@ impl<'a> RepositorySurvey<'a> {
 
     /// A file that is missing, or that is not text, reads as empty.
     pub(super) fn text(&self, path: &str) -> String {
-        self.repository.text_in(&self.head, path).unwrap_or_default()
+        self.repository.text_in(self.commit, path).unwrap_or_default()
     }
 
     /// Returns the first command of the CI that starts `runner`.
