@@ -113,7 +113,7 @@ pub(crate) struct SessionTask {
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum SessionTaskState {
     New,
-    /// The task was written again, because its session had gone on or a model was asked about it.
+    /// The task was written again, because its content would differ or a model was asked about it.
     Updated,
     Unchanged,
     /// The user has changed the task, so it is never written again.
@@ -131,6 +131,7 @@ pub(crate) enum SessionMark {
     AbsolutePath,
     Attachment,
     Masked,
+    Unmasked,
     Damaged,
     OldFormat,
 }
@@ -144,6 +145,7 @@ impl SessionMark {
             Self::AbsolutePath => "The prompt names the checkout by a path that the agent will not have.",
             Self::Attachment => "A picture or a file came with the prompt, and the task lacks it.",
             Self::Masked => "A secret in the prompt was masked.",
+            Self::Unmasked => "The task holds a secret. You have edited the task, so take the secret out yourself.",
             Self::Damaged => "Some of the log could not be read, so a prompt may be missing.",
             Self::OldFormat => "The log is too old to mark what you typed, so check that the prompt is yours.",
         }

@@ -63,7 +63,8 @@ impl SessionArgs {
         if let Some(problem) = report.stopped {
             bail!(problem);
         }
-        let hint = "check the folders that were searched; CLAUDE_CONFIG_DIR, CODEX_HOME and XDG_DATA_HOME move them";
+        let hint = "sessions are matched by the path that they ran in, so a moved checkout has none; \
+                    CLAUDE_CONFIG_DIR, CODEX_HOME and XDG_DATA_HOME move the folders that were searched";
         ensure!(!report.tasks.is_empty(), Problem::new("no session gave a task", hint));
         Ok(())
     }

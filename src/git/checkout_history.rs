@@ -45,6 +45,11 @@ impl CheckoutHistory {
         Ok(folders)
     }
 
+    /// Returns the `.git` folder that all the checkouts share.
+    pub(crate) fn git_folder(&self) -> &Path {
+        self.repository.commondir()
+    }
+
     /// Finds the one commit whose hash starts with these digits. A branch of the same name does not count.
     pub(crate) fn commit_with_prefix(&self, digits: &str) -> Option<Oid> {
         Some(self.repository.find_commit_by_prefix(digits).ok()?.id())

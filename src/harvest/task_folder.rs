@@ -51,15 +51,15 @@ impl HarvestedTask {
         let draft = tempfile::Builder::new().prefix(".draft-").tempdir_in(domain_folder)?;
         store.check_out(&self.key_files, draft.path())?;
         write_durably(&draft.path().join("task.yaml"), &serde_yaml::to_string(&self.fields)?)?;
-        write_durably(&draft.path().join("task.md"), &self.prompt_file())?;
+        write_durably(&draft.path().join("task.md"), &prompt_file_text(&self.prompt))?;
         fs::rename(draft.path(), folder).with_context(|| format!("cannot make {}", folder.display()))
     }
+}
 
-    /// A prompt that looks as if it had front matter gets a line before it, since `task.md` may have none.
-    fn prompt_file(&self) -> String {
-        let prompt = format!("{}\n", self.prompt.trim());
-        if yaml::front_matter(&prompt).is_some() { format!("The request:\n\n{prompt}") } else { prompt }
-    }
+/// A prompt that looks as if it had front matter gets a line before it, since `task.md` may have none.
+pub(super) fn prompt_file_text(prompt: &str) -> String {
+    let prompt = format!("{}\n", prompt.trim());
+    if yaml::front_matter(&prompt).is_some() { format!("The request:\n\n{prompt}") } else { prompt }
 }
 
 fn write_durably(path: &Path, text: &str) -> Result<()> {

@@ -38,6 +38,7 @@ impl Scene {
         };
         let old_commit = commit_at(0, "git init -qb main");
         let new_commit = commit_at(1000, "echo new > src/a.txt; rm -r .opencode");
+        project.write("my_app/.git/opencode", OpencodeLog::PROJECT_ID);
         Self { repository: project.root.join("my_app"), project, old_commit, new_commit, model }
     }
 
@@ -161,7 +162,7 @@ fn codex_gives_only_what_was_typed() {
         .line("response_item", context)
         .typed("t0", "Generate a file named AGENTS.md that serves INJECTED")
         .typed("t1", "INJECTED: tidy src/a.txt and then stop.")
-        .typed("t2", "INJECTED open tabs\n## My request for Codex:\nAdd a parser")
+        .typed("t2", "# Context from my IDE setup:\nINJECTED open tabs\n## My request for Codex:\nAdd a parser")
         .line("token_usage_record", usage)
         .typed("t2", "Keep it short")
         .item("t2", json!({"type": "CommandExecution", "status": "failed", "source": "agent"}))
@@ -262,6 +263,41 @@ fn opencode_gives_only_what_was_typed() {
     assert_eq!(project.files("my_app"), before);
 }
 
+#[test]
+fn an_opencode_session_of_another_repository_or_with_a_damaged_prompt_gives_no_task() {
+    let scene = Scene::new(sensible);
+    let Scene { project, repository, old_commit, .. } = &scene;
+    project.write("my_app/vendor/b.txt", "The repository that was here is gone.");
+    let foreign = json!({"project_id": "f".repeat(40)});
+    let mut log = OpencodeLog::create(project);
+    log.session("foreign", &repository.join("vendor"), 10, foreign.clone()).typed("INJECTED");
+    log.session("merged", &repository.join("src"), 20, json!({"project_id": old_commit})).typed("INJECTED");
+    log.session("root", repository, 30, json!({"project_id": old_commit})).typed("By its root commit");
+    log.session("cloned", repository, 40, foreign).typed("By its files");
+    log.reply(1, json!({}), &[scene.step_start(old_commit)]);
+    log.session("damaged", repository, 50, json!({})).typed("Cut off").damage_parts();
+    log.close();
+    let report = project.json(HARVEST);
+    assert_eq!(Vec::from_iter(tasks_by_prompt(project, &report).keys()), ["By its files", "By its root commit"]);
+    assert_contains(reason_for(&report, "foreign"), "another repository");
+    assert_contains(reason_for(&report, "merged"), "another repository");
+    assert_contains(reason_for(&report, "damaged"), "its log is damaged");
+}
+
+#[test]
+fn typed_text_that_looks_like_a_tools_own_is_kept() {
+    let scene = Scene::new(sensible);
+    let project = &scene.project;
+    let heading = "Parse this line:\n## My request for Codex:\nand the next";
+    let reminder = "Our parser drops this:\n<system-reminder>keep me</system-reminder>\nplease fix";
+    scene.claude(10, reminder).save(project, "a");
+    scene.codex("b", 20, json!({})).typed("t", heading).save(project);
+    let from_editor = format!("# Context from my IDE setup:\nINJECTED\n## My request for Codex:\nQuickly. {heading}");
+    scene.codex("c", 30, json!({})).typed("t", &from_editor).save(project);
+    let tasks = tasks_by_prompt(project, &project.json(HARVEST));
+    assert_eq!(Vec::from_iter(tasks.keys()), [reminder, heading, &format!("Quickly. {heading}")]);
+}
+
 fn reopened(project: &Project) -> OpencodeLog {
     fs::remove_dir_all(project.root.join(OpencodeLog::FOLDER)).unwrap();
     OpencodeLog::create(project)
@@ -343,7 +379,7 @@ fn only_sessions_in_the_repository_and_its_worktrees_are_read() {
 fn an_unknown_format_changes_nothing_and_damage_loses_only_its_own_line() {
     let scene = Scene::new(sensible);
     let project = &scene.project;
-    project.hone(HARVEST).exits(1).says("no session gave a task");
+    project.hone(HARVEST).exits(1).says("no session gave a task").says("matched by the path");
     let good = scene.claude(10, "Add a parser").interrupted().typed("Use the old lexer").save(project, "good");
     let huge_line = format!("{{\"type\": \"api-request\", \"body\": \"{}\"}}\n", "x".repeat(65 << 20));
     project.write(&good, &format!("{huge_line}{}{{\"type\": \"user\", \"mess", project.read(&good)));
@@ -418,6 +454,38 @@ fn finds_one_correction(request: &Request) -> Reply {
         text if text.contains("Garble") => says(json!({"corrections": [{"message": 9, "criterion": "None such."}]})),
         _ => says(json!({"corrections": [{"message": 1, "criterion": "The code has no tabs."}]})),
     }
+}
+
+#[test]
+fn a_second_harvest_masks_a_new_secret_for_good_and_keeps_a_paid_rubric() {
+    let criterion = json!({"corrections": [{"message": 1, "criterion": "It logs in with hunter2-hunter2."}]});
+    let scene = Scene::new(move |_| says(&criterion));
+    let project = &scene.project;
+    scene.claude(10, "Paid hunter2-hunter2").typed("Log in").save(project, "paid");
+    scene.claude(20, "Edited hunter2-hunter2").save(project, "edited");
+    let tasks = tasks_by_prompt(project, &project.json(&format!("{HARVEST} --ask-model")));
+    let edited = format!("{}/task.md", tasks["Edited hunter2-hunter2"]["folder"].as_str().unwrap());
+    project.write(&edited, "Mine hunter2-hunter2");
+    let log = scene.claude(30, "Free").interrupted().typed("Use hunter2-hunter2");
+    log.save(project, "free");
+    project.ok(HARVEST);
+
+    project.write("my_app/.env", "DB_PASSWORD=hunter2-hunter2");
+    let tasks = tasks_by_prompt(project, &project.json(&format!("{HARVEST} --test true")));
+    let paid = &tasks["Paid [secret: DB_PASSWORD]"];
+    assert_eq!(paid["rubric"], json!(["It logs in with [secret: DB_PASSWORD]."]));
+    assert_eq!(json!([paid["state"], paid["check"], paid["reviewed"]]), json!(["updated", "true", true]));
+    let mine = &tasks["Mine hunter2-hunter2"];
+    assert_eq!(json!([mine["prompt"], mine["marks"]]), json!(["Mine [secret: DB_PASSWORD]", ["unmasked"]]));
+    assert_eq!(project.json(HARVEST)["tasks"][0]["state"], "unchanged");
+
+    project.write("my_app/.env", "");
+    log.interrupted().typed("Not so").save(project, "free");
+    let tasks = tasks_by_prompt(project, &project.json(&format!("{HARVEST} --ask-model --dry-run")));
+    assert_eq!(tasks["Paid [secret: DB_PASSWORD]"]["state"], "unchanged");
+    let tasks = tasks_by_prompt(project, &project.json(HARVEST));
+    assert_eq!(corrections_of(&tasks["Free"]), ["DB_PASSWORD]", "Not so"]);
+    assert_eq!(scene.model.request_count(), 1);
 }
 
 #[test]

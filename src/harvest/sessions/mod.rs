@@ -19,5 +19,6 @@ mod private_files;
 mod run;
 mod starting_point;
 mod survey;
+mod task_content;
 
 pub(crate) use self::run::harvest_sessions;

@@ -9,26 +9,28 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::corrections::SessionRubric;
 use super::private_files::{create_private_folder, private_temp_folder};
 use super::starting_point::unix_seconds_of;
 use super::survey::UsableSession;
+use super::task_content::TaskContent;
 use crate::error::{Context, Result};
 use crate::harvest::task_folder::{HarvestedFields, HarvestedTask};
 use crate::store::{Store, Tree};
 use crate::text;
+use crate::text::json::{one_or_many, to_text};
 
 const RECORDS_FOLDER: &str = ".sessions";
 const TASK_FILES: [&str; 2] = ["task.md", "task.yaml"];
-/// A rubric that is longer than this could not be graded.
-const MAX_CRITERIA: usize = 1000;
 
 pub(super) struct SessionTaskFolder {
     domain_folder: PathBuf,
     repository: PathBuf,
-    check: Option<String>,
+    /// This harvest gives each task this command.
+    pub check: Option<String>,
     /// This maps the key at the end of each existing task's name to that name.
     names_by_key: HashMap<String, String>,
 }
@@ -38,7 +40,6 @@ pub(super) struct SessionTaskFolder {
 pub(super) struct SessionRecord {
     pub id: String,
     pub later_prompts: usize,
-    pub corrections: usize,
     pub is_reviewed: bool,
     files_hash: String,
 }
@@ -84,15 +85,35 @@ impl SessionTaskFolder {
         }
     }
 
+    /// Reads a task as it is now. Whatever the user has removed or broken reads as empty.
+    pub(super) fn read(&self, usable: &UsableSession, record: &SessionRecord) -> TaskContent {
+        let fields: Value = serde_yaml::from_str(&self.text_of(record, "task.yaml")).unwrap_or_default();
+        let criteria = one_or_many(&fields["rubric"]).iter().filter(|item| !item.is_null()).map(to_text).collect();
+        TaskContent {
+            prompt: self.text_of(record, "task.md"),
+            revision: fields["revision"].as_str().unwrap_or_default().to_owned(),
+            check: fields["check"].as_str().map(String::from),
+            rubric: SessionRubric { criteria, is_reviewed: record.is_reviewed },
+            later_prompts: record.later_prompts,
+            marks: usable.marks(),
+        }
+    }
+
+    /// Returns whether writing this content would leave the task's name and files as they are.
+    pub(super) fn holds(&self, usable: &UsableSession, content: &TaskContent, record: &SessionRecord) -> Result<bool> {
+        Ok(SessionRecord::of(usable, content).id == record.id
+            && self.text_of(record, "task.md") == content.prompt
+            && self.text_of(record, "task.yaml") == self.yaml_of(usable, content)?)
+    }
+
     /// Makes the task, or replaces the files of the one that is there and gives it its new name.
-    pub(super) fn write(&self, usable: &UsableSession, rubric: SessionRubric, store: &Store) -> Result<SessionRecord> {
+    pub(super) fn write(&self, usable: &UsableSession, content: &TaskContent, store: &Store) -> Result<SessionRecord> {
         let key = &usable.prompts.key;
-        let mut record = SessionRecord::of(usable, &rubric);
+        let mut record = SessionRecord::of(usable, content);
         let staging = private_temp_folder(&self.domain_folder)?;
         let draft = staging.path().join("task");
-        self.task_of(usable, rubric).write(&draft, store)?;
-        let yaml_file = draft.join("task.yaml");
-        replace_file(&yaml_file, &(heading_of(usable) + &fs::read_to_string(&yaml_file)?))?;
+        self.task_of(usable, content).write(&draft, store)?;
+        replace_file(&draft.join("task.yaml"), &self.yaml_of(usable, content)?)?;
         fs::set_permissions(draft.join("task.md"), Permissions::from_mode(0o600))?;
         fs::set_permissions(&draft, Permissions::from_mode(0o700))?;
         keep_out_of_git(&draft)?;
@@ -111,19 +132,25 @@ impl SessionTaskFolder {
         Ok(record)
     }
 
-    fn task_of(&self, usable: &UsableSession, mut rubric: SessionRubric) -> HarvestedTask {
-        rubric.criteria.truncate(MAX_CRITERIA);
+    fn task_of(&self, usable: &UsableSession, content: &TaskContent) -> HarvestedTask {
         let fields = HarvestedFields {
             repository: self.repository.clone(),
-            revision: usable.start.commit.to_string(),
+            revision: content.revision.clone(),
             date: date_of(usable),
-            check: self.check.clone(),
-            rubric: rubric.criteria,
+            check: content.check.clone(),
+            rubric: content.rubric.criteria.clone(),
             ..HarvestedFields::default()
         };
-        // A file with a NUL would not be read as text.
-        let prompt = usable.prompts.first.text.replace('\0', "\u{fffd}");
-        HarvestedTask { prompt, fields, key_files: Tree::default() }
+        HarvestedTask { prompt: content.prompt.clone(), fields, key_files: Tree::default() }
+    }
+
+    fn yaml_of(&self, usable: &UsableSession, content: &TaskContent) -> Result<String> {
+        Ok(heading_of(usable, content) + &serde_yaml::to_string(&self.task_of(usable, content).fields)?)
+    }
+
+    fn text_of(&self, record: &SessionRecord, file: &str) -> String {
+        let bytes = fs::read(self.domain_folder.join(&record.id).join(file)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 
     fn record_file(&self, key: &str) -> PathBuf {
@@ -133,7 +160,8 @@ impl SessionTaskFolder {
 
 impl SessionRecord {
     /// Tasks run in the order of their names, so the name starts with a rank.
-    pub(super) fn of(usable: &UsableSession, rubric: &SessionRubric) -> Self {
+    pub(super) fn of(usable: &UsableSession, content: &TaskContent) -> Self {
+        let rubric = &content.rubric;
         let prompts = &usable.prompts;
         let rank = if !rubric.criteria.is_empty() {
             "1-corrected"
@@ -146,8 +174,7 @@ impl SessionRecord {
         let day = date.split('T').next().unwrap_or_default();
         Self {
             id: format!("{rank}-{day}-{}-{}", usable.session.tool, prompts.key),
-            later_prompts: prompts.later.len(),
-            corrections: rubric.criteria.len().min(MAX_CRITERIA),
+            later_prompts: content.later_prompts,
             is_reviewed: rubric.is_reviewed,
             files_hash: String::new(),
         }
@@ -159,11 +186,11 @@ pub(super) fn date_of(usable: &UsableSession) -> String {
 }
 
 /// The comments at the top of `task.yaml` say where the task came from, and what its marks mean.
-fn heading_of(usable: &UsableSession) -> String {
+fn heading_of(usable: &UsableSession, content: &TaskContent) -> String {
     let session = &usable.session;
     let id: String = session.id.chars().filter(char::is_ascii_graphic).collect();
     let mut heading = format!("# This task was made from the {} session {id}.\n", session.tool);
-    for mark in usable.marks() {
+    for mark in &content.marks {
         heading += &format!("# {mark}: {}\n", mark.meaning());
     }
     heading

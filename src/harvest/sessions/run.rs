@@ -12,6 +12,7 @@ use super::logs::{FoundLogs, claude, codex, opencode};
 use super::model_review::{disclose, review};
 use super::output::{EarlierTask, SessionRecord, SessionTaskFolder, date_of};
 use super::survey::{SessionSurvey, UsableSession, left_out};
+use super::task_content::TaskContent;
 use crate::api::harvest_sessions::{
     HarvestSessionsRequest, LeftOutSession, SearchedLogs, SessionLogFolders, SessionTask, SessionTaskState,
     SessionsReport,
@@ -21,6 +22,7 @@ use crate::error::{Error, Problem, Result, bail, ensure};
 use crate::git::{CheckoutHistory, UserRepository};
 use crate::harvest::harvest_model::HarvestModel;
 use crate::scheduler::Owner;
+use crate::screen::secrets::Secrets;
 use crate::store::Store;
 use crate::text;
 
@@ -89,7 +91,7 @@ pub(crate) async fn harvest_sessions(
         if rubric.is_some() {
             unreviewed.retain(|other| other.key != prompts.key);
         }
-        block_in_place(|| bring_up_to_date(usable, rubric, &folder, store, &mut report))?;
+        block_in_place(|| bring_up_to_date(usable, rubric, &folder, &survey.secrets, store, &mut report))?;
     }
     report.tasks.sort_by(|a, b| natord::compare(&a.id, &b.id));
     report.stopped = reviewer.and_then(SessionReviewer::into_problem);
@@ -207,18 +209,26 @@ fn bring_up_to_date(
     usable: &UsableSession,
     models_rubric: Option<SessionRubric>,
     folder: &SessionTaskFolder,
+    secrets: &Secrets,
     store: Option<&Store>,
     report: &mut SessionsReport,
 ) -> Result<()> {
-    let rubric = models_rubric.unwrap_or_else(|| SessionRubric::from_signs(&usable.prompts));
-    let is_better_than = |record: &SessionRecord| {
-        rubric.is_reviewed || (!record.is_reviewed && rubric.criteria.len() > record.corrections)
-    };
+    let is_newly_reviewed = models_rubric.is_some();
+    let mut content = TaskContent::of(usable, models_rubric, folder.check.clone());
     let (state, kept_record) = match folder.earlier_task(&usable.prompts.key) {
         EarlierTask::Absent => (SessionTaskState::New, None),
-        EarlierTask::AsWritten(record) if is_better_than(&record) => (SessionTaskState::Updated, None),
-        EarlierTask::AsWritten(record) => (SessionTaskState::Unchanged, Some(record)),
-        EarlierTask::Edited(record) => (SessionTaskState::Edited, Some(record)),
+        EarlierTask::AsWritten(record) => {
+            content.keep_from(folder.read(usable, &record), secrets);
+            if is_newly_reviewed || !folder.holds(usable, &content, &record)? {
+                (SessionTaskState::Updated, None)
+            } else {
+                (SessionTaskState::Unchanged, Some(record))
+            }
+        }
+        EarlierTask::Edited(record) => {
+            content = folder.read(usable, &record).for_report_of_edited(secrets);
+            (SessionTaskState::Edited, Some(record))
+        }
         EarlierTask::Removed => {
             report.left_out.push(left_out(&usable.session, "you have removed or renamed its task".into()));
             return Ok(());
@@ -226,31 +236,31 @@ fn bring_up_to_date(
     };
     let record = match (kept_record, store) {
         (Some(record), _) => record,
-        (None, Some(store)) => folder.write(usable, rubric, store)?,
-        (None, None) => SessionRecord::of(usable, &rubric),
+        (None, Some(store)) => folder.write(usable, &content, store)?,
+        (None, None) => SessionRecord::of(usable, &content),
     };
-    report.tasks.push(reported_task(usable, record, state));
+    report.tasks.push(reported_task(usable, record.id, content, state));
     Ok(())
 }
 
-fn reported_task(usable: &UsableSession, record: SessionRecord, state: SessionTaskState) -> SessionTask {
+fn reported_task(usable: &UsableSession, id: String, content: TaskContent, state: SessionTaskState) -> SessionTask {
     let UsableSession { session, prompts, start } = usable;
     SessionTask {
-        id: record.id,
+        id,
         state,
         tool: session.tool,
         session: session.id.clone(),
         date: date_of(usable),
-        prompt: text::one_line(&prompts.first.text, MAX_SHOWN_PROMPT_CHARS),
-        commit: start.commit.to_string(),
+        prompt: text::one_line(content.prompt.trim(), MAX_SHOWN_PROMPT_CHARS),
+        commit: content.revision,
         branch: session.branch.clone(),
         headless: session.is_headless,
         uncommitted_work: start.had_uncommitted_work,
-        corrections: record.corrections,
-        reviewed: record.is_reviewed,
+        corrections: content.rubric.criteria.len(),
+        reviewed: content.rubric.is_reviewed,
         interruptions: prompts.interruptions,
         tool_errors: session.tool_errors,
         tokens: session.tokens,
-        marks: usable.marks(),
+        marks: content.marks,
     }
 }

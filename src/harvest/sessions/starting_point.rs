@@ -2,6 +2,7 @@
 //!
 //! Invariant: a commit is never guessed. Where neither the log nor the repository names it, there is none.
 
+use std::fs;
 use std::time::UNIX_EPOCH;
 
 use git2::Oid;
@@ -27,8 +28,22 @@ pub(super) fn find_starting_point(
         None => commit_of_that_time(history, session, first_prompt, snapshot)?,
     };
     let tree = history.tree_of(commit).ok_or_else(|| missing_commit(&commit.to_string()))?;
+    // A snapshot with exactly the commit's files places a session whatever its id, as after a fresh clone.
+    if snapshot != Some(tree) && has_foreign_project_id(history, session, first_prompt) {
+        return Err("OpenCode's id for its project is that of another repository, which once lay in its folder".into());
+    }
     let had_uncommitted_work = session.had_uncommitted_work.or(snapshot.map(|snapshot| snapshot != tree));
     Ok(StartingPoint { commit, had_uncommitted_work })
+}
+
+/// OpenCode makes the id from a remote's address or from the root commit, and notes it in `.git/opencode`. A root commit
+/// proves nothing for a subfolder, whose own repository may since have been merged into this one.
+fn has_foreign_project_id(history: &CheckoutHistory, session: &SavedSession, first_prompt: &TypedText) -> bool {
+    let Some(id) = &session.project_id else { return false };
+    let is_noted = fs::read_to_string(history.git_folder().join("opencode")).is_ok_and(|noted| noted.trim() == id);
+    let is_at_top = first_prompt.folder.subfolder.as_os_str().is_empty();
+    let is_own_root_commit = is_at_top && history.commit_with_prefix(id).is_some();
+    !is_noted && !is_own_root_commit
 }
 
 /// A short hash may have become ambiguous since. The reflog then says which commit was meant.

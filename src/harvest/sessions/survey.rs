@@ -25,6 +25,8 @@ pub(super) struct UsableSession {
 pub(super) struct SessionSurvey {
     pub usable: Vec<UsableSession>,
     pub left_out: Vec<LeftOutSession>,
+    /// The prompts were masked for these.
+    pub secrets: Secrets,
     /// These map a prompt's key, and the id of a session or of its fork, to a position in `usable`.
     by_key: HashMap<String, usize>,
     by_id: HashMap<(String, String), usize>,
@@ -46,7 +48,7 @@ impl SessionSurvey {
                 Err(reason) => survey.left_out.push(left_out(&session, reason)),
             }
         }
-        survey
+        Self { secrets, ..survey }
     }
 
     /// The error says why the session gives no task of its own.
@@ -70,8 +72,10 @@ impl SessionSurvey {
             return Err(format!("it is a fork or a copy of {}, whose task gets its corrections", original.session.id));
         }
         let Some(prompts) = prompts else {
-            let damage = if session.damaged_lines > 0 { ", as far as its damaged log can be read" } else { "" };
-            return Err(format!("you typed no prompt in it, slash commands aside{damage}"));
+            if session.damaged_lines > 0 {
+                return Err("its log is damaged, and what can be read of it holds no prompt".into());
+            }
+            return Err("you typed no prompt in it, slash commands aside".into());
         };
         if let Some(parent) = &session.forked_from {
             return Err(format!("it is a fork of {parent}, which gave no task, and so lacks its own beginning"));

@@ -141,6 +141,8 @@ pub(crate) struct OpencodeLog {
 
 impl OpencodeLog {
     pub(crate) const FOLDER: &str = "home/.local/share/opencode";
+    /// OpenCode notes a project's id in the repository, in `.git/opencode`.
+    pub(crate) const PROJECT_ID: &str = "0123456789012345678901234567890123456789";
 
     pub(crate) fn create(project: &Project) -> Self {
         let folder = project.root.join(Self::FOLDER);
@@ -149,24 +151,26 @@ impl OpencodeLog {
         let runtime = Runtime::new().unwrap();
         let mut connection = runtime.block_on(options.journal_mode(SqliteJournalMode::Wal).connect()).unwrap();
         let schema = "
-            CREATE TABLE session (id TEXT, parent_id TEXT, directory TEXT, title TEXT, permission TEXT, time_created INTEGER);
+            CREATE TABLE session (id TEXT, parent_id TEXT, directory TEXT, title TEXT, permission TEXT, time_created INTEGER,
+                project_id TEXT NOT NULL);
             CREATE TABLE message (id TEXT, session_id TEXT, time_created INTEGER, data TEXT);
             CREATE TABLE part (id TEXT, message_id TEXT, session_id TEXT, time_created INTEGER, data TEXT);";
         runtime.block_on(sqlx::raw_sql(schema).execute(&mut connection)).unwrap();
         Self { connection, runtime, session: String::new(), milliseconds: 0, rows: 0 }
     }
 
-    /// Starts a session. `columns` may give its `parent_id`, `title` and `permission`, and a later `created`.
+    /// Starts a session. `columns` may give its `project_id`, `parent_id`, `title` and `permission`, and a later `created`.
     pub(crate) fn session(&mut self, id: &str, cwd: &Path, start: u64, columns: Value) -> &mut Self {
         self.session = id.into();
         self.milliseconds = (START_SECONDS + start) as i64 * 1000;
-        let insert = sqlx::query("INSERT INTO session VALUES (?, ?, ?, ?, ?, ?)")
+        let insert = sqlx::query("INSERT INTO session VALUES (?, ?, ?, ?, ?, ?, ?)")
             .bind(id)
             .bind(columns["parent_id"].as_str())
             .bind(cwd.to_str())
             .bind(columns["title"].as_str().unwrap_or("A title"))
             .bind(columns.get("permission").map(Value::to_string))
-            .bind(self.milliseconds + columns["created"].as_i64().unwrap_or(0));
+            .bind(self.milliseconds + columns["created"].as_i64().unwrap_or(0))
+            .bind(columns["project_id"].as_str().unwrap_or(Self::PROJECT_ID));
         self.runtime.block_on(insert.execute(&mut self.connection)).unwrap();
         self
     }
@@ -196,6 +200,12 @@ impl OpencodeLog {
         let tokens = json!({"input": 10, "output": 1, "reasoning": 2, "cache": {"read": 100, "write": 0}});
         let data = json!({"role": "assistant", "time": {"completed": self.milliseconds + duration}, "tokens": tokens});
         self.message(merged(data, fields), parts)
+    }
+
+    /// Cuts off the end of each part of the latest message.
+    pub(crate) fn damage_parts(&mut self) {
+        let update = sqlx::query("UPDATE part SET data = substr(data, 1, 20) WHERE message_id = ?");
+        self.runtime.block_on(update.bind(format!("m{:04}", self.rows)).execute(&mut self.connection)).unwrap();
     }
 
     pub(crate) fn close(self) {

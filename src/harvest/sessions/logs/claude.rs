@@ -195,7 +195,7 @@ impl ClaudeTranscript {
         let content = &line["message"]["content"];
         ensure!(content.is_string() || content.is_array(), "one of its `user` lines has no `message.content`");
         let version = line["version"].as_str().unwrap_or_default();
-        let is_marked = SOURCE_FIELDS.iter().any(|field| !line[field].is_null());
+        let is_marked = names_its_source(line);
         if is_marked {
             self.versions_that_mark.insert(version.to_owned());
         }
@@ -210,7 +210,7 @@ impl ClaudeTranscript {
             return Ok(());
         }
         let source = line["promptSource"].as_str().unwrap_or_default();
-        let words = users_words(content);
+        let words = users_words(line, content);
         if words.starts_with(INTERRUPTION_MARKER) {
             self.unanswered_parent = None;
             self.session.add_stop(time_of(line)?);
@@ -248,7 +248,7 @@ impl ClaudeTranscript {
 
     /// Returns whether the content held any words of the user's.
     fn add_prompt(&mut self, line: &Value, content: &Value, is_during_turn: bool) -> Result<bool> {
-        let text = users_words(content);
+        let text = users_words(line, content);
         let Some(folder) = self.folder.clone() else { return Ok(false) };
         if text.is_empty() || NOT_TYPED.is_match(&text) {
             return Ok(false);
@@ -273,8 +273,22 @@ impl ClaudeTranscript {
     }
 }
 
-fn users_words(content: &Value) -> String {
-    let text = text_of_content(content);
-    let text = ADDED_ELEMENT.replace_all(&text, "");
+fn names_its_source(line: &Value) -> bool {
+    SOURCE_FIELDS.iter().any(|field| !line[field].is_null())
+}
+
+/// An added element has a block of its own, so one among the user's words was typed. Only a version too old to mark
+/// its prompts may have put both in one text.
+fn users_words(line: &Value, content: &Value) -> String {
+    let is_added = |block: &&Value| {
+        block["text"].as_str().is_some_and(|text| ADDED_ELEMENT.replace_all(text, "").trim().is_empty())
+    };
+    let mut text = match content {
+        Value::Array(blocks) => text_of_content(&blocks.iter().filter(|block| !is_added(block)).cloned().collect()),
+        _ => text_of_content(content),
+    };
+    if line["type"] == "user" && !names_its_source(line) {
+        text = ADDED_ELEMENT.replace_all(&text, "").into_owned();
+    }
     PASTE_TAG.replace_all(&text, "").trim().to_owned()
 }

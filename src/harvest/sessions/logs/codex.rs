@@ -13,8 +13,21 @@ use crate::text::json::one_or_many;
 
 /// The files lie under a year, a month and a day.
 const FOLDER_DEPTH: usize = 4;
-/// An editor extension puts the open files before this heading, and the user's words after it.
-const REQUEST_HEADING: &str = "## My request for Codex:";
+/// An editor extension or the desktop app starts a message like one of these if it adds context of its own.
+const PREAMBLE_STARTS: [&str; 10] = [
+    "# Context from my IDE setup:",
+    "# Files mentioned by the user:",
+    "# Files pasted by the user:",
+    "# Selected text:",
+    "# Diff comments:",
+    "# Review findings:",
+    "# Response annotations:",
+    "# Browser comments:",
+    "# In app browser:",
+    "<in-app-browser-context",
+];
+/// The user's words follow such context, under one of these headings.
+const REQUEST_HEADINGS: [&str; 2] = ["\n## My request for Codex:", "\n## My request:"];
 /// Some versions save their own context and notices as a user's message. They start like this.
 const INJECTED_STARTS: [&str; 7] = [
     "<environment_context>",
@@ -140,7 +153,7 @@ impl CodexRollout {
 
     fn add_prompt(&mut self, line: &Value, content: &Value, has_attachment: bool) -> Result<()> {
         let whole = text_of_content(content);
-        let text = whole.split_once(REQUEST_HEADING).map_or(whole.as_str(), |(_, request)| request).trim();
+        let text = without_preamble(whole.trim());
         let Some(folder) = self.folder.clone() else { return Ok(()) };
         if self.is_in_review || text.is_empty() || INJECTED_STARTS.iter().any(|start| text.starts_with(start)) {
             return Ok(());
@@ -152,4 +165,13 @@ impl CodexRollout {
         self.session.events.push(SessionEvent::Prompt(prompt));
         Ok(())
     }
+}
+
+/// The first heading ends the preamble, since the user may have typed another.
+fn without_preamble(message: &str) -> &str {
+    if !PREAMBLE_STARTS.iter().any(|start| message.starts_with(start)) {
+        return message;
+    }
+    let requests = REQUEST_HEADINGS.iter().filter_map(|heading| Some(message.split_once(heading)?.1));
+    requests.max_by_key(|request| request.len()).map_or(message, str::trim)
 }

@@ -20,8 +20,7 @@ use crate::harvest::sessions::private_files::private_temp_folder;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
-const SESSIONS: &str =
-    "SELECT id, parent_id, directory, title, permission, time_created FROM session ORDER BY time_created, id";
+const SESSIONS: &str = "SELECT id, project_id, parent_id, directory, title, permission, time_created FROM session ORDER BY time_created, id";
 
 /// A message can hold whole diffs, and a part a tool's whole output, so SQLite picks out the few fields that count.
 const MESSAGES: &str = "
@@ -35,19 +34,22 @@ const MESSAGES: &str = "
     ORDER BY time_created, id";
 
 const PARTS: &str = "
-    SELECT message_id,
+    SELECT message_id, NOT is_valid AS is_damaged,
         CASE WHEN data ->> '$.type' = 'text' AND data ->> '$.synthetic' IS NOT 1 AND data ->> '$.ignored' IS NOT 1
             THEN CAST(data ->> '$.text' AS TEXT) END AS text,
         CASE WHEN data ->> '$.type' = 'step-start' THEN CAST(data ->> '$.snapshot' AS TEXT) END AS snapshot,
         data ->> '$.type' IS 'file' AND data ->> '$.source.path' IS NULL AS is_attachment,
         CAST(data ->> '$.state.error' AS TEXT) AS error,
         CAST(data ->> '$.state.metadata.exit' AS INTEGER) AS exit_code
-    FROM part WHERE session_id = ? AND json_valid(data)
+    FROM (
+        SELECT id, message_id, time_created, json_valid(data) IS 1 AS is_valid, iif(json_valid(data), data, '{}') AS data
+        FROM part WHERE session_id = ?)
     ORDER BY time_created, id";
 
 #[derive(FromRow)]
 pub(super) struct OpencodeSession {
     pub id: String,
+    pub project_id: String,
     pub parent_id: Option<String>,
     pub directory: String,
     pub title: String,
@@ -75,6 +77,7 @@ pub(super) struct OpencodeMessage {
 #[derive(FromRow)]
 pub(super) struct OpencodePart {
     message_id: String,
+    pub is_damaged: bool,
     /// This is `None` for text that OpenCode added itself, such as the content of an `@file`.
     pub text: Option<String>,
     pub snapshot: Option<String>,

@@ -48,6 +48,7 @@ async fn read_database(file: &Path, folders: &mut RepositoryFolders) -> Result<V
     for row in database.sessions().await? {
         let Some(folder) = folders.locate(&row.directory) else { continue };
         let mut session = SavedSession::new(AgentCli::Opencode, &row.id, file, time_at(row.time_created)?);
+        session.project_id = Some(row.project_id.clone());
         session.is_subagent = row.parent_id.is_some();
         session.is_headless = denies_questions(&row);
         if !session.is_subagent {
@@ -77,6 +78,7 @@ fn add_messages(
     let mut is_any_role_known = messages.is_empty();
     let mut busy_until = i64::MIN;
     for message in messages {
+        session.damaged_lines += message.parts.iter().filter(|part| part.is_damaged).count();
         match message.role.as_deref() {
             Some("user") => {
                 let text = typed_text(&message.parts, may_be_quoted);

@@ -17,6 +17,8 @@ pub(crate) struct SavedSession {
     pub is_headless: bool,
     /// Only Codex names the session that a fork came from.
     pub forked_from: Option<String>,
+    /// Only OpenCode gives the repository an id.
+    pub project_id: Option<String>,
     pub branch: Option<String>,
     /// This is the hash, perhaps shortened, of the commit that the tool saw at the start.
     pub commit: Option<String>,
@@ -76,6 +78,7 @@ impl SavedSession {
             is_subagent: false,
             is_headless: false,
             forked_from: None,
+            project_id: None,
             branch: None,
             commit: None,
             snapshot: None,
