@@ -160,7 +160,7 @@ Self::NoProgram { .. } => {
                     .into()
             }
             Self::NoModelRequest { .. } => {
-                "mend the agent or `run`; it must take its server from OPENAI_BASE_URL or ANTHROPIC_BASE_URL; see docs/own-agent.md".into()
+                "mend the agent or `run`; it must take its server from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and what it imports from the project must be listed, as in `files: [node_modules]`; see docs/own-agent.md".into()
             }
             Self::RefusedByGateway(_) => "docs/own-agent.md lists what the gateway takes, and what it translates".into(),
             Self::ReportedByProgram { .. } => "mend what the program depends on".into(),

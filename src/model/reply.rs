@@ -16,6 +16,8 @@ pub(crate) struct ModelReply {
     pub turn: AssistantTurn,
     /// This is true if the reply stopped at `max_output`, before its natural end.
     pub cut_short: bool,
+    /// This is the stop sequence that ended the reply, if a server of Chat Completions names it.
+    pub(super) stop_sequence: Option<String>,
     /// This counts only the attempt that succeeded.
     pub elapsed: Duration,
     pub(super) charge: Charge,

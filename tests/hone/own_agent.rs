@@ -1,5 +1,7 @@
 //! Tests `kind: command` with a `model`, using small agents. `own_agent_outside.rs` tests it with real ones.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::support::{FakeModel, Project, Provider, Reply, Request, assert_contains, calls, says, sensible};
@@ -19,7 +21,7 @@ def ask(text, **more):
 "#;
 
 /// `executor` is YAML for the executor's keys besides `kind` and `model`.
-fn project_with_script(model: &FakeModel, script: &str, executor: &str) -> Project {
+pub(crate) fn project_with_script(model: &FakeModel, script: &str, executor: &str) -> Project {
     let project = Project::with_model(model, "", &format!("executor: {{kind: command, model: fake, {executor}}}"));
     project.write("agent.py", &format!("{SCRIPT_PRELUDE}{script}\n"));
     project
@@ -191,6 +193,8 @@ fn what_the_agent_does_wrong_is_an_ending() {
     for (script, executor, expected) in [
         ("ask('Go.'); sys.exit('it broke')", "", "crashed: exit code 1\nit broke"),
         ("ask('Go.'); import time; time.sleep(600)", "timeout: 3s", "out of time"),
+        ("ask('Go.'); post('embeddings'); print(4)", "", "finished"),
+        ("post('models'); ask('Go.'); post('models'); sys.exit('it broke')", "", "crashed: exit code 1\nit broke"),
         (overflow, "", "out of context"),
         (&format!("{overflow}; print(ask('Shorter.'))"), "", "finished"),
     ] {
@@ -205,7 +209,7 @@ fn what_fails_around_the_agent_is_no_evidence_even_if_the_agent_carries_on() {
     let model = FakeModel::new(|request| match request.text().as_str() {
         "Key." => Reply::Status(401, "Incorrect API key."),
         "Wait." => Reply::RateLimited(429, Some(30), "Slow down."),
-        "Stall." => Reply::Stall,
+        "Slow." => Reply::After(Duration::from_secs(3), says("late").into()),
         _ => says("ok"),
     });
     for (script, message) in [
@@ -220,14 +224,126 @@ fn what_fails_around_the_agent_is_no_evidence_even_if_the_agent_carries_on() {
             "post('responses', input='Go.', tools=[{'type': 'custom', 'name': 'patch'}]); print(4)",
             r#"a tool of the type "custom" cannot be translated from Responses to Chat Completions"#,
         ),
+        ("post('embeddings', input='a')['data']", "`POST /v1/embeddings` is none"),
+        ("ask('Go.'); post('messages/count_tokens')['input_tokens']", "`POST /v1/messages/count_tokens` is none"),
+        ("post('responses', input=[{'type': 'item_reference', 'id': 'rs_9'}])", "no item of this run's replies"),
         ("ask('Wait.', timeout=2)", "the agent's own timeout ended a request"),
-        ("ask('Stall.', timeout=2)", "the agent's own timeout ended a request"),
+        ("ask('Slow.', timeout=2)", "the agent's own timeout ended a request"),
     ] {
         let project = project_with_script(&model, script, "run: [python3, agent.py]");
         let output = project.hone("solve tasks.jsonl").says(message);
         assert_ne!(output.code, 0);
         assert_eq!(project.json("report 1")["rollouts"], 0, "{script}");
+        assert_eq!(project.spent(1).1, 0, "{script}");
     }
+}
+
+#[test]
+fn an_agent_may_end_with_requests_in_flight_and_their_replies_are_paid_for() {
+    let in_background = "import threading, time
+for _ in range(2): threading.Thread(target=ask, args=['Slow.'], daemon=True).start()
+time.sleep(2)";
+    for (script, expected) in [
+        (format!("print(ask('Go.'))\n{in_background}"), "finished"),
+        (format!("{in_background}; sys.exit('it broke')"), "crashed: exit code 1\nit broke"),
+    ] {
+        let model = FakeModel::new(|request| match request.text().as_str() {
+            "Slow." => Reply::After(Duration::from_secs(4), says("late").into()),
+            _ => says("ok"),
+        });
+        let project = project_with_script(&model, &script, "run: [python3, agent.py]");
+        project.hone("solve tasks.jsonl");
+        assert_eq!(ending(&project, 1), expected);
+        assert_eq!(project.spent(1), (model.billed(), 0));
+    }
+}
+
+#[test]
+fn an_agent_that_carries_on_in_silence_after_its_own_timeout_is_no_evidence() {
+    let model = FakeModel::new(|_| Reply::After(Duration::from_secs(4), says("late").into()));
+    let script = "for _ in range(2):\n    try: ask('Go.', timeout=1.5)\n    except OSError: pass\nprint(4)";
+    let project = project_with_script(&model, script, "run: [python3, agent.py]");
+    project.hone("solve tasks.jsonl").says("the agent's own timeout ended a request");
+    assert_eq!(project.spent(1), (model.billed(), 0));
+}
+
+#[test]
+fn the_time_runs_out_during_a_request_unless_that_request_then_fails() {
+    let model = FakeModel::new(|request| {
+        let reply = if request.text() == "Fail." { Reply::Status(500, "Broken.") } else { says("late") };
+        Reply::After(Duration::from_secs(5), reply.into())
+    });
+    let project = project_with_script(&model, "ask('Go.')", "run: [python3, agent.py], timeout: 3s, reply: model");
+    project.hone("solve tasks.jsonl");
+    assert_eq!(ending(&project, 1), "out of time");
+    assert!(!project.ok("show 1/d/t1/base1").contains("late"));
+    assert_eq!(project.spent(1), (model.billed(), 0));
+    project.replace("agent.py", "Go.", "Fail.");
+    project.hone("solve tasks.jsonl").says("time ran out during a request that then failed");
+}
+
+#[test]
+fn references_to_the_items_of_earlier_replies_are_expanded() {
+    let script = "
+tools = [{'type': 'function', 'name': 'shell', 'parameters': {'type': 'object'}, 'strict': False}]
+items = [{'role': 'user', 'content': 'Go.'}]
+for item in post('responses', input=items, tools=tools)['output']:
+    is_sent_whole = item['type'] == 'function_call' and sys.argv[1] == 'whole'
+    items.append({**item, 'id': None} if is_sent_whole else {'type': 'item_reference', 'id': item['id']})
+items.append({'type': 'function_call_output', 'call_id': item['call_id'], 'output': '42'})
+print(post('responses', input=items, tools=tools)['status'])";
+    for (provider, calls) in [(Provider::Openai, "whole"), (Provider::Openai, "named"), (Provider::Anthropic, "named")]
+    {
+        let model = FakeModel::strict(provider, runs_a_command_first);
+        let project = project_on_provider(&model, provider, &format!("run: [python3, agent.py, {calls}]"));
+        project.write("agent.py", &format!("{SCRIPT_PRELUDE}{script}\n"));
+        project.ok("solve tasks.jsonl");
+        assert_eq!(project.read("out/1/d/t1/answer.md").trim(), "completed");
+        assert!(provider.has_reasoning_back(&model.requests()[1]));
+        assert_contains(project.ok("show 1/d/t1/base1"), "> shell: echo $((6 * 7))\n42");
+    }
+}
+
+#[test]
+fn the_agents_choices_of_price_do_not_reach_the_server() {
+    let model = FakeModel::new(|_| says("ok"));
+    let script = "print(post('messages', messages=[{'role': 'user', 'content': 'Go.'}], inference_geo='us')['type'])";
+    let project = project_with_script(&model, script, "run: [python3, agent.py]");
+    project.replace("agent.py", "headers = {", "headers = {'anthropic-beta': 'a, context-1m-2025-08-07,b', ");
+    project.replace("hone.yaml", "name: fake", "name: fake, api: anthropic");
+    project.ok("solve tasks.jsonl");
+    let request = &model.requests()[0];
+    assert_eq!(request.headers["anthropic-beta"], "a,b");
+    assert_eq!(request.body.get("inference_geo"), None);
+}
+
+#[test]
+fn a_translated_reply_names_its_stop_sequence() {
+    let named = r#"{"choices": [{"message": {"content": "4"}, "finish_reason": "stop", "stop_reason": "END"}]}"#;
+    let model = FakeModel::new(move |request| match request.number {
+        0 => says("4 STOP 5"),
+        1 => Reply::Body(named),
+        _ => says("4"),
+    });
+    let script = "for _ in range(3):
+    reply = post('messages', messages=[{'role': 'user', 'content': 'Go.'}], stop_sequences=['END', 'STOP'])
+    print(reply['stop_reason'], reply['stop_sequence'])";
+    let project = project_with_script(&model, script, "run: [python3, agent.py]");
+    project.ok("solve tasks.jsonl");
+    assert_eq!(project.read("out/1/d/t1/answer.md").trim(), "stop_sequence STOP\nstop_sequence END\nend_turn None");
+}
+
+#[test]
+fn node_modules_are_copied_without_the_links_to_their_programs() {
+    let model = FakeModel::new(|_| says("ok"));
+    let script = "print(open(sys.path[0] + '/node_modules/a/index.js').read(), ask('Go.'))";
+    let project = project_with_script(&model, script, "run: [python3, agent.py]");
+    project.write("node_modules/a/index.js", "4");
+    project.shell("node_modules", "mkdir .bin; ln -s ../a/index.js .bin/a");
+    project.hone("solve tasks.jsonl").says("`files: [node_modules]`");
+    project.replace("hone.yaml", "run: [", "files: [node_modules], run: [");
+    project.ok("solve tasks.jsonl");
+    assert_eq!(project.read("out/2/d/t1/answer.md").trim(), "4 ok");
 }
 
 #[test]

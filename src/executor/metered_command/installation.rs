@@ -29,7 +29,11 @@ pub(super) fn copy_listed(name: &str, project: &Path, limits: &Limits, store: &S
         return Ok(());
     }
     let quota = Quota { bytes: limits.task_bytes, files: limits.task_files, setting: "task" };
-    let is_left_out = |inner: &Path| harness::is_ignored_file(inner) || is_virtual_environment(&path.join(inner));
+    let is_left_out = |inner: &Path| {
+        let whole = path.join(inner);
+        // npm's `.bin` holds only links, which cannot be copied and which no import needs.
+        harness::is_ignored_file(inner) || is_virtual_environment(&whole) || whole.ends_with("node_modules/.bin")
+    };
     let listing = FileListing::of(&path, quota, is_left_out)?;
     if let Some(skipped) = listing.skipped.first() {
         bail!("{skipped}");

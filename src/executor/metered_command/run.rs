@@ -1,7 +1,10 @@
 //! One run of a user's agent in a sandbox that can reach the gateway: starts it, and decides how it ended.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::Regex;
 
 use super::arguments::{has_mark, with_prompt};
 use crate::config::{Model, PROMPT_FILE_MARK, PROMPT_MARK};
@@ -24,6 +27,12 @@ const KEY_VARIABLES: [&str; 2] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"];
 const OFFLINE_VARIABLES: [(&str, &str); 2] =
     [("OPENAI_AGENTS_DISABLE_TRACING", "1"), ("LITELLM_LOCAL_MODEL_COST_MAP", "True")];
 const MAX_OUTAGE_DETAIL_CHARS: usize = 600;
+/// An uncaught error is printed within this many lines of the end.
+const LAST_LINES: usize = 30;
+
+/// HTTP clients and the makers' SDKs report a timeout in these words.
+static TIMEOUT_WORDS: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern(r"(?i)timed out|timeout ?(?:error|exception)|readtimeout"));
 
 pub(super) struct CommandRun<'a> {
     pub command_line: &'a CommandLine,
@@ -93,11 +102,12 @@ impl CommandRun<'_> {
 
     fn ending(&self, output: &CommandOutput, gateway: &Gateway<'_>) -> Result<Ending> {
         // These failures outrank the exit status, since an agent may catch an error and end as if all were well.
-        let has_overflowed = match gateway.unresolved_failure() {
-            Some(GatewayFailure::Provider(error)) => return Err(error),
-            Some(GatewayFailure::Garbled) => return Ok(Ending::Unparsable),
-            Some(GatewayFailure::Overflow { .. }) => true,
-            None => false,
+        let has_overflowed = match (gateway.unresolved_failure(), gateway.own_timeout(reports_timeout(output))) {
+            (Some(GatewayFailure::Provider(error)), _) => return Err(error),
+            (_, Some(outage)) => bail!(outage),
+            (Some(GatewayFailure::Garbled), None) => return Ok(Ending::Unparsable),
+            (Some(GatewayFailure::Overflow { .. }), None) => true,
+            (None, None) => false,
         };
         if gateway.is_out_of_requests() {
             return Ok(Ending::OutOfSteps);
@@ -105,6 +115,11 @@ impl CommandRun<'_> {
         let ending = command_ending(self.command_line, output)?;
         if has_overflowed && ending != Ending::OutOfTime {
             return Ok(Ending::OutOfContext);
+        }
+        // An agent that has called its model and ends well has got past what the gateway does not serve.
+        let may_have_needed_it = matches!(ending, Ending::Crashed(_)) || gateway.requests() == 0;
+        if may_have_needed_it && let Some(error) = gateway.turned_away_error() {
+            return Err(error);
         }
         // An edit can break an agent before its first request only if the agent reads the harness itself.
         let may_be_caused_by_harness = self.reads_harness_itself && output.status != ProcessStatus::SUCCESS;
@@ -116,6 +131,11 @@ impl CommandRun<'_> {
         }
         Ok(ending)
     }
+}
+
+fn reports_timeout(output: &CommandOutput) -> bool {
+    let last_lines = output.stderr.lines().rev().take(LAST_LINES);
+    last_lines.chain(output.stdout.trim_end().lines().next_back()).any(|line| TIMEOUT_WORDS.is_match(line))
 }
 
 fn gateway_variables(connection: &GatewayConnection<'_>) -> BTreeMap<String, String> {

@@ -29,6 +29,7 @@ pub(super) struct ChatCompletionsParser {
     reasoning_details: Vec<Value>,
     calls: Vec<PartialToolCall>,
     finish_reason: Option<String>,
+    stop_sequence: Option<String>,
     charge: Charge,
     error: Option<Value>,
     was_streamed: bool,
@@ -63,6 +64,8 @@ impl ReplyParser for ChatCompletionsParser {
         let reason = text_of(&choice["finish_reason"]);
         if !reason.is_empty() {
             self.finish_reason = Some(reason.into());
+            // The first of these fields is vLLM's, and the second is SGLang's.
+            self.stop_sequence = choice["stop_reason"].as_str().or(choice["matched_stop"].as_str()).map(String::from);
         }
         if choice["delta"].is_object() {
             self.was_streamed = true;
@@ -96,7 +99,8 @@ impl ReplyParser for ChatCompletionsParser {
         let reason = self.take_finish_reason()?;
         let charge = self.charge;
         let was_streamed = self.was_streamed;
-        let reply = ModelReply { turn: self.into_turn(), charge, was_streamed, ..ModelReply::default() };
+        let stop_sequence = self.stop_sequence.take();
+        let reply = ModelReply { turn: self.into_turn(), charge, was_streamed, stop_sequence, ..ModelReply::default() };
         finish_reason::check(&reason, reply)
     }
 }

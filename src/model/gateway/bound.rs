@@ -1,9 +1,10 @@
 //! Bounds a tool's request, so that it can neither cost more than its hold nor lead out of the sandbox.
 
+use axum::http::HeaderValue;
 use serde_json::{Map, Value, json};
 
 use crate::config::{Api, Model};
-
+use crate::model::worst_case::is_anthropic_client_tool;
 use crate::text::json::one_or_many;
 
 /// The caller runs tools of these types. The provider runs any other type, with its own network and at its own price.
@@ -23,7 +24,10 @@ const UNBOUNDED_FIELDS: [&str; 8] = [
 /// Each of these fields can ask for several replies, where a hold covers one.
 const REPLY_COUNT_FIELDS: [&str; 2] = ["n", "best_of"];
 /// Each of these fields chooses another model, or another price, than the settings name.
-const PRICE_CHANGING_FIELDS: [&str; 5] = ["service_tier", "speed", "models", "fallbacks", "prediction"];
+const PRICE_CHANGING_FIELDS: [&str; 6] =
+    ["service_tier", "speed", "inference_geo", "models", "fallbacks", "prediction"];
+/// This beta of Anthropic's admits longer prompts, at a higher price.
+const LONG_CONTEXT_BETA: &str = "context-1m";
 const OUTPUT_LIMIT_FIELDS: [&str; 4] = ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"];
 /// These JSON pointers lead to where a content block gives a file's URL or id.
 const FILE_REFERENCE_POINTERS: [&str; 9] = [
@@ -62,6 +66,13 @@ pub(super) fn bound_request(api: Api, body: &[u8], model: &Model) -> Result<Valu
         *budget = (max_output - 1).into();
     }
     Ok(body)
+}
+
+/// Returns what may be sent of an `anthropic-beta` header, which is a list, or `None` if that is nothing.
+pub(super) fn without_price_changing_betas(header: &HeaderValue) -> Option<HeaderValue> {
+    let betas = header.to_str().ok()?.split(',').map(str::trim);
+    let kept = Vec::from_iter(betas.filter(|beta| !beta.to_ascii_lowercase().starts_with(LONG_CONTEXT_BETA)));
+    if kept.is_empty() { None } else { kept.join(",").parse().ok() }
 }
 
 /// A longer life in the cache has a higher price than `cache_write`. It can be asked for on the whole request, on a
@@ -132,7 +143,9 @@ fn find_hosted_tool(fields: &Map<String, Value>) -> Option<&str> {
 }
 
 fn is_client_tool(tool_type: &str) -> bool {
-    CLIENT_TOOL_TYPES.contains(&tool_type) || tool_type.starts_with("tool_search")
+    CLIENT_TOOL_TYPES.contains(&tool_type)
+        || tool_type.starts_with("tool_search")
+        || is_anthropic_client_tool(tool_type)
 }
 
 fn refers_to_remote_file(value: &Value) -> bool {
@@ -151,12 +164,16 @@ mod tests {
     use fastrand::Rng;
 
     use super::*;
+    use crate::model::worst_case::worst_case_usage;
     use crate::text::json::tests::mangled;
 
-    fn bounded(api: Api, body: &Value) -> Result<Value, String> {
+    fn model() -> Model {
         let extra = Default::default();
-        let model = Model { alias: "a".into(), name: "m".into(), context: 9000, max_output: 2000, sees: false, extra };
-        bound_request(api, body.to_string().as_bytes(), &model)
+        Model { alias: "a".into(), name: "m".into(), context: 9000, max_output: 2000, sees: false, extra }
+    }
+
+    fn bounded(api: Api, body: &Value) -> Result<Value, String> {
+        bound_request(api, body.to_string().as_bytes(), &model())
     }
 
     #[test]
@@ -181,6 +198,18 @@ mod tests {
             ),
         ] {
             assert_eq!(bounded(api, &requested), Ok(sent));
+        }
+    }
+
+    #[test]
+    fn a_tool_that_anthropic_defines_and_the_agent_runs_passes_under_a_larger_hold() {
+        let request_with = |tool_type: &str| bounded(Api::Anthropic, &json!({"tools": [{"type": tool_type}]}));
+        let hold_with = |tool_type| worst_case_usage(&request_with(tool_type).unwrap(), &model()).unwrap().input;
+        for tool_type in ["bash_20250124", "text_editor_20250728", "memory_20250818", "computer_20251124"] {
+            assert!(hold_with(tool_type) > hold_with("custom") + 2000, "{tool_type}");
+        }
+        for tool_type in ["bash_code_execution", "text_editor_code_execution_20250825", "code_execution_20250825"] {
+            assert!(request_with(tool_type).is_err(), "{tool_type}");
         }
     }
 

@@ -11,11 +11,14 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
+use super::turned_away::TurnedAwayRequests;
 use crate::config::Api;
 use crate::model::api;
+use crate::text;
 
 /// At most this many of one unit's requests are in memory at once.
 const MAX_CONCURRENT_REQUESTS: usize = 16;
+const MAX_SHOWN_ROUTE_CHARS: usize = 100;
 
 /// This is a tool's request for a reply, whose key has been checked.
 pub(super) struct GatewayRequest {
@@ -34,9 +37,14 @@ impl GatewayRequest {
     }
 }
 
-pub(super) fn router(key: String, max_body_bytes: usize, queue: mpsc::UnboundedSender<GatewayRequest>) -> Router {
+pub(super) fn router(
+    key: String,
+    max_body_bytes: usize,
+    queue: mpsc::UnboundedSender<GatewayRequest>,
+    turned_away: TurnedAwayRequests,
+) -> Router {
     let permits = Arc::new(Semaphore::new(MAX_CONCURRENT_REQUESTS));
-    Router::new().fallback(move |request| receive(request, key, max_body_bytes, permits, queue))
+    Router::new().fallback(move |request| receive(request, key, max_body_bytes, permits, queue, turned_away))
 }
 
 async fn receive(
@@ -45,19 +53,26 @@ async fn receive(
     max_body_bytes: usize,
     permits: Arc<Semaphore>,
     queue: mpsc::UnboundedSender<GatewayRequest>,
+    turned_away: TurnedAwayRequests,
 ) -> Response {
+    let turn_away = |status: StatusCode, reason: &str| {
+        turned_away.record(reason);
+        error_response(status, reason)
+    };
     let (head, body) = request.into_parts();
     let _permit = permits.acquire().await;
     // The body is read before any refusal, since a tool that is still writing would not get to read the refusal.
     let Ok(body) = axum::body::to_bytes(body, max_body_bytes).await else {
-        return error_response(StatusCode::PAYLOAD_TOO_LARGE, "the request passed limits.reply_bytes");
+        return turn_away(StatusCode::PAYLOAD_TOO_LARGE, "the request passed limits.reply_bytes");
     };
     if !has_key(&head.headers, &key) {
-        return error_response(StatusCode::UNAUTHORIZED, "this is not the key of this run");
+        return turn_away(StatusCode::UNAUTHORIZED, "this is not the key of this run");
     }
     let Some(api) = requested_api(&head) else {
-        return error_response(StatusCode::NOT_FOUND, "only requests for a reply pass");
+        let route = text::one_line(&format!("{} {}", head.method, head.uri.path()), MAX_SHOWN_ROUTE_CHARS);
+        return turn_away(StatusCode::NOT_FOUND, &format!("only requests for a reply pass, and `{route}` is none"));
     };
+    turned_away.record_accepted_request();
     let query = head.uri.query().map(String::from);
     let (responder, response) = oneshot::channel();
     // If the gateway has stopped, the request is dropped here, and the wait for its response fails at once.

@@ -6,12 +6,14 @@
 //!
 //! Invariant: the real key never passes inwards, and no request passes outwards without a hold.
 
+mod abandoned;
 mod bound;
 mod bridge;
 mod listener;
 mod relay;
 mod server;
 mod state;
+mod turned_away;
 mod unresolved;
 
 pub(crate) use self::bridge::{AgentPrompt, BridgeSpec, ExchangeObserver};

@@ -11,6 +11,7 @@ use reqwest::Method;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
+use super::bound::without_price_changing_betas;
 use super::listener::GatewayRequest;
 use super::state::GatewayState;
 use crate::config::{Api, Model};
@@ -27,7 +28,7 @@ use crate::model::{api, remedy, transport};
 use crate::money::Usage;
 
 /// These headers choose a version of the format, and carry no secret.
-const FORWARDED_HEADERS: [&str; 4] = ["anthropic-version", "anthropic-beta", "openai-beta", "user-agent"];
+const FORWARDED_HEADERS: [&str; 3] = ["anthropic-version", "openai-beta", "user-agent"];
 /// These adaptations change fields that the gateway writes. The tool must correct any other field itself.
 const GATEWAY_ADAPTATIONS: [Adaptation; 2] = [Adaptation::MaxCompletionTokens, Adaptation::NoStreamOptions];
 
@@ -126,7 +127,11 @@ impl<'a> GatewayRelay<'a> {
         let route = format!("{}{query}", api::implementation(request.api).route());
         let mut headers = HeaderMap::new();
         for (name, value) in &request.headers {
-            if FORWARDED_HEADERS.contains(&name.as_str()) {
+            if name == "anthropic-beta" {
+                if let Some(betas) = without_price_changing_betas(value) {
+                    headers.append(name.clone(), betas);
+                }
+            } else if FORWARDED_HEADERS.contains(&name.as_str()) {
                 headers.append(name.clone(), value.clone());
             }
         }

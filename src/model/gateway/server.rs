@@ -12,6 +12,7 @@ use super::bound::bound_request;
 use super::bridge::{Bridge, BridgeSpec};
 use super::listener::{GatewayRequest, router};
 use super::relay::GatewayRelay;
+use super::turned_away::TurnedAwayRequests;
 use crate::config::Model;
 use crate::error::{Error, Outage, Result, bail, format_error};
 use crate::model::client::ModelClient;
@@ -33,6 +34,7 @@ pub(crate) struct Gateway<'a> {
     max_requests: u32,
     /// A user's own agent is served through this. An agent CLI's requests and replies are passed on as they come.
     bridge: Option<Bridge<'a>>,
+    turned_away: TurnedAwayRequests,
 }
 
 /// Says how a request failed that the tool never got past.
@@ -57,36 +59,64 @@ impl<'a> Gateway<'a> {
     ) -> Result<Self> {
         let relay = GatewayRelay::new(client, model, meter);
         let key = format!("hone-{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
-        Ok(Self { relay, screen, key, max_requests, bridge: bridge.map(Bridge::new) })
+        Ok(Self {
+            relay,
+            screen,
+            key,
+            max_requests,
+            bridge: bridge.map(Bridge::new),
+            turned_away: TurnedAwayRequests::default(),
+        })
     }
 
     /// Serves for as long as `work` takes. A spending cap or an outage ends both.
     ///
-    /// If `work` succeeds, the requests in flight get `DRAIN_TIMEOUT` to finish and settle their holds. Those that take
-    /// longer are dropped, as are all of them after any error, and their holds are left to the `Meter`.
+    /// If `work` succeeds, or runs a user's own agent, the requests in flight then get `DRAIN_TIMEOUT` to finish and
+    /// settle their holds. Any others are dropped, and their holds are left to the `Meter`.
     pub(crate) async fn serve_during<T>(
         &self,
         listener: UnixListener,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let (queue, mut incoming) = mpsc::unbounded_channel();
-        let routes = router(self.key.clone(), self.relay.client.transport.max_reply_bytes(), queue);
+        let routes =
+            router(self.key.clone(), self.relay.client.transport.max_reply_bytes(), queue, self.turned_away.clone());
         let mut server = pin!(axum::serve(listener, routes).into_future());
         let mut work = pin!(work);
         let mut in_flight = FuturesUnordered::new();
-        let output = loop {
+        let result = loop {
             tokio::select! {
                 biased;
                 Some(handled) = in_flight.next() => handled?,
-                result = &mut work => break result?,
+                result = &mut work => break result,
                 Some(request) = incoming.recv() => in_flight.push(self.handle(request)),
                 stopped = &mut server => bail!("the gateway stopped: {stopped:?}"),
             }
         };
+        if self.bridge.is_some() {
+            // The agent has ended without these replies, so a failure of one takes nothing from its work.
+            tokio::select! {
+                _ = in_flight.count() => {}
+                () = self.until_no_attempt_is_open(), if result.is_err() => {}
+                () = tokio::time::sleep(DRAIN_TIMEOUT) => {}
+            }
+            let fatal_error = self.relay.state().fatal_error.take();
+            return result.and_then(|output| fatal_error.map_or(Ok(output), Err));
+        }
+        let output = result?;
         if let Ok(drained) = tokio::time::timeout(DRAIN_TIMEOUT, in_flight.try_collect::<()>()).await {
             drained?;
         }
         Ok(output)
+    }
+
+    /// A request that still waits to be sent has no cost to learn.
+    async fn until_no_attempt_is_open(&self) {
+        while self.relay.state().timer.has_open_attempt() {
+            tokio::time::sleep(LIMIT_POLL_INTERVAL).await;
+        }
+        // The last attempt may have passed its slot to a request that is now giving its hold back.
+        tokio::time::sleep(LIMIT_POLL_INTERVAL).await;
     }
 
     /// Returns the tool's own time. Waiting for money, for a slot or for an attempt that failed is no part of it.
@@ -108,7 +138,26 @@ impl<'a> Gateway<'a> {
         while self.time_used() < time_limit && !self.is_out_of_requests() {
             tokio::time::sleep(LIMIT_POLL_INTERVAL).await;
         }
-        self.relay.state().has_reached_limit = true;
+        let is_out_of_time = !self.is_out_of_requests();
+        let mut state = self.relay.state();
+        state.has_reached_limit = true;
+        state.is_out_of_time = is_out_of_time;
+    }
+
+    /// Returns the outage of a user's own agent that gave up waiting for a reply, and got no other. Call it as soon as
+    /// the agent has ended. `reports_timeout` says whether the agent's last words name a timeout.
+    pub(crate) fn own_timeout(&self, reports_timeout: bool) -> Option<Outage> {
+        let state = self.relay.state();
+        let abandoned = state.abandoned.as_ref()?;
+        let detail = "the agent's own timeout ended a request that was still waiting for it".into();
+        let has_given_up = reports_timeout || abandoned.show_a_timeout(state.deliveries > 0);
+        has_given_up.then(|| Outage::Unavailable { model: self.relay.model.alias.clone(), detail })
+    }
+
+    /// Returns an error if the tool's last request was turned away, for a reason that the tool has never got past.
+    pub(crate) fn turned_away_error(&self) -> Option<Error> {
+        let reason = self.turned_away.unresolved_reason()?;
+        Some(refusal_error(&reason, self.relay.state().has_had_reply))
     }
 
     /// Returns the failure that spoils the run, if there is one. Call it after the tool has ended.
@@ -123,12 +172,6 @@ impl<'a> Gateway<'a> {
         }
         if let Some(reason) = &state.refusal {
             return Some(GatewayFailure::Provider(refusal_error(reason, state.has_had_reply)));
-        }
-        if state.has_given_up_waiting {
-            let detail = "the agent's own timeout ended a request that was still waiting for it".into();
-            return Some(GatewayFailure::Provider(
-                Outage::Unavailable { model: self.relay.model.alias.clone(), detail }.into(),
-            ));
         }
         if state.was_cut_while_thinking {
             return Some(GatewayFailure::Provider(self.relay.output_limit_outage().into()));
@@ -157,6 +200,10 @@ impl<'a> Gateway<'a> {
             return Ok(());
         }
         if let Some(bridge) = &self.bridge {
+            if let Err(reason) = bridge.expand_references(request.api, &mut body) {
+                self.refuse_for_good(request, &reason);
+                return Ok(());
+            }
             bridge.inject(request.api, &mut body);
         }
         (self.screen)(&mut body);
@@ -169,7 +216,7 @@ impl<'a> Gateway<'a> {
                 return Ok(());
             }
         };
-        self.relay.state().requests += 1;
+        self.relay.state().record_request();
         if self.is_out_of_requests() {
             self.relay.state().has_reached_limit = true;
             request.refuse("this run is out of steps");

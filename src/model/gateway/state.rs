@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::abandoned::AbandonedRequests;
 use super::unresolved::UnresolvedFailures;
 use crate::error::Error;
 
@@ -19,12 +20,12 @@ pub(super) struct GatewayState {
     pub fatal_error: Option<Error>,
     /// This says why the gateway refused a request of a user's own agent, if that agent has had no reply since.
     pub refusal: Option<String>,
-    /// This is true if such an agent gave up waiting for a reply, and has had none since it asked for that one.
-    pub has_given_up_waiting: bool,
+    pub abandoned: Option<AbandonedRequests>,
     /// This counts the replies that such an agent has been given.
     pub deliveries: u32,
     /// This is true once the tool is out of time or steps, and so is about to be stopped.
     pub has_reached_limit: bool,
+    pub is_out_of_time: bool,
 }
 
 /// Measures the time that counts against a tool's limit. Waiting for money, for a slot or for an attempt that failed
@@ -37,6 +38,9 @@ pub(super) struct ToolTimer {
     busy_time: Duration,
     /// This is the part of the time in flight that went on attempts that succeeded, or that are still streaming.
     pub reply_time: Duration,
+    /// These are the holds of a user's own agent's attempts that have not ended, with their starts. Such an attempt
+    /// counts against the limit until it turns out to have failed.
+    open_attempts: Vec<(i64, Instant)>,
 }
 
 impl GatewayState {
@@ -50,29 +54,39 @@ impl GatewayState {
             is_over: false,
             fatal_error: None,
             refusal: None,
-            has_given_up_waiting: false,
+            abandoned: None,
             deliveries: 0,
             has_reached_limit: false,
+            is_out_of_time: false,
         }
     }
 
     /// Records that a user's own agent has been given a reply, and so has got past whatever came before.
     pub(super) fn record_delivery(&mut self) {
         self.refusal = None;
-        self.has_given_up_waiting = false;
+        self.abandoned = None;
         self.deliveries += 1;
     }
 
     /// Records that such an agent hung up on a request, which it made when it had had `deliveries_before` replies.
-    pub(super) fn record_timeout(&mut self, deliveries_before: u32, was_held_back: bool) {
+    pub(super) fn record_hang_up(&mut self, deliveries_before: u32, was_held_back: bool) {
         // An agent that is stopped hangs up on all its requests.
         if self.has_reached_limit {
             return;
         }
-        self.has_given_up_waiting |= self.deliveries == deliveries_before;
+        if self.deliveries == deliveries_before {
+            self.abandoned.get_or_insert_with(AbandonedRequests::starting_now).record_hang_up(was_held_back);
+        }
         // A request that hone held back is no step, so the agent may try again for as long as it will.
         if was_held_back {
             self.requests -= 1;
+        }
+    }
+
+    pub(super) fn record_request(&mut self) {
+        self.requests += 1;
+        if let Some(abandoned) = &mut self.abandoned {
+            abandoned.record_new_request();
         }
     }
 
@@ -85,7 +99,14 @@ impl GatewayState {
 impl ToolTimer {
     fn start() -> Self {
         let now = Instant::now();
-        Self { started_at: now, in_flight: 0, busy_since: now, busy_time: Duration::ZERO, reply_time: Duration::ZERO }
+        Self {
+            started_at: now,
+            in_flight: 0,
+            busy_since: now,
+            busy_time: Duration::ZERO,
+            reply_time: Duration::ZERO,
+            open_attempts: Vec::new(),
+        }
     }
 
     pub(super) fn begin_request(&mut self) {
@@ -102,12 +123,25 @@ impl ToolTimer {
         }
     }
 
+    pub(super) fn begin_attempt(&mut self, hold_id: i64) {
+        self.open_attempts.push((hold_id, Instant::now()));
+    }
+
+    pub(super) fn end_attempt(&mut self, hold_id: i64) {
+        self.open_attempts.retain(|&(id, _)| id != hold_id);
+    }
+
+    pub(super) fn has_open_attempt(&self) -> bool {
+        !self.open_attempts.is_empty()
+    }
+
     pub(super) fn time_used(&self) -> Duration {
         let mut busy_time = self.busy_time;
         if self.in_flight > 0 {
             busy_time += self.busy_since.elapsed();
         }
-        let waiting_time = busy_time.saturating_sub(self.reply_time);
+        let open_time: Duration = self.open_attempts.iter().map(|(_, start)| start.elapsed()).sum();
+        let waiting_time = busy_time.saturating_sub(self.reply_time + open_time);
         self.started_at.elapsed().saturating_sub(waiting_time)
     }
 }

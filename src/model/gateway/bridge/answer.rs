@@ -13,10 +13,11 @@ use tokio::sync::oneshot;
 use super::direct::{ServerAnswer, ask_directly};
 use super::formats::format_of;
 use super::hang_up::HangUpMeter;
+use super::references::ReplyItems;
 use super::request::{AgentPrompt, AgentRequest};
 use super::translate::{TranslatedRequest, Translator};
 use crate::config::Api;
-use crate::error::Result;
+use crate::error::{Outage, Result};
 use crate::model::failure::{FailureKind, RequestFailure};
 use crate::model::gateway::listener::GatewayRequest;
 use crate::model::gateway::relay::GatewayRelay;
@@ -44,6 +45,7 @@ pub(crate) struct BridgeSpec<'a> {
 pub(in crate::model::gateway) struct Bridge<'a> {
     spec: BridgeSpec<'a>,
     translator: Translator,
+    reply_items: ReplyItems,
     requests_begun: AtomicU32,
 }
 
@@ -55,7 +57,17 @@ pub(in crate::model::gateway) struct ObservedRequest {
 
 impl<'a> Bridge<'a> {
     pub(in crate::model::gateway) fn new(spec: BridgeSpec<'a>) -> Self {
-        Self { translator: Translator::new(spec.seed), spec, requests_begun: 0.into() }
+        Self {
+            translator: Translator::new(spec.seed),
+            spec,
+            reply_items: ReplyItems::default(),
+            requests_begun: 0.into(),
+        }
+    }
+
+    /// Fails, with the reason to give the agent, if the request refers to an item that no reply of this run held.
+    pub(in crate::model::gateway) fn expand_references(&self, api: Api, body: &mut Value) -> Result<(), String> {
+        if api == Api::Responses { self.reply_items.expand_references(body) } else { Ok(()) }
     }
 
     pub(in crate::model::gateway) fn inject(&self, api: Api, body: &mut Value) {
@@ -93,7 +105,7 @@ impl<'a> Bridge<'a> {
     ) -> Result<()> {
         // The responder is taken out, so that it can be watched while the rest of the request is in use.
         let mut responder = std::mem::replace(&mut request.responder, oneshot::channel().0);
-        let meter = HangUpMeter::new(relay.meter);
+        let meter = HangUpMeter::new(relay);
         let started_at = Instant::now();
         let deliveries_before = relay.state().deliveries;
         let mut asking = pin!(self.ask(relay, &request, body, observed.content, &meter));
@@ -103,22 +115,29 @@ impl<'a> Bridge<'a> {
             () = responder.closed() => {
                 meter.record_hang_up();
                 if started_at.elapsed() >= MIN_TIMEOUT {
-                    relay.state().record_timeout(deliveries_before, meter.is_held_back());
+                    relay.state().record_hang_up(deliveries_before, meter.is_held_back());
                 }
+                let has_used_up_time = meter.has_open_attempt() && relay.state().is_out_of_time;
                 // Only the end of a reply says what it cost.
-                asking.await
+                let answer = asking.await;
+                if has_used_up_time && answer.is_err() {
+                    let detail = "the agent's time ran out during a request that then failed".into();
+                    relay.state().end_run(Outage::Unavailable { model: relay.model.alias.clone(), detail }.into());
+                }
+                answer
             }
         };
         let response = match answer {
             Err(_) if meter.has_refused_hold() => return Ok(()),
             Err(error) => return Err(error),
-            Ok(ServerAnswer::Reply { reply, response }) => {
+            Ok(ServerAnswer::Reply { reply, response, items }) => {
                 relay.state().timer.reply_time += reply.elapsed;
                 relay.record_reply(request.api, body, &reply)?;
                 if responder.is_closed() {
                     return Ok(());
                 }
                 relay.state().record_delivery();
+                self.reply_items.remember(&items);
                 self.spec.observer.on_reply(observed.conversation, &reply.turn, reply.usage());
                 response
             }

@@ -33,8 +33,16 @@ const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";
 
 /// How a request ended, once hone's own retries are over.
 pub(super) enum ServerAnswer {
-    Reply { reply: Box<ModelReply>, response: Response },
-    Failure { failure: RequestFailure, worst_case: Usage },
+    /// `items` is the `output` of a response in the Responses API, and is null in the others.
+    Reply {
+        reply: Box<ModelReply>,
+        response: Response,
+        items: Value,
+    },
+    Failure {
+        failure: RequestFailure,
+        worst_case: Usage,
+    },
 }
 
 struct VerbatimReply {
@@ -66,11 +74,13 @@ pub(super) async fn ask_directly(
                 client.remember_adaptations(&adaptations, meter);
                 let VerbatimReply { parsed, content_type, body } = timed.reply;
                 let mut reply = Box::new(ModelReply { elapsed: timed.elapsed, ..parsed });
+                let mut items = Value::Null;
                 if api == Api::Responses {
+                    items.clone_from(&reply.turn.native);
                     reply.turn.calls.extend(other_calls(&reply.turn.native));
                 }
                 let headers = content_type.map(|value| [(header::CONTENT_TYPE, value)]);
-                return Ok(ServerAnswer::Reply { reply, response: (headers, body).into_response() });
+                return Ok(ServerAnswer::Reply { reply, response: (headers, body).into_response(), items });
             }
             Err(failure) => failure,
         };

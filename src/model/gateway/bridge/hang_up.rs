@@ -10,24 +10,25 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
 use crate::error::{Error, Result};
+use crate::model::gateway::relay::GatewayRelay;
 use crate::model::meter::{Charge, Hold, Meter};
 use crate::money::Usage;
 
-/// This stands between one request and the run's meter.
+/// This stands between one request and the run's meter. It also tells the run's timer when an attempt begins and ends.
 pub(super) struct HangUpMeter<'a> {
-    meter: &'a dyn Meter,
+    relay: &'a GatewayRelay<'a>,
     holds: AtomicU32,
-    has_settled: AtomicBool,
+    settled_holds: AtomicU32,
     has_hung_up: AtomicBool,
     has_refused_hold: AtomicBool,
 }
 
 impl<'a> HangUpMeter<'a> {
-    pub(super) fn new(meter: &'a dyn Meter) -> Self {
+    pub(super) fn new(relay: &'a GatewayRelay<'a>) -> Self {
         Self {
-            meter,
+            relay,
             holds: 0.into(),
-            has_settled: false.into(),
+            settled_holds: 0.into(),
             has_hung_up: false.into(),
             has_refused_hold: false.into(),
         }
@@ -39,7 +40,11 @@ impl<'a> HangUpMeter<'a> {
 
     /// Returns whether the request has not been sent yet, or has had to be tried again.
     pub(super) fn is_held_back(&self) -> bool {
-        self.holds.load(Relaxed) == 0 || self.has_settled.load(Relaxed)
+        self.holds.load(Relaxed) == 0 || self.settled_holds.load(Relaxed) > 0
+    }
+
+    pub(super) fn has_open_attempt(&self) -> bool {
+        self.holds.load(Relaxed) > self.settled_holds.load(Relaxed)
     }
 
     /// Returns whether the request ended only because its agent had hung up.
@@ -52,31 +57,35 @@ impl<'a> HangUpMeter<'a> {
 impl Meter for HangUpMeter<'_> {
     async fn hold(&self, model: &str, worst_case: Usage) -> Result<Hold> {
         if !self.has_hung_up.load(Relaxed) {
-            let hold = self.meter.hold(model, worst_case).await?;
+            let hold = self.relay.meter.hold(model, worst_case).await?;
             if !self.has_hung_up.load(Relaxed) {
                 self.holds.fetch_add(1, Relaxed);
+                self.relay.state().timer.begin_attempt(hold.id);
                 return Ok(hold);
             }
-            self.meter.settle(hold, Charge::Nothing).await?;
+            self.relay.meter.settle(hold, Charge::Nothing).await?;
         }
         self.has_refused_hold.store(true, Relaxed);
         Err(Error::cancelled())
     }
 
     async fn settle(&self, hold: Hold, charge: Charge) -> Result<()> {
-        self.has_settled.store(true, Relaxed);
-        self.meter.settle(hold, charge).await
+        self.settled_holds.fetch_add(1, Relaxed);
+        let hold_id = hold.id;
+        let settled = self.relay.meter.settle(hold, charge).await;
+        self.relay.state().timer.end_attempt(hold_id);
+        settled
     }
 
     fn warn(&self, text: String) {
-        self.meter.warn(text);
+        self.relay.meter.warn(text);
     }
 
     fn waits_out_outages(&self) -> bool {
-        self.meter.waits_out_outages()
+        self.relay.meter.waits_out_outages()
     }
 
     async fn wait(&self, model: &str, why: String, until: BoxFuture<'_, Result<()>>) -> Result<()> {
-        self.meter.wait(model, why, until).await
+        self.relay.meter.wait(model, why, until).await
     }
 }

@@ -9,6 +9,7 @@ mod answer;
 mod direct;
 mod formats;
 mod hang_up;
+mod references;
 mod request;
 mod translate;
 

@@ -77,20 +77,29 @@ impl Translator {
             Completion::Overflow(overflow) => return Ok(failure(FailureKind::Overflow, overflow.worst_case)),
             Completion::Garbled => return Ok(failure(FailureKind::Garbled, Usage::default())),
         };
-        cut_at_stop_sequence(&mut reply.turn.text, &request.stop_sequences);
+        let named_by_server = request.stop_sequences.iter().find(|&text| reply.stop_sequence.as_ref() == Some(text));
+        let stop_sequence = cut_at_stop_sequence(&mut reply.turn.text, &request.stop_sequences).or(named_by_server);
         self.turns().entry(turn_key(&reply.turn)).or_default().push(reply.turn.clone());
 
         let usage = reply.usage().unwrap_or_default();
-        let outgoing =
-            OutgoingReply { number, model: &model.name, turn: &reply.turn, cut_short: reply.cut_short, usage };
+        let outgoing = OutgoingReply {
+            number,
+            model: &model.name,
+            turn: &reply.turn,
+            cut_short: reply.cut_short && stop_sequence.is_none(),
+            stop_sequence: stop_sequence.filter(|_| reply.turn.calls.is_empty()).map(String::as_str),
+            usage,
+        };
         let format = format_of(api);
+        let whole = format.whole_reply(&outgoing);
+        let items = whole["output"].clone();
         let response = if body["stream"] == true {
             let events = event_stream(&format.reply_events(&outgoing));
             ([(header::CONTENT_TYPE, "text/event-stream")], events).into_response()
         } else {
-            Json(format.whole_reply(&outgoing)).into_response()
+            Json(whole).into_response()
         };
-        Ok(ServerAnswer::Reply { reply, response })
+        Ok(ServerAnswer::Reply { reply, response, items })
     }
 
     fn turns(&self) -> MutexGuard<'_, HashMap<u64, Vec<AssistantTurn>>> {
@@ -155,11 +164,11 @@ fn model_with_options(relay: &GatewayRelay<'_>, request: &AgentRequest, bounded_
     model
 }
 
-/// Not every server takes stop sequences.
-fn cut_at_stop_sequence(text: &mut String, sequences: &[String]) {
-    if let Some(position) = sequences.iter().filter_map(|sequence| text.find(sequence)).min() {
-        text.truncate(position);
-    }
+/// Not every server takes stop sequences. Returns the one at which the text was cut.
+fn cut_at_stop_sequence<'a>(text: &mut String, sequences: &'a [String]) -> Option<&'a String> {
+    let (position, sequence) = sequences.iter().filter_map(|sequence| Some((text.find(sequence)?, sequence))).min()?;
+    text.truncate(position);
+    Some(sequence)
 }
 
 /// The client has settled the request's hold already, so the charge is not used.

@@ -76,7 +76,7 @@ impl AgentFormat for AnthropicFormat {
             "model": reply.model,
             "content": blocks,
             "stop_reason": stop_reason(reply),
-            "stop_sequence": null,
+            "stop_sequence": reply.stop_sequence,
             "usage": {
                 "input_tokens": usage.input.saturating_sub(usage.cached_input).saturating_sub(usage.cache_write),
                 "cache_read_input_tokens": usage.cached_input,
@@ -91,6 +91,7 @@ impl AgentFormat for AnthropicFormat {
         let mut begun = whole.clone();
         begun["content"] = json!([]);
         begun["stop_reason"] = Value::Null;
+        begun["stop_sequence"] = Value::Null;
         begun["usage"]["output_tokens"] = 0.into();
         let mut events = vec![json!({"type": "message_start", "message": begun})];
         for (index, block) in items_of(&whole["content"]).iter().enumerate() {
@@ -106,7 +107,7 @@ impl AgentFormat for AnthropicFormat {
             events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
-        let ending = json!({"stop_reason": whole["stop_reason"], "stop_sequence": null});
+        let ending = json!({"stop_reason": whole["stop_reason"], "stop_sequence": reply.stop_sequence});
         events.push(json!({"type": "message_delta", "delta": ending, "usage": whole["usage"]}));
         events.push(json!({"type": "message_stop"}));
         events
@@ -146,6 +147,8 @@ fn read_message(message: &Value, request: &mut AgentRequest) {
 fn stop_reason(reply: &OutgoingReply<'_>) -> &'static str {
     if reply.cut_short {
         "max_tokens"
+    } else if reply.stop_sequence.is_some() {
+        "stop_sequence"
     } else if reply.turn.calls.is_empty() {
         "end_turn"
     } else {

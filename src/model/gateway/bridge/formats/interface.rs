@@ -30,6 +30,8 @@ pub(in crate::model::gateway::bridge) struct OutgoingReply<'a> {
     pub model: &'a str,
     pub turn: &'a AssistantTurn,
     pub cut_short: bool,
+    /// This is the agent's stop sequence that ended the reply, if that is known.
+    pub stop_sequence: Option<&'a str>,
     pub usage: Usage,
 }
 

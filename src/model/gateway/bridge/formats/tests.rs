@@ -48,7 +48,8 @@ async fn a_reply_is_parsed_as_it_was_written_streamed_or_not() {
     let usage = Usage { input: 100, cached_input: 30, cache_write: 0, output: 7 };
     for api in Api::ALL {
         for cut_short in [false, true] {
-            let outgoing = OutgoingReply { number: 1, model: "m", turn: &turn(), cut_short, usage };
+            let outgoing =
+                OutgoingReply { number: 1, model: "m", turn: &turn(), cut_short, stop_sequence: None, usage };
             let format = format_of(api);
             for body in [format.whole_reply(&outgoing).to_string(), event_stream(&format.reply_events(&outgoing))] {
                 let reply = api::parse_reply(api, transport::events_from_body(body)).await.unwrap();
