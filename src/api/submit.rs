@@ -153,8 +153,10 @@ pub(crate) struct CostPart {
     pub usd: Option<MicroUsd>,
     pub tokens: i64,
     pub basis: CostBasis,
-    /// The part is worked out from the mean of this stream's units. It is null if no stream ran such units.
+    /// This is the latest of the streams whose units the mean was taken over. It is null if no stream ran such units.
     pub from_stream: Option<StreamId>,
+    /// The mean was taken over this many units. If the part's domains differ in that, it is the fewest.
+    pub sampled_units: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]

@@ -157,11 +157,14 @@ fn describe_cost_part(part: &CostPart) -> String {
     };
     let units = count(part.units, noun);
     let amount = describe_amount(part.usd, part.tokens);
+    let sample = count(part.sampled_units as usize, noun);
     match (part.basis, part.from_stream) {
         (CostBasis::Unmetered, _) => format!("{units}: not metered"),
-        (CostBasis::SameExecutor, Some(stream)) => format!("{units}: {amount}, judging by stream {stream}"),
+        (CostBasis::SameExecutor, Some(stream)) => {
+            format!("{units}: {amount}, judging by {sample} up to stream {stream}")
+        }
         (CostBasis::SameAgent, Some(stream)) => {
-            format!("{units}: {amount}, judging by stream {stream}, which had other settings")
+            format!("{units}: {amount}, judging by {sample} up to stream {stream}, with other settings too")
         }
         _ => format!("{units}: {amount}, a floor"),
     }

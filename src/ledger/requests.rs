@@ -119,6 +119,7 @@ impl Ledger {
 
     /// Returns the requests, retries included, of a stream's latest recorded units of these kinds in these domains. A
     /// unit that was reused from another stream has no attempt, and is left out.
+    /// A rollout that crashed is left out, since it says nothing of what a whole one costs.
     pub(crate) async fn requests_of_latest_units(
         &self,
         stream: StreamId,
@@ -130,6 +131,7 @@ impl Ledger {
             "WITH latest AS (
                  SELECT units.id FROM tasks JOIN units ON task = tasks.id
                  WHERE stream = ? AND recorded_at IS NOT NULL AND NOT reused
+                   AND outcome -> '$.rollout.ending.crashed' IS NULL
                    AND visible ->> 'domain' IN (SELECT value FROM json_each(?))
                    AND kind IN (SELECT value FROM json_each(?))
                  ORDER BY units.id DESC LIMIT ?)

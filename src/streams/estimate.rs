@@ -116,7 +116,8 @@ impl CostEstimator<'_> {
         let earlier_cost = self.earlier.unit_cost(&WantedUnits { units, domain, executor, prices: &prices }).await?;
         let Some(price) = prices.first() else {
             let from_stream = earlier_cost.and_then(|cost| cost.from_stream);
-            return Ok(Some(UnitCost { micro_usd: Some(0.0), tokens: 0.0, basis: CostBasis::Unmetered, from_stream }));
+            let basis = CostBasis::Unmetered;
+            return Ok(Some(UnitCost { micro_usd: Some(0.0), tokens: 0.0, basis, from_stream, sampled_units: 0 }));
         };
         if earlier_cost.is_some() {
             return Ok(earlier_cost);
@@ -125,7 +126,13 @@ impl CostEstimator<'_> {
         let usage =
             floor_usage(class, executor, tasks.prompt_bytes / tasks.count, harness_bytes(&harness, self.store)?);
         let micro_usd = price.as_ref().map(|price| price.cost(usage).0 as f64);
-        Ok(Some(UnitCost { micro_usd, tokens: usage.tokens() as f64, basis: CostBasis::Floor, from_stream: None }))
+        Ok(Some(UnitCost {
+            micro_usd,
+            tokens: usage.tokens() as f64,
+            basis: CostBasis::Floor,
+            from_stream: None,
+            sampled_units: 0,
+        }))
     }
 }
 
@@ -159,7 +166,7 @@ fn units_by_class(plan: Plan) -> BTreeMap<UnitClass, Vec<Unit>> {
 
 /// Adds units to the part that has their class and their source, or else as a new part.
 fn add_part(parts: &mut Vec<CostPart>, class: UnitClass, cost: &UnitCost, units: usize) {
-    let UnitCost { basis, from_stream, .. } = *cost;
+    let UnitCost { basis, from_stream, sampled_units, .. } = *cost;
     let usd = cost.micro_usd.map(|each| MicroUsd((each * units as f64).round() as i64));
     let tokens = (cost.tokens * units as f64).round() as i64;
     let units = units as i64;
@@ -167,9 +174,10 @@ fn add_part(parts: &mut Vec<CostPart>, class: UnitClass, cost: &UnitCost, units:
         Some(part) => {
             part.units += units;
             part.tokens += tokens;
+            part.sampled_units = part.sampled_units.min(sampled_units);
             part.usd = total_usd([part.usd, usd]);
         }
-        None => parts.push(CostPart { class, units, usd, tokens, basis, from_stream }),
+        None => parts.push(CostPart { class, units, usd, tokens, basis, from_stream, sampled_units }),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{FakeModel, Project, Request, micro_usd, sensible};
+use crate::support::{FakeModel, Project, Reply, Request, micro_usd, says, sensible};
 use crate::tools_outside::{TOOL_KINDS, project_using};
 
 /// Returns each part's class, its number of units, its basis and its stream.
@@ -84,6 +84,30 @@ fn each_domain_is_priced_by_its_own_runs_and_its_own_executor() {
         ["rollout", 1, "unmetered", null]
     ]);
     assert_eq!(sources(&project.json("solve tasks.jsonl --dry-run")), expected);
+}
+
+#[test]
+fn streams_are_pooled_and_a_crash_prices_nothing() {
+    let model = FakeModel::new(|request| {
+        let input = if request.text().contains("Large") { 1000 } else { 200 };
+        Reply::Costing(input, 0, says("4").into())
+    });
+    let script = "ask(sys.argv[1]); sys.exit(sys.argv[1] == 'Crash')";
+    let project = crate::own_agent::project_with_script(&model, script, "run: [python3, agent.py, '{prompt}']");
+    let project = project.rows(["Large 1", "Large 2", "Large 3", "Tiny", "Crash"].map(|text| json!({"prompt": text})));
+    let figures = || {
+        let part = &project.json("solve tasks.jsonl --limit 1 --dry-run")["cost_parts"][0];
+        json!([part["tokens"], part["sampled_units"], part["basis"], part["from_stream"]])
+    };
+    project.ok("solve tasks.jsonl --limit 3");
+    project.hone("solve tasks.jsonl --only d/t5");
+    assert_eq!(figures(), json!([1000, 3, "same_executor", 1]));
+    project.ok("solve tasks.jsonl --only d/t4");
+    assert_eq!(figures(), json!([800, 4, "same_executor", 3]));
+    project.replace("hone.yaml", "run: [", "max_steps: 7, run: [");
+    project.ok("solve tasks.jsonl --only d/t4");
+    assert_eq!(figures(), json!([680, 5, "same_agent", 4]));
+    project.hone("solve tasks.jsonl --dry-run").says("judging by 5 rollouts up to stream 4");
 }
 
 #[test]
