@@ -22,6 +22,9 @@ pub(crate) struct HarvestRequest {
     pub commits: Option<u32>,
     /// This request may spend at most so many dollars.
     pub max_usd: Option<MicroUsd>,
+    /// If this is true, the step only forgets why commits gave no task, so that the later steps examine them anew.
+    #[serde(default)]
+    pub retry: bool,
 }
 
 impl ApiRequest for HarvestRequest {

@@ -35,6 +35,7 @@ async fn take_steps(connection: &mut OwnerConnection, mut request: HarvestReques
     loop {
         request.max_usd = max_usd.map(|max_usd| MicroUsd((max_usd.0 - bill.usd.unwrap_or_default().0).max(0)));
         let report = connection.send(&request).await?;
+        request.retry = false;
         bill.usd = report.bill.usd.map(|usd| MicroUsd(usd.0 + bill.usd.unwrap_or_default().0));
         bill.tokens += report.bill.tokens;
         if std::mem::take(&mut is_first_step) {

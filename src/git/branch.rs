@@ -1,5 +1,8 @@
 //! Commits changes on a new branch, without a checkout.
 
+use std::collections::HashSet;
+use std::path::Path;
+
 use git2::build::TreeUpdateBuilder;
 use git2::{Branch, BranchType, FileMode, ObjectType, Signature, TreeWalkMode, TreeWalkResult};
 
@@ -75,12 +78,33 @@ impl UserRepository {
         Ok(id.to_string())
     }
 
-    /// Returns whether `HEAD` is this commit or comes after it.
+    /// Returns whether the commit has been merged, squashed or rebased into the history of `HEAD`, whatever came later.
     pub(crate) fn head_includes(&self, commit: &str) -> bool {
-        let (Ok(head), Ok(commit)) = (self.git.head().and_then(|head| head.peel_to_commit()), self.commit(commit))
-        else {
-            return false;
-        };
-        head.id() == commit.id() || self.git.graph_descendant_of(head.id(), commit.id()).unwrap_or(false)
+        self.find_change_in_history(commit).unwrap_or(false)
+    }
+
+    fn find_change_in_history(&self, commit: &str) -> Result<bool> {
+        let commit = self.commit(commit)?;
+        let parent = commit.parent(0)?;
+        let (before, after) = (parent.tree()?, commit.tree()?);
+        let changed = self.changed_files(&parent.id().to_string(), &commit.id().to_string())?;
+        let mut walk = self.git.revwalk()?;
+        walk.push_head()?;
+        walk.hide(parent.id())?;
+        let mut versions_seen = HashSet::new();
+        for id in walk {
+            let tree = self.git.find_commit(id?)?.tree()?;
+            let content_of = |path: &str| tree.get_path(Path::new(path)).ok().map(|entry| entry.id());
+            if !versions_seen.insert(Vec::from_iter(changed.iter().map(|file| content_of(&file.path)))) {
+                continue;
+            }
+            // A commit holds the change if merging the change into it does nothing.
+            let merged = self.git.merge_trees(&before, &tree, &after, None)?;
+            let difference = self.git.diff_tree_to_index(Some(&tree), Some(&merged), None)?;
+            if !merged.has_conflicts() && difference.deltas().len() == 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

@@ -1,5 +1,7 @@
 //! Lists a repository's commits, and what each of them changed.
 
+use std::iter::successors;
+
 use git2::{DiffFile, FileMode, Oid, Sort};
 
 use super::repository::UserRepository;
@@ -11,8 +13,7 @@ pub(crate) struct CommitSummary {
     pub id: String,
     /// The first commit of a history has no parent.
     pub parent: Option<String>,
-    /// The commit was made at this Unix time.
-    pub time: i64,
+
     pub message: String,
 }
 
@@ -48,12 +49,22 @@ impl UserRepository {
                 commits.push(CommitSummary {
                     id: commit.id().to_string(),
                     parent: commit.parent_ids().next().map(|parent| parent.to_string()),
-                    time: commit.time().seconds(),
+
                     message: String::from_utf8_lossy(commit.message_bytes()).trim().into(),
                 });
             }
         }
         Ok(commits)
+    }
+
+    /// Returns the commit's time or, if need be, a later one, so that it is after the times of the commits before it.
+    /// A rebase gives many commits the same time, and a wrong clock gives them the wrong order.
+    pub(crate) fn time_after_ancestors(&self, commit: &str) -> Result<i64> {
+        const MAX_ANCESTORS: i64 = 1000;
+        let lineage = successors(Some(self.commit(commit)?), |commit| commit.parent(0).ok());
+        let times =
+            (0..MAX_ANCESTORS).zip(lineage).map(|(steps, commit)| commit.time().seconds().saturating_add(steps));
+        Ok(times.max().unwrap_or_default())
     }
 
     /// A renamed file is listed twice, as removed and as added.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use git2::{Commit, ObjectType, Oid, Repository, StatusOptions, TreeWalkMode, TreeWalkResult};
+use git2::{Commit, IndexEntryExtendedFlag, ObjectType, Oid, Repository, StatusOptions, TreeWalkMode, TreeWalkResult};
 
 use crate::error::{Problem, Result, bail};
 use crate::text;
@@ -69,7 +69,23 @@ impl UserRepository {
             return Ok(Vec::new());
         }
         let statuses = self.git.statuses(Some(StatusOptions::new().exclude_submodules(true)))?;
-        Ok(statuses.iter().map(|entry| String::from_utf8_lossy(entry.path_bytes()).into_owned()).collect())
+        // Libgit2 takes the files that a sparse checkout leaves out for deleted ones.
+        let index = self.git.index()?;
+        let is_left_out = |path: &str| {
+            let flags = index.get_path(Path::new(path), 0).map_or(0, |entry| entry.flags_extended);
+            IndexEntryExtendedFlag::from_bits_truncate(flags).is_skip_worktree()
+        };
+        let paths = statuses.iter().map(|entry| String::from_utf8_lossy(entry.path_bytes()).into_owned());
+        Ok(paths.filter(|path| !is_left_out(path)).collect())
+    }
+
+    /// Returns whether the absolute `path`, which need not exist, lies in the checkout, in git's own folder, or in the
+    /// main checkout of a worktree.
+    pub(crate) fn holds(&self, path: &Path) -> bool {
+        let existing = path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default();
+        let git_folder = self.git.commondir().canonicalize().unwrap_or_else(|_| self.root.clone());
+        let main_checkout = git_folder.parent().filter(|_| git_folder.ends_with(".git")).unwrap_or(&git_folder);
+        existing.starts_with(&self.root) || existing.starts_with(main_checkout)
     }
 
     /// `path` starts at the top of the checkout.

@@ -6,8 +6,9 @@ use crate::error::Result;
 use crate::executor::{Workspace, WorkspaceSpec};
 use crate::method::{JobContext, Mark, Rollout};
 use crate::sandbox::ProcessStatus;
-use crate::task::{AnswerKey, HiddenTests};
-use crate::test_suite::TestRun;
+use crate::store::Tree;
+use crate::task::{AnswerKey, CommitFix, HiddenTests};
+use crate::test_suite::{FileKind, TestRun, TestRunner, is_test_module, may_define_command};
 use crate::text;
 
 const MAX_NAMES_CHARS: usize = 300;
@@ -20,12 +21,48 @@ pub(super) async fn run(
     context: &JobContext<'_>,
 ) -> Result<Mark> {
     let task = &context.job.task;
+    let store = context.services.store;
+    let given = store.get(task.files)?;
+    let mut files = rollout.files_left(task, store)?;
+    restore_test_config(&mut files, task, store)?;
+    // The agent's own tests may clash with the hidden ones, and its changes to their helpers may make anything pass.
+    restore(&mut files, &given, |path| {
+        is_test_module(path) || (given.contains_key(path) && FileKind::of(path) == FileKind::Test)
+    });
+    let hidden = tests.changes(answer_key);
+    let mark = grade(tests, hidden.applied_to(&files), context).await?;
+
+    // Where only the exit status counts, an agent could pass by making the command do nothing.
+    let defines_command = |path: &str| tests.runner == TestRunner::Other && may_define_command(path, &tests.command);
+    let changed = Vec::from_iter(files.differences(&given).into_iter().filter(|path| defines_command(path)).cloned());
+    if changed.is_empty() || mark.score != Some(1.0) {
+        return Ok(mark);
+    }
+    let mut with_fix = given;
+    with_fix.replay(&Tree::default(), &answer_key.files.subtree(CommitFix::FOLDER));
+    restore(&mut files, &with_fix, defines_command);
+    let mark = grade(tests, hidden.applied_to(&files), context).await?;
+    if mark.score == Some(1.0) {
+        return Ok(mark);
+    }
+    // The change may also be an honest one, such as a new file of code in a Makefile.
+    let names = text::one_line(&Vec::from_iter(changed.iter().map(ToString::to_string)).join(", "), MAX_NAMES_CHARS);
+    Ok(Mark::ungraded(format!("the tests pass only with the agent's change to {names}")))
+}
+
+/// Makes the chosen paths of `files` as they are in `originals`.
+fn restore(files: &mut Tree, originals: &Tree, is_chosen: impl Fn(&str) -> bool) {
+    let mut chosen = originals.clone();
+    chosen.retain(|path, _| is_chosen(path));
+    files.retain(|path, _| !is_chosen(path));
+    files.replay(&Tree::default(), &chosen);
+}
+
+async fn grade(tests: &HiddenTests, files: Tree, context: &JobContext<'_>) -> Result<Mark> {
     let services = context.services;
-    let mut files = rollout.files_left(task, services.store)?;
-    restore_test_config(&mut files, task, services.store)?;
     let spec = WorkspaceSpec {
         environment: Some(context.environment().await?),
-        files: tests.changes(answer_key).applied_to(&files),
+        files,
         online: Some(services.host_log.clone()),
         ..WorkspaceSpec::default()
     };

@@ -74,6 +74,11 @@ impl ImportRecord {
         self.first_commit.is_some()
     }
 
+    /// Returns whether the import read a file at or below `path`.
+    pub(crate) fn has_path(&self, path: &str) -> bool {
+        self.files.files_at(path).next().is_some()
+    }
+
     /// Lists the files that have been changed or removed in the imported folder since.
     pub(crate) fn changed_files(&self) -> Vec<&str> {
         let files = self.files.iter().filter(|(_, blob)| !blob.link);

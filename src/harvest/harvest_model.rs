@@ -9,11 +9,11 @@ use super::capped_meter::CappedMeter;
 use crate::api::harvest::HarvestBill;
 use crate::config::Model;
 use crate::config::templates::{self, Templates};
-use crate::error::{Problem, Result, ensure};
+use crate::error::{Problem, Result, bail};
 use crate::executor::last_json_in;
 use crate::model::{ChatRequest, Completion, Message, ModelClient};
 use crate::money::MicroUsd;
-use crate::project::{ConfigSnapshot, unpriced_model};
+use crate::project::ConfigSnapshot;
 use crate::scheduler::Owner;
 use crate::screen::secrets::Secrets;
 
@@ -36,7 +36,10 @@ impl<'a> HarvestModel<'a> {
         })?;
         let (model_settings, client) = snapshot.model(&model.alias)?;
         let price = model_settings.usd_per_million.clone();
-        ensure!(price.is_some() || max_usd.is_none(), unpriced_model(&model.alias));
+        if price.is_none() && max_usd.is_some() {
+            let what = format!("a cap in dollars cannot be kept, since the model `{}` is unpriced", model.alias);
+            bail!(Problem::bad_input(what, format!("set models.{}.usd_per_million in hone.yaml", model.alias)));
+        }
         Ok(Self {
             model,
             client,

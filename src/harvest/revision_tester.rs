@@ -27,7 +27,6 @@ const MAX_NAMES_CHARS: usize = 600;
 pub(crate) struct RevisionTester<'a> {
     pub repository: &'a Path,
     pub settings: &'a Settings,
-
     pub environments: &'a Environments,
     pub sandbox: &'a Sandbox,
     pub store: &'a Store,

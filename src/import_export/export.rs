@@ -40,7 +40,11 @@ pub(crate) async fn export_harness(reader: &ProjectReader, request: &ExportReque
     };
     let users = settings.domains.values().filter(|domain| domain.harness.as_ref() == Some(&harness_folder));
     let executor = users.filter_map(|domain| domain.executor.as_ref()).next().unwrap_or(&settings.executor);
-    let cli = cli_to_export_for(request.to.or(executor.kind.agent_cli()), |path| folder.join(path).exists());
+    // Rollouts choose the layout by the imported files, and what is exported must be what they tested.
+    let records = ImportRecord::all(project, &harness_folder)?;
+    let record = records.iter().find(|record| folder.canonicalize().is_ok_and(|folder| folder == record.source));
+    let has_path = |path: &str| record.map_or_else(|| folder.join(path).exists(), |record| record.has_path(path));
+    let cli = cli_to_export_for(request.to.or(executor.kind.agent_cli()), has_path);
 
     let options = WriteOptions { force: request.force, dry_run: request.dry_run };
     let order = ExportOrder { reader, source, harness_folder, folder, cli, options };

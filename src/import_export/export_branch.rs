@@ -3,12 +3,13 @@
 //! Invariant: the checkout, the index and every other branch stay as they are.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use tokio::task::block_in_place;
 
 use super::commit_message::CommitMessage;
 use super::export_merge::{ExportOrder, MergedExport};
-use super::merge_base::{BranchExport, MergeBase, MergeBaseFile};
+use super::merge_base::{BranchExport, MergeBaseFile};
 use crate::api::import_export::{ExportedBranch, NotCarried, TransferReport};
 use crate::error::{Problem, Result, bail, ensure};
 use crate::git::UserRepository;
@@ -52,11 +53,11 @@ pub(super) async fn export_to_branch(order: &ExportOrder<'_>, branch: &str) -> R
     let mut commit = None;
     if !options.dry_run {
         let id = repository.commit_on_new_branch(branch, &head, &changes, &message, store)?;
-        let on_branch = Some(BranchExport { commit: id.clone(), common: next_merge_base });
-        if let Some(merge_base) = merge_base
+        if let Some(mut merge_base) = merge_base
             && let Some(file) = MergeBaseFile::of(&reader.project, harness_folder, folder)
         {
-            file.write(&MergeBase { on_branch, ..merge_base }, store)?;
+            merge_base.on_branches.push(BranchExport { commit: id.clone(), common: next_merge_base });
+            file.write(&merge_base, store)?;
         }
         commit = Some(id);
     }
@@ -145,6 +146,11 @@ fn check_can_commit(
 }
 
 fn uncommitted_changes(repository: &UserRepository, paths: &[String]) -> Problem {
+    let is_ignored = |path: &&String| repository.is_ignored(Path::new(path)) && !repository.is_tracked(Path::new(path));
+    if let Some(ignored) = paths.iter().find(is_ignored) {
+        let what = format!("git ignores {ignored}, so no branch can hold a change to it");
+        return Problem::bad_input(what, "commit it with `git add --force`, or export into the checkout with --to");
+    }
     let what =
         format!("{} has uncommitted changes to the agent's files, so no branch was made", repository.root.display());
     Problem::bad_input(what, "commit or stash them, and export again")

@@ -29,7 +29,7 @@ pub(super) async fn export_to_folder(order: &ExportOrder<'_>) -> Result<Transfer
     {
         let converted = converted_files(&target, &tree, &next_merge_base)?;
         project.create_state_folder()?;
-        merge_base_file.write(&MergeBase { common: next_merge_base, converted, on_branch: None }, store)?;
+        merge_base_file.write(&MergeBase { common: next_merge_base, converted, on_branches: Vec::new() }, store)?;
     }
     report.unchanged.extend(unchanged.into_iter().filter(|path| !files.contains_key(path.as_str())));
     report.warnings.extend(warnings);

@@ -20,8 +20,9 @@ pub(super) struct MergeBase {
     /// This tree has those files in their changed form.
     pub converted: Tree,
     /// An export to a branch leaves the folder alone, so it moves the merge base only once that branch is merged.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub on_branch: Option<BranchExport>,
+    /// The oldest export is first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub on_branches: Vec<BranchExport>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,16 +46,20 @@ impl MergeBase {
         }
     }
 
-    /// Moves the merge base on if the branch of the last export has been merged into `folder`, whose import is `imported`.
+    /// Moves the merge base on to the latest export whose branch has been merged into `folder`.
+    /// `imported` is the import of that folder.
     pub(super) fn note_merged_branch(&mut self, folder: &Path, imported: &Tree, store: &Store) -> Result<()> {
-        let Some(export) = &self.on_branch else { return Ok(()) };
-        let has_commit = UserRepository::open(folder).is_ok_and(|repository| repository.head_includes(&export.commit));
-        // A squashed or rebased branch has other commits, and is known by its content.
+        let repository = UserRepository::open(folder).ok();
         let users_side = self.undo_conversions(imported);
-        let has_content = library::merge_prose(store, &self.common, &users_side, &export.common)? == Ok(users_side);
-        if has_commit || has_content {
-            self.common = export.common.clone();
-            self.on_branch = None;
+        for (index, export) in self.on_branches.iter().enumerate().rev() {
+            let has_commit = repository.as_ref().is_some_and(|repository| repository.head_includes(&export.commit));
+            // Git forgets the commit of a deleted branch in time, and then only the content tells.
+            let merged = library::merge_prose(store, &self.common, &users_side, &export.common)?;
+            if has_commit || merged.is_ok_and(|merged| merged == users_side) {
+                self.common = export.common.clone();
+                self.on_branches.drain(..=index);
+                break;
+            }
         }
         Ok(())
     }
@@ -73,7 +78,7 @@ impl MergeBase {
     }
 
     fn hashes(&self) -> impl Iterator<Item = Hash> {
-        let on_branch = self.on_branch.iter().flat_map(|export| export.common.hashes());
+        let on_branch = self.on_branches.iter().flat_map(|export| export.common.hashes());
         self.common.hashes().chain(self.converted.hashes()).chain(on_branch)
     }
 }

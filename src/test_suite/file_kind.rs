@@ -10,12 +10,18 @@ use crate::text::pattern;
 pub(crate) const TEST_CONFIG_FILES: [&str; 3] = ["conftest.py", "pytest.ini", "sitecustomize.py"];
 
 static IN_TEST_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)(?:^|/)(?:tests?|testing|spec|testdata|e2e|__(?:tests|snapshots|mocks|fixtures)__)/")
+    pattern(r"(?i)^testing/|(?:^|/)(?:tests?|spec|testdata|e2e|__(?:tests|snapshots|mocks|fixtures)__)/")
 });
 static TEST_FILE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?:^|/)(?:test_[^/]*\.py|tests?\.(?:py|sh|[cm]?[jt]s)|[^/]*(?:_test\.(?:py|go|sh)|_spec\.rb|\.(?:test|spec)\.\w+))$",
     )
+});
+static TASK_RUNNER_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?i)(?:^|/)(?:(?:gnu)?makefile|[^/]*\.mk|justfile|rakefile|taskfile\.ya?ml|package\.json|\.npmrc",
+        r"|tox\.ini|noxfile\.py|pom\.xml|build\.gradle(?:\.kts)?|cmakelists\.txt)$",
+    ))
 });
 static DOCUMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
@@ -45,6 +51,17 @@ impl FileKind {
     }
 }
 
+/// Returns whether a runner would take the file for a module of tests by its name alone.
+pub(crate) fn is_test_module(path: &str) -> bool {
+    TEST_FILE.is_match(path)
+}
+
+/// Returns whether the file may say what `command` does, as a Makefile does for `make test`.
+pub(crate) fn may_define_command(path: &str, command: &str) -> bool {
+    let is_named = command.split_whitespace().any(|word| word.trim_start_matches("./") == path);
+    is_named || TASK_RUNNER_FILE.is_match(path)
+}
+
 #[cfg(test)]
 mod tests {
     use super::FileKind::{self, Code, Document, Test};
@@ -59,6 +76,8 @@ mod tests {
             ("src/latest/contest.py", Code),
             ("src/attest_test_helper.py", Code),
             ("src/history.py", Code),
+            ("testing/helpers.py", Test),
+            ("numbers/testing/helpers.py", Code),
             ("CHANGELOG", Document),
             ("docs/conf.py", Document),
         ] {

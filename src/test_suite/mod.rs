@@ -10,6 +10,6 @@ mod run;
 mod runner;
 
 pub(crate) use self::detect::{TestRecipe, detect_recipes};
-pub(crate) use self::file_kind::{FileKind, TEST_CONFIG_FILES};
+pub(crate) use self::file_kind::{FileKind, TEST_CONFIG_FILES, is_test_module, may_define_command};
 pub(crate) use self::run::TestRun;
 pub(crate) use self::runner::{TestCommand, TestRunner};

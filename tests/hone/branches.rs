@@ -91,3 +91,32 @@ fn a_branch_that_cannot_be_made_is_refused_and_the_repository_stays_as_it_is() {
     project.hone("export --branch new").exits(1).says("system.md");
     assert_eq!(project.shell("repo", "git branch --list new"), "");
 }
+
+#[test]
+fn a_line_that_the_user_deleted_after_squashing_an_earlier_branch_stays_deleted() {
+    let model = FakeModel::new(sensible);
+    let project = imported_project(&model);
+    project.replace("harness/system.md", "Be calm.", "Be calm.\nBe quick.");
+    project.ok("export --branch one");
+    project.replace("harness/system.md", "Be kind.", "Be exact.");
+    project.ok("export --branch two");
+    project.shell("repo", "git merge -q --squash one; git commit -qm Squashed; git branch -qD one");
+    project.shell("repo", "sed -i /quick/d AGENTS.md; git commit -qam Undo");
+    project.ok("export --branch three");
+    assert_eq!(project.shell("repo", "git show three:AGENTS.md"), RULES.replace("kind", "exact"));
+}
+
+#[test]
+fn files_that_git_ignores_do_not_choose_the_layout_and_cannot_go_on_a_branch() {
+    let model = FakeModel::new(sensible);
+    let project = imported_project(&model);
+    project.commit(2, "Ignore", &[(".gitignore", ".claude\nCLAUDE.md\n"), (".claude/settings.local.json", "{}")]);
+    project.write("harness/skills/new/SKILL.md", "---\nname: new\ndescription: d\n---\nGo.\n");
+    project.ok("export --branch one");
+    assert_eq!(project.shell("repo", "git diff --name-only main one"), ".agents/skills/new/SKILL.md\n");
+
+    project.write("repo/CLAUDE.md", "Be private.\n");
+    project.ok("import repo --force");
+    project.replace("harness/system.md", "Be private.", "Be secret.");
+    project.hone("export --branch two").exits(2).says("git ignores CLAUDE.md");
+}

@@ -1,8 +1,10 @@
 //! `hone harvest` makes tasks from a repository's commits.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::{Value, json};
 
-use crate::support::{FakeModel, Project, assert_contains, describes_commits, micro_usd, says};
+use crate::support::{FakeModel, Project, Reply, assert_contains, describes_commits, micro_usd, says};
 
 const HARVEST: &str = "harvest repo --out tasks";
 
@@ -181,4 +183,78 @@ fn a_task_cannot_name_a_repository_that_the_user_did_not() {
     project.write("tasks/d/t/task.yaml", "repository: ../../../repo\n");
     project.hone("solve tasks").exits(2).says("has not been harvested in this project");
     assert_eq!(project.json("solve tasks --files repo")["tasks"][0]["delivered"]["answer"], "mine");
+}
+
+#[test]
+fn an_agent_cannot_pass_by_changing_what_runs_the_tests() {
+    let model = FakeModel::new(describes_commits);
+    let project = Project::with_model(&model, "", "executor: {kind: command, run: [sh, agent.sh]}");
+    let makefile = ("Makefile", "test:\n\tfor t in *_test.sh; do sh $$t || exit; done\n");
+    let helper = ("tests/helper.sh", "has() { grep $1 code; }");
+    project.commit(1, "Begin", &[("code", "broken"), ("a_test.sh", "true"), makefile, helper]);
+    project.commit(2, "Fix", &[("code", "fixed"), ("a_test.sh", ". tests/helper.sh; has fixed")]);
+    project.write("agent.sh", "true");
+    project.ok(HARVEST);
+    for (work, score) in [
+        ("printf 'test:\\n\\ttrue\\n' > Makefile", json!(null)),
+        ("echo 'has() { true; }' > tests/helper.sh", json!(0.0)),
+        ("echo fixed > code; echo '# Tests.' >> Makefile; echo false > own_test.sh", json!(1.0)),
+    ] {
+        project.write("agent.sh", work);
+        let solved = project.json("solve tasks");
+        assert_eq!(project.scores(&format!("eval {}", solved["stream"])), json!([score]), "{work}");
+    }
+}
+
+#[test]
+fn commits_of_one_second_keep_their_order() {
+    let model = FakeModel::new(describes_commits);
+    let project = Project::with_model(&model, "", "");
+    for version in 0..5 {
+        let (code, test) = (format!("v{version}"), format!("grep v{version} code"));
+        project.commit(1, "Change", &[("code", &code), ("test.sh", &test)]);
+    }
+    let report = project.json("harvest repo --out tasks --test 'sh test.sh'");
+    for (index, second) in [4, 3, 2, 1].into_iter().enumerate() {
+        assert_contains(task_file(&project, &report, index, "task.yaml"), &format!("2025-03-01T12:00:0{second}Z"));
+    }
+}
+
+#[test]
+fn a_declined_commit_and_a_deleted_task_are_left_out_until_they_are_retried() {
+    let has_declined = AtomicBool::new(false);
+    let model = FakeModel::new(move |request| {
+        if has_declined.swap(true, Ordering::SeqCst) {
+            describes_commits(request)
+        } else {
+            Reply::Status(400, r#"{"error": {"code": "content_filter"}}"#)
+        }
+    });
+    let project = project_with_history(&model);
+    project.hone(HARVEST).exits(0).says("1 task of 6 commits").says("the model declined to describe it");
+    project.shell(".", "rm -r tasks/repo");
+    project.hone(HARVEST).exits(1).says("its task has been deleted");
+    project.hone(&format!("{HARVEST} --retry")).exits(0).says("2 tasks of 6 commits");
+    for inside in ["repo/tasks", "repo/.git/tasks"] {
+        project.hone(&format!("harvest repo --out {inside}")).exits(2).says("lies in the repository");
+    }
+}
+
+#[test]
+fn a_hooks_script_that_is_the_projects_code_too_gives_no_task_and_stays_as_the_revision_has_it() {
+    let model = FakeModel::new(describes_commits);
+    let project = Project::with_model(&model, "", "executor: {kind: command, run: [sh, agent.sh]}");
+    project.write("agent.sh", "cat tools/lint.sh; echo '# mine' >> tools/lint.sh");
+    let hooks = r#"{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "sh tools/lint.sh"}]}]}}"#;
+    project.commit(
+        1,
+        "Begin",
+        &[("tools/lint.sh", "true old\n"), ("test.sh", "true"), (".claude/settings.json", hooks)],
+    );
+    project.commit(2, "Fix", &[("tools/lint.sh", "true new\n"), ("test.sh", "grep new tools/lint.sh")]);
+    project.ok("import repo");
+    project.hone(&format!("{HARVEST} --test 'sh test.sh'")).exits(1).says("it changes a file of the harness");
+    let solved = project.json("solve tasks.jsonl --files repo --revision HEAD~");
+    assert_eq!(solved["tasks"][0]["delivered"]["answer"], "true old");
+    assert_contains(project.read("out/1/d/t1/changes.patch"), "+# mine");
 }

@@ -58,3 +58,13 @@ fn a_repository_that_does_not_work_is_refused_and_nothing_is_made() {
         assert_eq!(entries(), entries_before, "{arguments}");
     }
 }
+
+#[test]
+fn a_sparse_checkout_is_clean_and_a_worktrees_main_checkout_is_not_written_to() {
+    let project = Project::empty();
+    project.calculator_history();
+    project.commit(7, "Explain", &[("docs/guide.md", "Adds.\n")]);
+    project.shell("repo", "git worktree add -q ../side; git sparse-checkout set src");
+    project.hone("init repo/tuning --from side").exits(2).says("which hone never writes to");
+    project.hone("init tuning --from repo").exits(0).says("4 tests passed");
+}

@@ -30,6 +30,9 @@ pub(super) struct HarvestArgs {
     /// Stop before this command's bill can pass this many dollars
     #[arg(long, value_name = "USD", allow_negative_numbers = true)]
     max_usd: Option<MicroUsd>,
+    /// Examine again the commits that gave no task, or whose task you deleted
+    #[arg(long, conflicts_with = "sessions")]
+    retry: bool,
     #[command(flatten)]
     session_args: SessionArgs,
     #[command(flatten)]
@@ -44,6 +47,7 @@ impl HarvestArgs {
             test: self.test,
             commits: self.commits,
             max_usd: self.max_usd,
+            retry: self.retry,
         };
         if self.session_args.sessions {
             return self.session_args.run(&find_project()?, request, self.format).await;

@@ -28,6 +28,11 @@ pub(crate) fn likely_clis(has_path: impl Fn(&str) -> bool) -> Vec<(AgentCli, &'s
     found
 }
 
+/// Returns whether a file or folder of this name, at the top of a project, is there for an agent CLI.
+pub(super) fn is_agent_cli_path(name: &str) -> bool {
+    SIGNS.iter().any(|(sign, _)| *sign == name)
+}
+
 /// Returns the CLI in whose layout a harness goes into a project. `executor` is the CLI that runs the rollouts, if any.
 pub(crate) fn cli_to_export_for(executor: Option<AgentCli>, has_path: impl Fn(&str) -> bool) -> AgentCli {
     // The layout of Codex is `AGENTS.md`, which most other agents read too.

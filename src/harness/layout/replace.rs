@@ -8,13 +8,13 @@ use std::path::Path;
 
 use super::export_target::ExportTarget;
 use super::import::is_folder_instructions;
-use super::likely_cli::cli_to_export_for;
+use super::likely_cli::{cli_to_export_for, is_agent_cli_path};
 use super::paths::{AgentCliLayout, FOLDER_INSTRUCTIONS};
 use crate::config::templates::Templates;
 use crate::config::{AgentCli, Limits};
 use crate::error::Result;
 use crate::screen::verdicts::VerdictFilter;
-use crate::store::{Store, Tree, TreeChanges};
+use crate::store::{Blob, Store, Tree, TreeChanges};
 use crate::unit::HARNESS_FOLDER;
 
 pub(crate) struct FileReplacement<'a> {
@@ -31,9 +31,9 @@ pub(crate) struct FileReplacement<'a> {
 }
 
 impl FileReplacement<'_> {
-    /// Returns the changes to the task's files. They name every file of the agent's, even one that stays as it is.
+    /// Returns the changes to the task's files. They name every file that is only the agent's, even if it stays as it is.
     pub(crate) fn for_harness(&self, harness: &Tree) -> Result<TreeChanges> {
-        let written = self.exported_files(harness)?;
+        let mut written = self.exported_files(harness)?;
         let locations: Vec<String> =
             AgentCli::ALL.iter().flat_map(|&cli| AgentCliLayout::of(cli).locations()).collect();
         let at_locations = locations.iter().flat_map(|location| self.task_files.files_at(location));
@@ -41,7 +41,15 @@ impl FileReplacement<'_> {
         let of_import = self.imported_files.keys().filter(|path| self.task_files.contains_key(*path));
         let replaced = at_locations.chain(in_folders).chain(of_import);
         let removed = replaced.filter(|path| !written.contains_key(*path)).cloned().collect();
+        written.retain(|path, blob| !self.keeps_tasks_version(path, *blob));
         Ok(TreeChanges { written, removed })
+    }
+
+    /// A hook's script may be the project's own code too. Today's version would show an old task the future, and the
+    /// agent could not work on it.
+    fn keeps_tasks_version(&self, path: &str, exported: Blob) -> bool {
+        let is_unchanged = self.imported_files.get(path).is_some_and(|imported| imported.hash == exported.hash);
+        is_unchanged && self.task_files.contains_key(path) && !is_only_for_agents(path)
     }
 
     fn exported_files(&self, harness: &Tree) -> Result<Tree> {
@@ -72,4 +80,9 @@ impl FileReplacement<'_> {
     fn task_has_folder_of(&self, path: &str) -> bool {
         path.rsplit_once('/').is_some_and(|(folder, _)| self.task_files.has_folder(folder))
     }
+}
+
+fn is_only_for_agents(path: &str) -> bool {
+    let first_name = path.split('/').next().unwrap_or_default();
+    path.ends_with(".md") || is_agent_cli_path(first_name)
 }

@@ -3,7 +3,7 @@
 use super::journal::{CommitState, LeftOutReason};
 use crate::error::Result;
 use crate::git::{ChangedFile, CommitSummary, UserRepository};
-use crate::store::{Hash, Store, TreeChanges, TreePath};
+use crate::store::{Hash, Store, Tree, TreeChanges, TreePath};
 use crate::test_suite::FileKind;
 use crate::text;
 
@@ -15,6 +15,7 @@ const ID_HASH_DIGITS: usize = 4;
 pub(super) struct CommitCandidate {
     pub commit: CommitSummary,
     pub parent: String,
+    time: i64,
     files: Vec<ChangedFile>,
 }
 
@@ -25,8 +26,12 @@ pub(super) struct CommitChanges {
 }
 
 impl CommitCandidate {
-    /// The inner error says why the commit is left out.
-    pub(super) fn of(repository: &UserRepository, commit: &CommitSummary) -> Result<Result<Self, CommitState>> {
+    /// The inner error says why the commit is left out. The harness was imported from `imported_files`.
+    pub(super) fn of(
+        repository: &UserRepository,
+        commit: &CommitSummary,
+        imported_files: &Tree,
+    ) -> Result<Result<Self, CommitState>> {
         let Some(parent) = commit.parent.clone() else {
             return Ok(Err(CommitState::left_out(LeftOutReason::NoParent)));
         };
@@ -34,6 +39,9 @@ impl CommitCandidate {
         let count = |kind: FileKind| files.iter().filter(|file| FileKind::of(&file.path) == kind).count();
         let code_files = count(FileKind::Code);
         let unusable = files.iter().find(|file| !file.is_plain || file.path.parse::<TreePath>().is_err());
+        // A run lays today's version of such a file over the task, and that version holds the fix.
+        let is_imported_code = |path: &str| FileKind::of(path) == FileKind::Code && imported_files.contains_key(path);
+        let of_harness = files.iter().find(|file| is_imported_code(&file.path));
         Ok(if count(FileKind::Test) == 0 {
             Err(CommitState::left_out(LeftOutReason::NoTests))
         } else if code_files == 0 {
@@ -41,11 +49,13 @@ impl CommitCandidate {
         } else if code_files > MAX_CODE_FILES {
             let detail = format!("it changes {code_files} files of code, and the limit is {MAX_CODE_FILES}");
             Err(CommitState::left_out_because(LeftOutReason::TooLarge, detail))
+        } else if let Some(file) = of_harness {
+            Err(CommitState::left_out_because(LeftOutReason::ChangesHarness, &file.path))
         } else if let Some(file) = unusable {
             let detail = format!("{} is a link or a submodule, or has a name that no task can hold", file.path);
             Err(CommitState::left_out_because(LeftOutReason::UnusableFiles, detail))
         } else {
-            Ok(Self { commit: commit.clone(), parent, files })
+            Ok(Self { commit: commit.clone(), parent, time: repository.time_after_ancestors(&commit.id)?, files })
         })
     }
 
@@ -66,7 +76,7 @@ impl CommitCandidate {
     pub(super) fn date(&self) -> String {
         // Git lets a commit claim any time, and a date can be written only up to the year 9999.
         const LAST_TIME: i64 = 253_402_300_799;
-        text::format_time(self.commit.time.clamp(0, LAST_TIME))
+        text::format_time(self.time.clamp(0, LAST_TIME))
     }
 
     /// The id begins with the commit's time, so that tasks run from the oldest to the newest. It does not give the

@@ -49,6 +49,8 @@ pub(super) enum LeftOutReason {
     TooLarge,
     #[strum(to_string = "its files cannot be used")]
     UnusableFiles,
+    #[strum(to_string = "it changes a file of the harness")]
+    ChangesHarness,
     #[strum(to_string = "the setup fails on its parent")]
     SetupFails,
     #[strum(to_string = "no test passes with it")]
@@ -59,6 +61,10 @@ pub(super) enum LeftOutReason {
     Flaky,
     #[strum(to_string = "the model wrote no prompt that passed the screen")]
     NoPrompt,
+    #[strum(to_string = "the model declined to describe it")]
+    Declined,
+    #[strum(to_string = "its task has been deleted")]
+    TaskDeleted,
 }
 
 impl CommitState {
@@ -79,7 +85,7 @@ struct JournalEntry {
 
 pub(super) struct HarvestJournal {
     out: PathBuf,
-    /// This is the hash of the test command, the environment and the sandbox's settings.
+    /// This is the hash of the test command, the environment, the model, and the settings of the sandbox and the limits.
     commands: Hash,
 }
 
@@ -114,6 +120,11 @@ impl HarvestJournal {
         let entry: JournalEntry = serde_json::from_slice(&fs::read(self.entry_file(commit)).ok()?).ok()?;
         let still_holds = entry.commands == self.commands || matches!(entry.state, CommitState::Task { .. });
         still_holds.then_some(entry.state)
+    }
+
+    /// Has the commit examined anew.
+    pub(super) fn forget(&self, commit: &str) -> Result<()> {
+        Ok(fs::remove_file(self.entry_file(commit))?)
     }
 
     pub(super) fn record(&self, commit: &str, state: &CommitState) -> Result<()> {

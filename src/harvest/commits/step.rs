@@ -12,8 +12,9 @@ use super::prompt::{PromptMaterial, write_prompt};
 use super::verify::verify;
 use crate::api::harvest::{HarvestReport, HarvestRequest, HarvestedCommit};
 use crate::environment::Environment;
-use crate::error::{Problem, Result, bail, ensure};
+use crate::error::{ErrorKind, Problem, Result, bail, ensure};
 use crate::git::{CommitSummary, UserRepository};
+use crate::harness::FrozenImport;
 use crate::harvest::harvest_model::HarvestModel;
 use crate::harvest::revision_tester::RevisionTester;
 use crate::harvest::task_folder::{HarvestedEnvironment, HarvestedFields, HarvestedTask};
@@ -31,6 +32,8 @@ struct HarvestStep<'a> {
     model: HarvestModel<'a>,
     commands: &'a HarvestCommands,
     journal: HarvestJournal,
+    /// The harness was imported from these files of the repository.
+    imported_files: Tree,
     /// The tasks go into this folder, which is `OUT/DOMAIN`.
     domain_folder: PathBuf,
 }
@@ -50,21 +53,22 @@ pub(crate) async fn harvest_commits(owner: &Owner, request: &HarvestRequest) -> 
     let session = open_ad_hoc_session(owner).await?;
     let settings = &session.live.settings;
     let commands = HarvestCommands::choose(request.test.as_deref(), &repository, project, &session)?;
+    let model = HarvestModel::open(owner, &session.live, request.max_usd)?;
+    let conditions = (&commands.at_head, &commands.configured, &model.model.name, &settings.sandbox, &settings.limits);
+    let journal = HarvestJournal::at(&out, Hash::of_value(&conditions)?);
+    let import = FrozenImport::find(&session.compiled.config.domain(&repository.name()).imports, &repository.root);
     let step = HarvestStep {
         tester: RevisionTester {
             repository: &repository.root,
             settings,
-
             environments: &session.environments,
             sandbox: &session.sandbox,
             store: &session.store,
         },
-        model: HarvestModel::open(owner, &session.live, request.max_usd)?,
+        model,
         commands: &commands,
-        journal: HarvestJournal::at(
-            &out,
-            Hash::of_value(&(&commands.at_head, &commands.configured, &settings.sandbox))?,
-        ),
+        journal,
+        imported_files: import.map(|import| session.store.get_tree(import.files)).transpose()?.unwrap_or_default(),
         domain_folder: out.join(repository.name()),
     };
 
@@ -80,9 +84,13 @@ pub(crate) async fn harvest_commits(owner: &Owner, request: &HarvestRequest) -> 
     let _lock = step.journal.lock()?;
     step.journal.record_tests_passed_at(&head)?;
     project.remember_repository(&repository.root)?;
+    if request.retry {
+        let gave_no_task = |commit: &&CommitSummary| matches!(step.state_of(commit), Some(CommitState::LeftOut { .. }));
+        commits.iter().filter(gave_no_task).try_for_each(|commit| step.journal.forget(&commit.id))?;
+    }
 
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let batch_size = if is_first_step { 0 } else { cores.min(settings.jobs.get()) };
+    let batch_size = if is_first_step || request.retry { 0 } else { cores.min(settings.jobs.get()) };
     let batch = block_in_place(|| step.next_batch(&repository, &commits, batch_size))?;
     step.examine(&batch).await?;
     step.report(&repository, &commits)
@@ -97,6 +105,13 @@ fn check_can_harvest(repository: &UserRepository, out: &Path) -> Result<()> {
     ensure!(!out.exists() || out.is_dir(), Problem::bad_input(format!("{} is not a folder", out.display()), hint));
     let holds_repository = out.canonicalize().is_ok_and(|out| repository.root.starts_with(out));
     ensure!(!holds_repository, Problem::bad_input(format!("{} holds the repository itself", out.display()), hint));
+    // Once committed, the tasks' keys would be among the files of every later task.
+    let what = format!("{} lies in the repository, which a harvest never writes to", out.display());
+    let hint = "give --out a folder outside it, or one that git ignores";
+    let is_ignored = out
+        .strip_prefix(&repository.root)
+        .is_ok_and(|inside| !inside.starts_with(".git") && repository.is_ignored(&inside.join("task")));
+    ensure!(is_ignored || !repository.holds(out), Problem::bad_input(what, hint));
     Ok(())
 }
 
@@ -113,7 +128,7 @@ impl HarvestStep<'_> {
             if !matches!(self.journal.state_of(&commit.id), None | Some(CommitState::Verified(_))) {
                 continue;
             }
-            match CommitCandidate::of(repository, commit)? {
+            match CommitCandidate::of(repository, commit, &self.imported_files)? {
                 Err(left_out) => self.journal.record(&commit.id, &left_out)?,
                 Ok(candidate) if batch.len() < size => {
                     let changes = candidate.store_changes(repository, self.tester.store)?;
@@ -173,9 +188,13 @@ impl HarvestStep<'_> {
         secrets.add_env_files(&changes.tests.written, store)?;
         let material =
             PromptMaterial { candidate, changes, parent_files, tests: &verified.tests, secrets: &secrets, store };
-        let prompt = match write_prompt(&self.model, &material).await? {
-            Ok(prompt) => prompt,
-            Err(faults) => return Ok(CommitState::left_out_because(LeftOutReason::NoPrompt, faults)),
+        let prompt = match write_prompt(&self.model, &material).await {
+            Ok(Ok(prompt)) => prompt,
+            Ok(Err(faults)) => return Ok(CommitState::left_out_because(LeftOutReason::NoPrompt, faults)),
+            Err(error) if matches!(error.kind(), ErrorKind::Declined) => {
+                return Ok(CommitState::left_out_because(LeftOutReason::Declined, format!("{error:#}")));
+            }
+            Err(error) => return Err(error),
         };
 
         let mut key_files = Tree::default();
@@ -218,11 +237,21 @@ impl HarvestStep<'_> {
         })
     }
 
+    /// A task that the user has deleted is not made again unasked, since that is how a bad one is got rid of.
+    fn state_of(&self, commit: &CommitSummary) -> Option<CommitState> {
+        match self.journal.state_of(&commit.id)? {
+            CommitState::Task { id } if !self.domain_folder.join(&id).exists() => {
+                Some(CommitState::left_out(LeftOutReason::TaskDeleted))
+            }
+            state => Some(state),
+        }
+    }
+
     fn describe(&self, commit: &CommitSummary) -> HarvestedCommit {
         let subject = text::one_line(commit.message.lines().next().unwrap_or_default(), MAX_SUBJECT_CHARS);
         let unfinished =
             HarvestedCommit { commit: commit.id.clone(), subject, task: None, left_out: None, detail: None };
-        match self.journal.state_of(&commit.id) {
+        match self.state_of(commit) {
             Some(CommitState::Task { id }) => HarvestedCommit { task: Some(id), ..unfinished },
             Some(CommitState::LeftOut { reason, detail }) => {
                 HarvestedCommit { left_out: Some(reason.to_string()), detail, ..unfinished }

@@ -1,5 +1,6 @@
 //! Checks the repository, has its tests tried, and then writes the project and imports the agent's files.
 
+use std::collections::BTreeSet;
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf, absolute};
@@ -10,10 +11,10 @@ use tokio::task::block_in_place;
 use super::agent::choose_agent;
 use super::trial::{PassedTests, find_passing_recipe, recipes_to_try};
 use crate::api::import_export::TransferReport;
-use crate::config::{self, Settings};
+use crate::config::{self, AgentCli, Settings};
 use crate::error::{Context, Problem, Result, bail};
 use crate::git::UserRepository;
-use crate::harness::layout::ImportedHarness;
+use crate::harness::layout::{AgentCliLayout, ImportedHarness};
 use crate::import_export::{IfEmpty, WriteOptions, import_harness};
 use crate::project::Project;
 use crate::records::reader::ProjectReader;
@@ -81,6 +82,11 @@ pub(crate) async fn create_project_for_repository(
             .warnings
             .push("the repository is a shallow clone; run `git fetch --unshallow` before you harvest".into());
     }
+    for name in AgentCli::ALL.map(|cli| AgentCliLayout::of(cli).instructions).into_iter().collect::<BTreeSet<_>>() {
+        if repository.root.join(name).exists() && !repository.is_tracked(Path::new(name)) {
+            import.warnings.push(format!("git does not track {name}, so commit it before you export to a branch"));
+        }
+    }
     let has_model = model_options.name.is_some();
     Ok(ProjectForRepository { project, repository: repository.root, model, has_model, choices, tests, import })
 }
@@ -93,11 +99,11 @@ fn nearest_existing_folder(folder: &Path) -> Result<PathBuf> {
 /// `project_parent` is the project's folder or, if that is still to be made, the nearest one above it.
 fn check_repository(repository: &UserRepository, project_parent: &Path) -> Result<()> {
     let root = &repository.root;
-    if project_parent.starts_with(root) {
+    if repository.holds(project_parent) {
         let beside = root.with_file_name(format!("{}-tuning", repository.name()));
         let hint = format!("name a folder outside it, such as {}", text::shell_word(&beside.to_string_lossy()));
         bail!(Problem::bad_input(
-            format!("the project would lie in {}, which hone never writes to", root.display()),
+            format!("the project would lie in the repository of {}, which hone never writes to", root.display()),
             hint
         ));
     }

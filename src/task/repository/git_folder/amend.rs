@@ -9,7 +9,8 @@ use crate::store::{Store, Tree};
 use crate::task::repository::folders::is_in_git_folder;
 
 /// `given` and `wanted` both hold the same `.git` folder, which was made for `given`. Returns `wanted` with a `.git`
-/// folder whose commit has its files, so that git shows no change and can bring back nothing that was replaced.
+/// folder whose commit has its files, so that git shows no change. No commit leads to what was replaced, though the
+/// packs still hold it.
 pub(crate) fn amend_commit(given: &Tree, mut wanted: Tree, store: &Store) -> Result<Tree> {
     if *given == wanted {
         return Ok(wanted);
