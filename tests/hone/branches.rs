@@ -120,3 +120,16 @@ fn files_that_git_ignores_do_not_choose_the_layout_and_cannot_go_on_a_branch() {
     project.replace("harness/system.md", "Be private.", "Be secret.");
     project.hone("export --branch two").exits(2).says("git ignores CLAUDE.md");
 }
+
+#[test]
+fn a_link_goes_with_the_part_that_it_leads_to() {
+    let model = FakeModel::new(sensible);
+    let project = imported_project(&model);
+    project.shell("repo", "mkdir -p .claude/skills; ln -s ../../.agents/skills/old .claude/skills/old");
+    project.commit(2, "Link", &[]);
+    project.ok("import repo --force");
+    project.shell("harness", "rm -r skills/old");
+    project.ok("export --branch one --to codex");
+    let changed = project.shell("repo", "git diff --name-status main one");
+    assert_eq!(changed, "D\t.agents/skills/old/SKILL.md\nD\t.claude/skills/old\n");
+}

@@ -95,6 +95,7 @@ impl ExportTarget<'_> {
             changes.removed.remove(&path);
             changes.written.insert(path, Blob { executable: blob.executable || is_script, ..blob });
         }
+        changes.removed.extend(links_left_dangling(&changes, imported)?);
         Ok(changes)
     }
 
@@ -130,6 +131,20 @@ impl ExportTarget<'_> {
         files.append(&mut redirected_parts);
         Ok(())
     }
+}
+
+/// Lists the links that lead only to files which `changes` removes.
+fn links_left_dangling(changes: &TreeChanges, imported: &ImportedHarness<'_>) -> Result<Vec<TreePath>> {
+    let before = imported.source_files()?;
+    let after = changes.applied_to(&before);
+    let mut dangling = Vec::new();
+    for (link, _) in before.iter().filter(|(_, blob)| blob.link) {
+        let target = behind_links(&imported.root, link)?;
+        if before.files_at(&target).next().is_some() && after.files_at(&target).next().is_none() {
+            dangling.push(link.clone());
+        }
+    }
+    Ok(dangling)
 }
 
 /// Returns the path that a write to `path` lands on. A link that leads out of `root` is not followed.
