@@ -11,6 +11,7 @@ mod document;
 mod environment;
 mod error;
 mod evaluation;
+mod evolve;
 mod executor;
 mod fleet;
 mod git;

@@ -8,7 +8,7 @@ use super::route::{ApiRequest, Route};
 use crate::ledger::{Bill, PromotionId, StreamId};
 use crate::screen::memorised::MemorisedLine;
 
-/// The request names exactly one of `entry`, `domain` and `proposal`.
+/// The request names exactly one of `entry`, `domain`, `champion` and `proposal`.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ProposeRequest {
@@ -16,6 +16,8 @@ pub(crate) struct ProposeRequest {
     pub entry: Option<String>,
     /// A composer distils this domain's entries into one change, which is then proposed.
     pub domain: Option<String>,
+    /// The champion that `hone evolve` has found for this domain is proposed.
+    pub champion: Option<String>,
     /// This earlier proposal is taken up again, with no new distilling.
     pub proposal: Option<PromotionId>,
     /// This names the fork of the library to read, in place of the main library.

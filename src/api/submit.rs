@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::route::{ApiRequest, Route};
+use crate::evolve::TrialForecast;
 use crate::ledger::{PromotionId, StreamId, UnitCounts};
 use crate::method::{Goal, Plan};
 use crate::money::MicroUsd;
@@ -27,13 +28,15 @@ pub(crate) struct SubmitRequest {
     /// The tasks are appended to this stream, and run under its plan and caps. The only other fields that may be set
     /// are `tasks`, `lines`, `read` and `key`.
     pub to: Option<StreamId>,
-    /// This names the plan: `refine`, which is the default and runs the whole loop; `solve`; or `oracle`, which runs each
-    /// benchmark task's own solution.
+    /// This names the plan: `refine`, which is the default and runs the whole loop; `evolve`; `solve`; or `oracle`, which
+    /// runs each benchmark task's own solution.
     pub goal: Option<Goal>,
     /// This is the budget: each task gets 4k rollouts and 3k editing sessions. If the goal is `solve`, each task gets
     /// k rollouts, and the best is delivered.
     pub k: Option<u32>,
     pub mode: Option<Mode>,
+    /// If the goal is `evolve`, all learning may cost this share of what plain solving does. The default is 0.5.
+    pub learn: Option<f64>,
     /// Every unit's seed derives from this one. The default is 0.
     pub seed: Option<u32>,
     /// The stream pauses before its bill can pass this many dollars.
@@ -118,6 +121,12 @@ pub(crate) struct Estimate {
     pub plan: Plan,
     #[serde(flatten)]
     pub units: UnitCounts,
+    /// If the goal is `evolve`, the units and the costs are those of plain solving, and learning may add this share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub learn: Option<f64>,
+    /// If the goal is `evolve`, this says for each domain how large a gain the stream is long enough to find.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub forecasts: Vec<TrialForecast>,
     pub sandbox: SandboxLevel,
     /// This is the sum of `cost_parts`. It is null if no earlier stream could price any of them.
     pub cost: Option<LikelyCost>,

@@ -31,6 +31,13 @@ pub(super) struct ExperimentArgs {
 }
 
 #[derive(Args)]
+pub(super) struct LearnArgs {
+    /// All learning may cost this share of what plain solving does [default: 0.5]
+    #[arg(long, value_name = "SHARE", allow_negative_numbers = true)]
+    pub learn: Option<f64>,
+}
+
+#[derive(Args)]
 pub(super) struct RefineArgs {
     /// The budget: each task gets 4k rollouts and 3k editing sessions
     #[arg(long, short, allow_negative_numbers = true)]

@@ -2,7 +2,7 @@
 
 use super::connection::OwnerConnection;
 use super::current_project::find_project;
-use super::describe::{FieldList, describe_report};
+use super::describe::{FieldList, describe_forecast, describe_report};
 use super::follow::{Verbosity, follow_and_report};
 use super::options::NewStreamArgs;
 use super::print::{self, OutputFormat};
@@ -126,6 +126,12 @@ fn describe_estimate(estimate: &Estimate) -> String {
         for part in &estimate.cost_parts {
             fields.add("", describe_cost_part(part));
         }
+    }
+    if let Some(share) = estimate.learn {
+        fields.add("learning", format!("adds up to {:.0}% to that", share * 100.0));
+    }
+    for forecast in &estimate.forecasts {
+        fields.add("", describe_forecast(forecast));
     }
     fields.add("sandbox", estimate.sandbox);
     let note = if estimate.cost_floor.is_some() { FLOOR_NOTE } else { "" };

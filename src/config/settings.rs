@@ -210,6 +210,10 @@ impl Settings {
         std::iter::once(&self.executor).chain(of_sessions).chain(of_domains)
     }
 
+    pub(crate) fn judge_or_stand_in(&self) -> &ExecutorSettings {
+        self.judge.as_ref().or(self.selector.as_ref()).unwrap_or(&self.editor)
+    }
+
     pub(crate) fn has_environment(&self) -> bool {
         let mut environments = self.domains.values().map(|domain| &domain.environment).chain([&self.environment]);
         environments.any(|environment| *environment != EnvironmentSettings::default())

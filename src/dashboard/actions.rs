@@ -129,6 +129,7 @@ fn review_request(id: String, command: &str, form: &ActionForm) -> Result<PageRe
     let proposal = form.proposal;
     let request = match command {
         "propose" => PageRequest::Propose(ProposeRequest {
+            champion: None,
             entry: Some(id),
             experiment,
             with_memorised: form.with_memorised,

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use super::form::{non_blank, parse_pool, parse_sides};
-use super::render::{PlanGraph, StreamStatusView, spending_by_role};
+use super::render::{ChampionCharts, PlanGraph, StreamStatusView, spending_by_role};
 use super::state::{Dashboard, DashboardState};
 use crate::api::evaluation::Pool;
 use crate::api::workflows::WorkflowView;
@@ -20,6 +20,7 @@ use crate::ledger::{StreamId, TaskState};
 use crate::promotion::review::readers_of_entry;
 use crate::views::detail::{rollout_detail, task_detail};
 use crate::views::entries::entry_view;
+use crate::views::evolution::evolution_report;
 use crate::views::method_stats::role_stats;
 use crate::views::paging::{browse_entries, browse_streams, browse_tasks, promoted_entries};
 use crate::views::report::stream_summary;
@@ -75,13 +76,24 @@ async fn stream_page_view(dashboard: &Dashboard, stream: StreamId, query: &PageQ
     let summary = stream_summary(&reader, stream).await?;
     let events = reader.ledger.last_events(stream, EVENTS_SHOWN).await?;
     let (tasks, paging) = browse_tasks(&reader, stream, query.task_state(), &query.search_text, query.page).await?;
+    let config = reader.config(&reader.ledger.stream(stream).await?)?;
     Ok(json!({
         "stream": StreamStatusView::from(&summary),
+        "is_evolving": config.learning_share.is_some(),
         "tasks": tasks,
         "paging": paging,
         "events": events,
         "filter": query,
     }))
+}
+
+pub(super) async fn champions(State(dashboard): DashboardState, Path(stream): Path<StreamId>) -> Response {
+    dashboard.page("champions.html", champions_page_view(&dashboard, stream).await)
+}
+
+async fn champions_page_view(dashboard: &Dashboard, stream: StreamId) -> Result<Value> {
+    let report = evolution_report(&dashboard.reader().await?, stream).await?;
+    Ok(json!({"id": stream, "evolution": report.as_ref().map(ChampionCharts::of)}))
 }
 
 pub(super) async fn task(

@@ -18,6 +18,7 @@ pub(super) fn router(dashboard: Arc<Dashboard>) -> Router {
         .route("/style.css", built_in_asset("style.css", "text/css; charset=utf-8"))
         .route("/live.js", built_in_asset("live.js", "text/javascript; charset=utf-8"))
         .route("/streams/{stream}", get(pages::stream))
+        .route("/champions/{stream}", get(pages::champions))
         .route("/streams/{stream}/{command}", post(actions::steer))
         .route("/tasks/{stream}/{domain}/{task}", get(pages::task))
         .route("/tasks/{stream}/{domain}/{task}/{unit}", get(pages::rollout))

@@ -8,7 +8,7 @@ pub(crate) use super::answer_keys::replace_keys;
 use super::grades::gather_grades;
 use super::recorded::{GradingReason, NeededGrading};
 use crate::api::evaluation::{GradeRequest, Sides};
-use crate::config::{ExecutorKind, ExecutorSettings, Settings};
+use crate::config::{ExecutorKind, Settings};
 use crate::environment::Environment;
 use crate::error::Result;
 use crate::grading::GradingKey;
@@ -81,13 +81,9 @@ fn is_unfinished(task: &TaskRow) -> bool {
     matches!(task.state, TaskState::Queued | TaskState::Running)
 }
 
-fn judge_settings(settings: &Settings) -> &ExecutorSettings {
-    settings.judge.as_ref().or(settings.selector.as_ref()).unwrap_or(&settings.editor)
-}
-
 /// A program that was written to edit or to select is not asked about answers, unless it is named as the `judge`.
 fn has_judge_for_answers(settings: &Settings) -> bool {
-    let judge = judge_settings(settings);
+    let judge = settings.judge_or_stand_in();
     settings.judge.is_some() || judge.kind != ExecutorKind::Command || judge.is_metered_command()
 }
 
@@ -110,7 +106,7 @@ async fn begin_grade_stream(owner: &Owner, sides: &Sides, subjects: &[GradingSub
     let settings = &live.settings;
     let mut config = StreamConfig::freeze(settings, project, Plan::once(Goal::GRADE), 0, store)?;
     config.judge = if needs_judge {
-        Some(ExecutorConfig::freeze(judge_settings(settings), settings, project, store)?)
+        Some(ExecutorConfig::freeze(settings.judge_or_stand_in(), settings, project, store)?)
     } else {
         None
     };

@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::export_merge::ExportOrder;
 use super::export_source::ExportSource;
-use crate::api::promotion::PassedTrial;
+
 use crate::error::Result;
 use crate::library::Branch;
 use crate::library::experience::Lesson;
@@ -46,7 +46,8 @@ pub(super) struct CommitMessage<'a> {
 struct ChangeSources {
     /// Each entry is given with the name of its branch in the library.
     entries: BTreeSet<(String, String)>,
-    trials: Vec<PassedTrial>,
+    /// Each of these says how a part of the change did on tasks that it was not learned from.
+    trials: Vec<String>,
     has_untried_part: bool,
 }
 
@@ -71,10 +72,7 @@ impl CommitMessage<'_> {
             evidence
                 .push(item(0, &format!("{} taught it too.", count(sources.entries.len() - MAX_ENTRIES, "more task"))));
         }
-        for trial in &sources.trials {
-            evidence
-                .push(item(0, &format!("On held-out tasks, solved without the change and with it: {}", trial.gain)));
-        }
+        evidence.splice(..0, sources.trials.iter().map(|trial| item(0, trial)));
 
         let mut sections = vec![SUBJECT.to_owned(), wrap(&opening(&sources), "", "")];
         for (heading, items) in [("Changes", self.describe_files()), ("Lessons", lessons), ("Evidence", evidence)] {
@@ -98,8 +96,10 @@ impl CommitMessage<'_> {
             if *harness_folder == proposal.change.folder && !lines.is_disjoint(&committed_lines) {
                 let branch = &proposal.change.branch;
                 sources.entries.extend(proposal.change.entries.iter().map(|id| (branch.clone(), id.clone())));
-                sources.has_untried_part |= proposal.trial.is_none();
-                sources.trials.extend(proposal.trial);
+                sources.has_untried_part |= proposal.trial.is_none() && proposal.change.duels.is_empty();
+                let held_out = "On held-out tasks, solved without the change and with it";
+                sources.trials.extend(proposal.trial.map(|trial| format!("{held_out}: {}", trial.gain)));
+                sources.trials.extend(proposal.change.duels);
             }
         }
         if let ExportSource::Entry { id, experiment, .. } = source {
@@ -124,6 +124,9 @@ fn changed_lines(before: &Tree, after: &Tree, store: &Store) -> Result<HashSet<(
 }
 
 fn opening(sources: &ChangeSources) -> String {
+    if sources.entries.is_empty() && !sources.trials.is_empty() {
+        return "hone tried these edits by running the agent with and without them.".into();
+    }
     if sources.entries.is_empty() {
         return "These edits were made in hone's copy of the agent's files. None comes from a task that hone ran."
             .into();

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::api::import_export::NotCarried;
 use crate::error::{Problem, Result, bail, ensure};
 use crate::harness;
+use crate::harness::generalise_change;
 use crate::library::{self, Branch};
-use crate::promotion::generalise::generalise_change;
 use crate::promotion::refusals::{entry_is_revoked, merge_conflict};
 use crate::records::reader::ProjectReader;
 use crate::store::{Store, Tree, TreePath, text_or_empty};
@@ -70,7 +70,7 @@ pub(super) async fn harness_to_export(
     let adoption = reader.library.adoption(&Branch(entry.branch), &entry.listed.id, store, &reader.limits())?;
     let base = adoption.map(|adoption| adoption.base).unwrap_or_default();
     let lines_to_leave_out = if *with_memorised { &[] } else { &entry.listed.experience.memorised[..] };
-    let change = generalise_change(reader, &base, &adopted, lines_to_leave_out, &users_harness, store)?;
+    let change = generalise_change(&reader.secrets(), &base, &adopted, lines_to_leave_out, &users_harness, store)?;
 
     let mut tree = change.tree;
     let mut next_merge_base = &change.base;

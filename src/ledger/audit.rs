@@ -87,13 +87,14 @@ const ENDED_STREAM_HAS_NO_OPEN_TASK: &str = "
     WHERE state NOT IN ('running', 'paused')
       AND EXISTS (SELECT 1 FROM tasks WHERE stream = streams.id AND state IN ('queued', 'running'))";
 
-/// The rule exempts a task that is tainted, or whose stream has no branch of the library.
+/// The rule exempts a task that is tainted or was not refined, or whose stream has no branch of the library.
 const DONE_TASK_HAS_AN_ENTRY: &str = "
     SELECT format('task %d/%s/%s is done, but has no entry', stream, domain, name)
     FROM tasks
     JOIN streams ON streams.id = stream
     WHERE tasks.state = 'done'
       AND branch IS NOT NULL
+      AND EXISTS (SELECT 1 FROM budgets WHERE task = tasks.id AND kind = 'reflect')
       AND NOT EXISTS (SELECT 1 FROM entries WHERE task = tasks.id AND commit_id IS NOT NULL)
       AND NOT EXISTS (SELECT 1 FROM units WHERE task = tasks.id AND tainted)";
 

@@ -43,7 +43,7 @@ impl UnitCounts {
 
 impl fmt::Display for UnitCounts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.gradings > 0 {
+        if self.gradings > 0 && self.rollouts == 0 {
             return f.write_str(&count(self.gradings, "grading"));
         }
         f.write_str(&count(self.rollouts, "rollout"))?;
@@ -54,6 +54,7 @@ impl fmt::Display for UnitCounts {
             (self.sessions, "editing session"),
             (self.selections, "selection"),
             (self.reflections, "reflection"),
+            (self.gradings, "grading"),
             (self.fallbacks, "fallback"),
         ];
         for (number, noun) in others {

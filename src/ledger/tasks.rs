@@ -4,10 +4,12 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sqlx::FromRow;
 
 use super::{EventKind, NewEvent, StreamId, TaskId};
+use crate::error::Result;
 use crate::library::experience::ServedEntry;
 use crate::store::{Hash, Stored, Tree};
 use crate::task::Task;
@@ -70,11 +72,21 @@ pub(crate) struct TaskRow {
     pub rival: Option<TaskId>,
     #[sqlx(json(nullable))]
     pub assigned: Option<AssignedEntries>,
+    /// In a stream of `hone evolve`, this is the JSON of the task's own plan, once that has been chosen.
+    assignment: Option<String>,
     #[sqlx(json)]
     pub visible: Task,
 }
 
 impl TaskRow {
+    pub(crate) fn assignment<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        Ok(self.assignment.as_deref().map(serde_json::from_str).transpose()?)
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        !matches!(self.state, TaskState::Queued | TaskState::Running)
+    }
+
     pub(crate) fn event(&self, kind: EventKind, text: impl Into<String>) -> NewEvent {
         NewEvent { task: Some(self.id), ..NewEvent::on_stream(self.stream, kind, text) }
     }

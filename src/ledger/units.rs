@@ -40,7 +40,7 @@ impl Ledger {
     pub(crate) async fn units(&self, task: TaskId) -> Result<Vec<UnitRow>> {
         let select = query_as(
             "SELECT id,
-                    iif(kind IN ('select', 'reflect', 'grade', 'distil'), kind, kind || number) unit,
+                    iif(kind IN ('challenger', 'select', 'reflect', 'grade', 'distil'), kind, kind || number) unit,
                     reused, tainted, stamp, outcome,
                     EXISTS (SELECT 1 FROM attempts WHERE attempts.unit = units.id AND ending IS NULL) in_flight
              FROM units
@@ -55,7 +55,7 @@ impl Ledger {
         // `CROSS JOIN` fixes the order of the join, so that SQLite starts from the few attempts that are in flight.
         let select = query_as(
             "SELECT domain || '/' || name || '/'
-                        || iif(kind IN ('select', 'reflect', 'grade', 'distil'), kind, kind || number),
+                        || iif(kind IN ('challenger', 'select', 'reflect', 'grade', 'distil'), kind, kind || number),
                     (visible ->> 'domain') || '/' || (visible ->> 'id')
              FROM attempts
              CROSS JOIN units ON units.id = attempts.unit

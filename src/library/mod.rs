@@ -8,6 +8,7 @@
 
 mod adoption;
 mod branch;
+mod champion;
 mod checkout;
 mod create;
 pub(crate) mod experience;
@@ -39,3 +40,4 @@ pub(crate) use self::summary::REVOKED_FILE;
 
 #[cfg(test)]
 mod tests;
+pub(crate) use self::champion::champion_branch;

@@ -23,6 +23,8 @@ pub(crate) struct Job {
     pub notes: String,
     /// The task was given these harnesses to choose among. Each is listed under the id of its entry.
     pub candidates: BTreeMap<String, Stored<Tree>>,
+    /// In a duel, this harness is tried against the base.
+    pub challenger: Option<Stored<Tree>>,
     /// Where two streams are compared, this is what the other one delivered for the same task.
     pub rival: Option<Deliverable>,
     /// This is set only where the plan opens the answer key. It is never serialised, so no worker can be sent it.
@@ -41,6 +43,7 @@ impl Job {
             library: Vec::new(),
             notes: String::new(),
             candidates: BTreeMap::new(),
+            challenger: None,
             rival: None,
             answer_key: None,
         }

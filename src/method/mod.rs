@@ -51,12 +51,14 @@ mod outcome;
 mod reachable_blobs;
 
 // The configuration of a stream.
+mod assignment;
 mod compiled_config;
 mod domain_config;
 mod executor_config;
 mod plan;
 mod stream_config;
 
+pub(crate) use self::assignment::{Assignment, Opponent, RefinePermit};
 pub(crate) use self::compiled_config::CompiledConfig;
 pub(crate) use self::context::JobContext;
 pub(crate) use self::domain_config::DomainConfig;

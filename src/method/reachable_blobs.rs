@@ -42,9 +42,10 @@ impl<'a> ReachableBlobs<'a> {
     }
 
     pub(crate) fn of_job(job: &Job, store: &'a Store) -> Result<HashSet<Hash>> {
-        let Job { config, task, history, library, candidates, rival: _, answer_key: _, unit: _, notes: _ } = job;
+        let Job { config, task, history, library, candidates, challenger, rival: _, answer_key: _, unit: _, notes: _ } =
+            job;
         let mut reachable = Self::new(store);
-        for &harness in candidates.values() {
+        for &harness in candidates.values().chain(challenger) {
             reachable.add_tree(harness);
         }
         reachable.hashes.insert(config.hash);

@@ -3,8 +3,13 @@
 use super::context::JobContext;
 use super::outcome::Rollout;
 use super::rollout::roll_out;
-use crate::error::Result;
+use crate::error::{Context, Result};
 
 pub(crate) async fn run(context: &JobContext<'_>) -> Result<Rollout> {
     roll_out(context, context.domain.harness).await
+}
+
+/// Runs the other harness of a duel.
+pub(crate) async fn run_challenger(context: &JobContext<'_>) -> Result<Rollout> {
+    roll_out(context, context.job.challenger.context("the task has no challenger")?).await
 }

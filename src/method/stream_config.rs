@@ -34,7 +34,7 @@ pub(crate) struct StreamConfig {
     pub editor: ExecutorConfig,
     pub selector: ExecutorConfig,
     pub reflector: ExecutorConfig,
-    /// Only a grade stream that asks for a model's opinion has a judge.
+    /// Only a stream of `hone evolve`, or a grade stream that asks for a model's opinion, has a judge.
     pub judge: Option<ExecutorConfig>,
     pub pinned: Globs,
     pub verdicts: VerdictSettings,
@@ -46,6 +46,9 @@ pub(crate) struct StreamConfig {
     /// If this is set, the stream's units report each step that they take, as a single search does.
     #[serde(default)]
     pub narrated: bool,
+    /// In a stream of `hone evolve`, all learning may cost this share of what plain solving does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub learning_share: Option<f64>,
 }
 
 impl StreamConfig {
@@ -78,6 +81,7 @@ impl StreamConfig {
             sandbox: settings.sandbox.clone(),
             prices,
             narrated: false,
+            learning_share: None,
         })
     }
 
@@ -112,7 +116,7 @@ impl StreamConfig {
     pub(crate) fn needs_environment(&self, unit: Unit, task: &Task) -> bool {
         let environment = self.environment_for(task).environment;
         let wants_one = match unit {
-            Unit::Reference(_) | Unit::Probe(..) | Unit::Final(_) => true,
+            Unit::Reference(_) | Unit::Probe(..) | Unit::Final(_) | Unit::Challenger => true,
             // An editor that is the user's own program was written for this machine, and not for the task's image.
             Unit::Propose(..) | Unit::Compose(_) => {
                 self.editor.has_tools() && !(self.editor.is_command() && environment.has_image())
@@ -147,7 +151,7 @@ impl StreamConfig {
 
     /// Lists the distinct executors that tasks of these domains can use.
     pub(crate) fn executors(&self, domains: &BTreeSet<String>) -> Vec<&ExecutorConfig> {
-        let units = self.plan.units();
+        let units = self.plan.possible_units();
         let mut executors = Vec::new();
         for domain in domains {
             for &unit in &units {

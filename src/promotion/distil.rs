@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::task::block_in_place;
 
-use super::generalise::generalise_change;
 use super::propose::{configured_domain_name, propose_change};
 use crate::api::library::ListedEntry;
 use crate::api::promotion::ProposeResponse;
 use crate::api::workflows::DistilRequest;
 use crate::config::Limits;
 use crate::error::{Context, Problem, Result, bail};
+use crate::harness::generalise_change;
 use crate::ledger::{AssignedEntries, BillScope, Caps, Ledger, NewStream, NewTask, StreamId, StreamState};
 use crate::library::{self, Branch, ServeRequest};
 use crate::method::{Goal, Plan, StreamConfig};
@@ -125,6 +125,7 @@ pub(crate) async fn propose_distilled(
         tree: edit.harness,
         memorised: edit.memorised,
         notes: Some(edit.notes),
+        duels: Vec::new(),
     };
     let session = open_ad_hoc_session(owner).await?;
     let mut response = propose_change(owner, change, request.with_memorised, &session).await?;
@@ -195,7 +196,7 @@ fn merge_entry(
 ) -> Result<Option<Tree>> {
     let Some(adoption) = reader.library.adoption(branch, &entry.id, draft, limits)? else { return Ok(None) };
     let memorised = &entry.experience.memorised;
-    let change = generalise_change(reader, &adoption.base, &adoption.tree, memorised, users_harness, draft)?;
+    let change = generalise_change(&reader.secrets(), &adoption.base, &adoption.tree, memorised, users_harness, draft)?;
     Ok(library::merge(draft, &change.base, users_harness, &change.tree)?.ok())
 }
 

@@ -6,8 +6,6 @@ pub(crate) mod apply;
 pub(crate) mod blame;
 pub(crate) mod distil;
 pub(crate) mod files;
-pub(crate) mod generalise;
-mod leave_out;
 pub(crate) mod propose;
 pub(crate) mod refusals;
 pub(crate) mod review;

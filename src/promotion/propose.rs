@@ -4,10 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use super::generalise::generalise_change;
 use super::refusals::{check_not_revoked, merge_conflict};
 use crate::api::promotion::{ProposeRequest, ProposeResponse};
 use crate::error::{Problem, Result, bail};
+use crate::evolve::Evolution;
+use crate::harness::generalise_change;
 use crate::harness::validate::{Validator, always_on_cap};
 use crate::ledger::{Ledger, PromotionId, PromotionState};
 use crate::library::{self, Branch};
@@ -20,17 +21,23 @@ use crate::streams::ad_hoc::{AdHocSession, open_ad_hoc_session};
 use crate::text;
 use crate::views::entries::{adopted_tree, domain_of_entry, entry_view};
 
-/// Proposes one entry, or an earlier proposal again. A whole domain takes a distilling workflow instead.
+/// Proposes one entry, a champion, or an earlier proposal again. A whole domain takes a distilling workflow instead.
 pub(crate) async fn propose_entry(owner: &Owner, request: &ProposeRequest) -> Result<ProposeResponse> {
     let session = open_ad_hoc_session(owner).await?;
     let change = match request {
-        ProposeRequest { entry: Some(id), domain: None, proposal: None, .. } => {
+        ProposeRequest { entry: Some(id), domain: None, champion: None, proposal: None, .. } => {
             change_of_entry(&owner.reader, id, request.experiment.as_deref(), &session).await?
         }
-        ProposeRequest { entry: None, domain: None, proposal: Some(id), .. } => {
+        ProposeRequest { entry: None, domain: None, champion: Some(domain), proposal: None, .. } => {
+            change_of_champion(&owner.reader, domain, &session).await?
+        }
+        ProposeRequest { entry: None, domain: None, champion: None, proposal: Some(id), .. } => {
             owner.reader.promotion(*id).await?.proposal.change
         }
-        _ => bail!(Problem::bad_input("name one entry, one domain or one proposal", "hone promote DOMAIN/TASK")),
+        _ => bail!(Problem::bad_input(
+            "name one entry, one domain, one champion or one proposal",
+            "hone promote DOMAIN/TASK"
+        )),
     };
     propose_change(owner, change, request.with_memorised, &session).await
 }
@@ -49,7 +56,7 @@ pub(super) async fn propose_change(
     let base = draft.get(change.base)?;
     let tree = draft.get(change.tree)?;
     let lines_to_leave_out = if with_memorised { &[] } else { &change.memorised[..] };
-    let general = generalise_change(reader, &base, &tree, lines_to_leave_out, &users_harness, draft)?;
+    let general = generalise_change(&reader.secrets(), &base, &tree, lines_to_leave_out, &users_harness, draft)?;
     let merged = library::merge(draft, &general.base, &users_harness, &general.tree)?.map_err(|paths| {
         let hint =
             format!("`hone promote --domain {}` has a composer fit the entries to today's harness", change.domain);
@@ -94,6 +101,33 @@ fn is_same_proposal(a: &Proposal, b: &Proposal) -> bool {
     a.before == b.before && a.after == b.after && a.change.entries == b.change.entries
 }
 
+async fn change_of_champion(reader: &ProjectReader, domain: &str, session: &AdHocSession) -> Result<ProposedChange> {
+    let domain = text::slug(domain);
+    let Some(evolution) = reader.ledger.evolution::<Evolution>(&domain).await? else {
+        let known = reader.ledger.evolved_domains().await?;
+        let hint = if known.is_empty() {
+            "`hone evolve TASKS` finds one".into()
+        } else {
+            format!("name one of: {}", known.join(", "))
+        };
+        bail!(Problem::bad_input(format!("the domain {domain} has no champion"), hint));
+    };
+    let config = &session.compiled.config;
+    let promotions = evolution.promotions_in_force();
+    Ok(ProposedChange {
+        folder: config.domain(configured_domain_name(config, &domain)).folder.clone(),
+        domain,
+        branch: Branch::of(None).0,
+        entries: promotions.iter().flat_map(|promotion| promotion.entries.clone()).collect(),
+        base: evolution.base,
+        tree: evolution.champion,
+        // Those were left out before each challenger went on trial.
+        memorised: Vec::new(),
+        notes: None,
+        duels: promotions.iter().map(|promotion| format!("{}. {}", promotion.title, promotion.reason)).collect(),
+    })
+}
+
 async fn change_of_entry(
     reader: &ProjectReader,
     id: &str,
@@ -120,6 +154,7 @@ async fn change_of_entry(
         base: draft.put(&adoption.base)?,
         tree: draft.put(&tree)?,
         memorised: entry.listed.experience.memorised,
+        duels: Vec::new(),
         notes: None,
     })
 }

@@ -7,7 +7,7 @@ use crate::method::{PlanOrigin, StreamConfig};
 /// Refuses a stream that only serves a workflow, and so has no deliverables to grade, export or add to.
 pub(crate) fn check_delivers(stream: StreamId, config: &StreamConfig) -> Result<(), Problem> {
     match config.plan.definition().origin {
-        PlanOrigin::User { .. } => Ok(()),
+        PlanOrigin::User { .. } | PlanOrigin::Evolve => Ok(()),
         PlanOrigin::Workflow { purpose, .. } => {
             Err(Problem::bad_input(format!("stream {stream} only {purpose}"), "`hone status` lists the streams"))
         }

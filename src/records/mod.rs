@@ -6,3 +6,5 @@ pub(crate) mod promotions;
 pub(crate) mod reachable;
 pub(crate) mod reader;
 pub(crate) mod table;
+pub(crate) mod task_config;
+pub(crate) mod task_costs;

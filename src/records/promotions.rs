@@ -39,6 +39,9 @@ pub(crate) struct ProposedChange {
     pub memorised: Vec<MemorisedLine>,
     /// A change that was distilled has the composer's notes.
     pub notes: Option<String>,
+    /// For a champion, each of these gives the evidence on which one of its promotions was made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub duels: Vec<String>,
 }
 
 impl ProjectReader {

@@ -4,8 +4,9 @@ use super::history::history_of;
 use super::promotions::Proposal;
 use super::reader::ProjectReader;
 use crate::error::Result;
+use crate::evolve::Evolution;
 use crate::ledger::{Ledger, StreamId, TaskId};
-use crate::method::ReachableBlobs;
+use crate::method::{Assignment, ReachableBlobs};
 use crate::task::SheetRow;
 
 /// A stream that is collected, or that is among those `to_collect`, keeps only what its report and its entries need.
@@ -30,6 +31,11 @@ pub(crate) async fn reachable_blobs<'a>(
             blobs.add_history(&history_of(ledger, task_id).await?, keeps_everything);
         }
     }
+    for domain in ledger.evolved_domains().await? {
+        for harness in ledger.evolution::<Evolution>(&domain).await?.iter().flat_map(Evolution::harnesses) {
+            blobs.add_tree(harness);
+        }
+    }
     for row in ledger.promotions::<Proposal>().await? {
         let Proposal { change, before, after, .. } = row.proposal;
         for tree in [change.base, change.tree, before, after] {
@@ -42,6 +48,9 @@ pub(crate) async fn reachable_blobs<'a>(
 /// Adds a task's own files, the files of its answer key, and what it was given from the library.
 async fn add_task_inputs(blobs: &mut ReachableBlobs<'_>, ledger: &Ledger, task_id: TaskId) -> Result<()> {
     let task = ledger.task(task_id).await?;
+    if let Some(opponent) = task.assignment::<Assignment>()?.and_then(|assignment| assignment.opponent) {
+        blobs.add_tree(opponent.harness);
+    }
     for entry in task.served.unwrap_or_default() {
         blobs.add_tree(entry.files);
     }

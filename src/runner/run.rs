@@ -20,6 +20,7 @@ pub(crate) async fn run_job(job: &Job, services: Services<'_>) -> Result<Outcome
         Unit::Probe(..) => Outcome::Rollout(probe::run(context).await?.into()),
         Unit::Compose(_) => Outcome::Edit(compose::run(context).await?),
         Unit::Final(_) => Outcome::Rollout(compose::run_final(context).await?.into()),
+        Unit::Challenger => Outcome::Rollout(reference::run_challenger(context).await?.into()),
         Unit::Select => Outcome::Choice(select::run(context).await?),
         Unit::Reflect => Outcome::Reflection(reflect::run(context).await?),
         Unit::Grade => Outcome::Grading(grading::grade(context).await?),

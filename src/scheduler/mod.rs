@@ -10,6 +10,7 @@ mod budget;
 mod command;
 mod dispatch;
 mod event_loop;
+mod evolve;
 mod meter;
 mod overruns;
 mod owner;

@@ -33,6 +33,8 @@ pub(crate) struct SchedulerState {
     pub(super) overruns: OverrunTracker,
     /// A step holds this lock while it reads or writes the library, so that no task is served half an entry.
     pub(super) library_lock: Mutex<()>,
+    /// A step holds this lock while it changes a domain's state under `hone evolve`. It is taken before `library_lock`.
+    pub(super) evolution_lock: Mutex<()>,
     coordinator: OnceCell<Arc<Coordinator>>,
     /// The coordinator publishes each worker's latest heartbeat here.
     pub(super) workers: watch::Sender<Vec<Heartbeat>>,
@@ -65,6 +67,7 @@ impl SchedulerState {
             waits: Waits::default(),
             overruns: OverrunTracker::default(),
             library_lock: Mutex::default(),
+            evolution_lock: Mutex::default(),
             coordinator: OnceCell::new(),
             workers: watch::Sender::default(),
             streams_stopped: watch::Sender::default(),

@@ -129,6 +129,8 @@ fn options_match_stream(request: &SubmitRequest, config: &StreamConfig, caps: Ca
     let requested_caps = request.caps();
     request.k.is_none_or(|k| k == config.plan.k)
         && request.mode.is_none_or(|mode| mode == config.plan.mode)
+        && request.goal.is_none_or(|goal| goal == config.plan.goal)
+        && request.learn.is_none_or(|share| Some(share) == config.learning_share)
         && request.seed.is_none_or(|seed| seed == config.seed)
         && requested_caps.max_usd.is_none_or(|cap| Some(cap) == caps.max_usd)
         && requested_caps.max_tokens.is_none_or(|cap| Some(cap) == caps.max_tokens)

@@ -74,7 +74,7 @@ impl<'a> EarlierStreams<'a> {
         for stream in reader.ledger.streams().await?.iter().rev() {
             let config = reader.config(stream)?;
             let domains = reader.ledger.domains(stream.id).await?.into_iter().collect();
-            streams.push(EarlierStream { id: stream.id, units: config.plan.units(), config, domains });
+            streams.push(EarlierStream { id: stream.id, units: config.plan.possible_units(), config, domains });
         }
         Ok(Self { reader, streams, samples: HashMap::new() })
     }

@@ -79,7 +79,7 @@ impl EnvironmentPreflight<'_> {
         let request = self.config.environment_for(task);
         let environment = self.environments.prepare(&request, &task.title(), self.sandbox, self.store).await?;
         let mut checked: Vec<(&ExecutorConfig, bool)> = Vec::new();
-        for unit in self.config.plan.units() {
+        for unit in self.config.plan.possible_units() {
             let Some(executor) = self.config.executor_of(unit, &task.domain) else { continue };
             let is_in_environment = self.config.needs_environment(unit, task);
             if !checked.contains(&(executor, is_in_environment)) {

@@ -16,12 +16,14 @@ use super::same_base::count_reusable_references;
 use crate::api::submit::{CostBasis, CostFloor, CostPart, Estimate, LikelyCost, SubmitRequest, UnitClass};
 use crate::config::Settings;
 use crate::error::Result;
+use crate::evolve::TrialForecast;
 use crate::ledger::UnitCounts;
 use crate::method::{Plan, StreamConfig};
 use crate::money::MicroUsd;
 use crate::records::reader::ProjectReader;
 use crate::store::Store;
 use crate::task::Intake;
+use crate::text;
 use crate::unit::{Role, Unit};
 
 #[derive(Default)]
@@ -56,10 +58,19 @@ pub(crate) async fn estimate_submission(reader: &ProjectReader, request: &Submit
     let earlier = EarlierStreams::read(reader).await?;
     let mut estimator = CostEstimator { config, settings: &settings, store: &draft, earlier };
     let cost_parts = estimator.cost_parts(&intake, reused_per_task).await?;
+    let mut forecasts = Vec::new();
+    if let Some(share) = config.learning_share {
+        for (domain, tasks) in tasks_by_domain(&intake)? {
+            let evolution = reader.ledger.evolution(&text::slug(&domain)).await?;
+            forecasts.push(TrialForecast::new(&domain, tasks.count, share, evolution.as_ref()));
+        }
+    }
     Ok(Estimate {
         tasks: task_count,
         plan: config.plan,
         units,
+        learn: config.learning_share,
+        forecasts,
         sandbox: prepared.sandbox,
         cost: likely_cost(&cost_parts),
         cost_floor: cost_floor(&cost_parts),

@@ -66,5 +66,5 @@ pub(super) fn unused_server_warnings(config: &StreamConfig, domains: &BTreeSet<S
 
 /// A task's own solution runs in place of an agent, so its plan does not count as having rollouts.
 fn has_role(config: &StreamConfig, role: Role) -> bool {
-    config.plan.goal != Goal::ORACLE && config.plan.units().iter().any(|unit| unit.role() == role)
+    config.plan.goal != Goal::ORACLE && config.plan.possible_units().iter().any(|unit| unit.role() == role)
 }

@@ -12,6 +12,7 @@ mod destination;
 mod earlier_costs;
 pub(crate) mod environments;
 pub(crate) mod estimate;
+mod evolve;
 pub(crate) mod gc;
 mod mcp_check;
 pub(crate) mod new_tasks;

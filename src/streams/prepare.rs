@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::destination::check_destination;
 use super::environments::uses_environments;
+use super::evolve::set_up_evolving;
 use super::oracle::check_oracle_is_kept_apart;
 use super::preflight::{
     check_builds_cannot_copy_tasks, check_inputs_are_out_of_reach, check_stream_config, misspelt_domain_warnings,
@@ -124,6 +125,7 @@ fn freeze_config(
     };
     let seed = request.seed.unwrap_or(default_seed);
     let mut config = StreamConfig::freeze(settings, &reader.project, plan, seed, draft)?;
+    set_up_evolving(&mut config, request, settings, &reader.project, draft)?;
     if let Some(corpus) = &request.corpus {
         let search_domain = DomainConfig::for_corpus(corpus, settings, &reader.project, draft)?;
         config.domains.insert(SEARCH_DOMAIN.into(), search_domain);
@@ -149,6 +151,9 @@ fn choose_plan(request: &SubmitRequest, settings: &Settings) -> Result<Plan> {
     let goal = request.goal.unwrap_or(Goal::REFINE);
     let (default_k, k_option) = match goal.definition().origin {
         PlanOrigin::User { default_k, k_option } => (default_k, k_option),
+        PlanOrigin::Evolve => {
+            bail!(Problem::bad_input(format!("no stream has the plan {goal:?}"), "hone evolve TASKS"))
+        }
         PlanOrigin::Workflow { command, .. } => {
             bail!(Problem::bad_input(format!("a {} stream is not enqueued", goal.definition().name), command))
         }

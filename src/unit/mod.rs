@@ -7,6 +7,7 @@
 //! | `Probe` | `inv1`, `dom1` | a rollout of a proposed harness |
 //! | `Compose` | `compose1` | a session that combines the proposals |
 //! | `Final` | `final1` | a rollout of a composed harness |
+//! | `Challenger` | `challenger` | in a duel, a rollout of the harness that is tried against the champion |
 //! | `Select` | `select` | the choice of the deliverable |
 //! | `Reflect` | `reflect` | a session that draws the task's lesson |
 //! | `Grade` | `grade` | the grading of another stream's task |
@@ -55,6 +56,7 @@ pub(crate) enum Unit {
     Probe(Scope, u32),
     Compose(u32),
     Final(u32),
+    Challenger,
     Select,
     Reflect,
     Grade,
@@ -77,7 +79,7 @@ pub(crate) enum Role {
 impl Unit {
     pub(crate) fn role(self) -> Role {
         match self {
-            Self::Reference(_) | Self::Probe(..) | Self::Final(_) => Role::Rollout,
+            Self::Reference(_) | Self::Probe(..) | Self::Final(_) | Self::Challenger => Role::Rollout,
             Self::Propose(Scope::Invariant, _) => Role::Invariant,
             Self::Propose(Scope::Domain, _) => Role::Domain,
             Self::Compose(_) | Self::Distil => Role::Compose,
@@ -97,6 +99,7 @@ impl Unit {
             Self::Probe(Scope::Domain, _) => "dom",
             Self::Compose(_) => "compose",
             Self::Final(_) => "final",
+            Self::Challenger => "challenger",
             Self::Select => "select",
             Self::Reflect => "reflect",
             Self::Grade => "grade",
@@ -107,7 +110,7 @@ impl Unit {
     pub(crate) fn number(self) -> Option<u32> {
         match self {
             Self::Reference(i) | Self::Propose(_, i) | Self::Probe(_, i) | Self::Compose(i) | Self::Final(i) => Some(i),
-            Self::Select | Self::Reflect | Self::Grade | Self::Distil => None,
+            Self::Challenger | Self::Select | Self::Reflect | Self::Grade | Self::Distil => None,
         }
     }
 
@@ -134,7 +137,9 @@ impl Unit {
     /// The seed never depends on the attempt, so a retried unit asks the same questions. It has 31 bits, which every
     /// model server accepts.
     pub(crate) fn seed(self, stream_seed: u32, domain: &str, task: &str) -> u32 {
-        let hash = blake3::hash(format!("{stream_seed}\0{domain}\0{task}\0{self}").as_bytes());
+        // The two sides of a duel share a seed, so that they differ by their harnesses and less by chance.
+        let unit = if self == Self::Challenger { Self::Reference(1) } else { self };
+        let hash = blake3::hash(format!("{stream_seed}\0{domain}\0{task}\0{unit}").as_bytes());
         let [a, b, c, d, ..] = *hash.as_bytes();
         u32::from_le_bytes([a, b, c, d]) >> 1
     }
@@ -163,6 +168,7 @@ impl FromStr for Unit {
             Self::Probe(Scope::Domain, number),
             Self::Compose(number),
             Self::Final(number),
+            Self::Challenger,
             Self::Select,
             Self::Reflect,
             Self::Grade,

@@ -14,6 +14,7 @@ use crate::method::{Deliverable, Edit, Grading, History, Plan, Selection, Stream
 use crate::records::checks::check_not_collected;
 use crate::records::history::history_of;
 use crate::records::reader::ProjectReader;
+use crate::records::task_config::config_of_task;
 use crate::store::{Blob, Stored, Tree};
 use crate::text;
 use crate::unit::{Mode, Unit};
@@ -79,7 +80,7 @@ struct TaskRecords {
 impl TaskRecords {
     async fn load(reader: &ProjectReader, task: &TaskRow) -> Result<Self> {
         let stream = reader.ledger.stream(task.stream).await?;
-        let config = reader.config(&stream)?;
+        let config = config_of_task(&reader.config(&stream)?, task)?.into_owned();
         let history = history_of(&reader.ledger, task.id).await?;
         Ok(Self { stream, config, history })
     }

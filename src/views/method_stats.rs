@@ -84,7 +84,8 @@ pub(crate) async fn role_stats(
     stream: StreamId,
     plan: Plan,
 ) -> Result<BTreeMap<Role, RoleStats>> {
-    let role_by_kind: BTreeMap<_, _> = plan.units().into_iter().map(|unit| (unit.kind(), unit.role())).collect();
+    let role_by_kind: BTreeMap<_, _> =
+        plan.possible_units().into_iter().map(|unit| (unit.kind(), unit.role())).collect();
     let mut stats_by_role = BTreeMap::<Role, RoleStats>::new();
     for (kind, role) in role_by_kind {
         let counts = reader.ledger.unit_counts(stream, Some(kind)).await?;

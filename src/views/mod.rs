@@ -9,6 +9,7 @@ mod diff;
 pub(crate) mod document;
 pub(crate) mod entries;
 pub(crate) mod episodes;
+pub(crate) mod evolution;
 pub(crate) mod method_stats;
 pub(crate) mod metrics;
 pub(crate) mod paging;

@@ -3,17 +3,20 @@
 use std::path::{Path, absolute};
 
 use super::bills::{stream_bill, todays_bill};
+use super::evolution::evolution_report;
 use super::method_stats::role_stats;
 use super::task_summary::task_summary;
 use crate::api::report::{MethodStats, ProjectStatus, StreamReport, StreamSummary};
 use crate::api::workflows::WorkflowView;
 use crate::error::{Problem, Result, ensure};
 use crate::ledger::{Bill, BillScope, Stream, StreamId, StreamState, TaskCounts};
+use crate::method::Goal;
 use crate::money::MicroUsd;
 use crate::records::checks::check_delivers;
 use crate::records::history::load_history;
 use crate::records::reader::ProjectReader;
 use crate::records::table::{is_table, write_table};
+use crate::records::task_config::config_of_task;
 
 /// Writes the stream's tasks, with their answers, to a new table.
 pub(crate) async fn export_table(reader: &ProjectReader, stream: StreamId, file: &Path) -> Result<()> {
@@ -65,6 +68,12 @@ pub(crate) async fn stream_summary(reader: &ProjectReader, id: StreamId) -> Resu
     let is_running = stream.state == StreamState::Running;
     let units_in_flight = if is_running { ledger.units_in_flight(id).await? } else { Vec::new() };
     let (in_flight, in_flight_titles) = units_in_flight.into_iter().unzip();
+    let unit_counts = ledger.unit_counts(id, None).await?;
+    let mut units_planned = counts.tasks_total * config.plan.units().len() as i64;
+    if config.plan.goal == Goal::EVOLVE {
+        // A task has one unit until it is given a plan of its own.
+        units_planned = unit_counts.total() + counts.tasks_total - counts.tasks_done;
+    }
     let way_to_resume = stream.resume_hint();
     Ok(StreamSummary {
         stream: id,
@@ -85,8 +94,8 @@ pub(crate) async fn stream_summary(reader: &ProjectReader, id: StreamId) -> Resu
         same_base: stream.same_base,
         out: reader.project.root.join(stream.out),
         task_counts: counts,
-        unit_counts: ledger.unit_counts(id, None).await?,
-        units_planned: counts.tasks_total * config.plan.units().len() as i64,
+        unit_counts,
+        units_planned,
         in_flight,
         in_flight_titles,
         bill,
@@ -137,9 +146,10 @@ pub(crate) async fn stream_report(reader: &ProjectReader, id: StreamId) -> Resul
         let task = reader.ledger.task(task_id).await?;
         let units = reader.ledger.units(task_id).await?;
         let history = load_history(&units)?;
+        let config = config_of_task(&config, &task)?;
         method_stats.add_task(&task, &history, &config, &reader.store)?;
         tasks.push(task_summary(reader, &stream, &config, &task, &units, &history).await?);
     }
     method_stats.roles = role_stats(reader, id, config.plan).await?;
-    Ok(StreamReport { summary, method_stats, tasks })
+    Ok(StreamReport { summary, method_stats, evolution: evolution_report(reader, id).await?, tasks })
 }

@@ -11,6 +11,7 @@ use crate::ledger::{Bill, BillScope, StreamId, TaskRow, UnitRow};
 use crate::method::{Outcome, Plan, StreamConfig};
 use crate::records::history::load_history;
 use crate::records::reader::ProjectReader;
+use crate::records::task_config::config_of_task;
 
 use crate::text;
 use crate::unit::{Role, Unit};
@@ -51,7 +52,7 @@ pub(crate) async fn show_by_id(reader: &ProjectReader, id: &str, experiment: Opt
 pub(super) async fn task_view(reader: &ProjectReader, task: &TaskRow) -> Result<TaskView> {
     let stream = reader.ledger.stream(task.stream).await?;
     let rows = reader.ledger.units(task.id).await?;
-    let config = reader.config(&stream)?;
+    let config = config_of_task(&reader.config(&stream)?, task)?.into_owned();
     let mut units = Vec::new();
     for unit in config.plan.units() {
         units.push(unit_summary(reader, task, &config, unit, &rows).await?);
@@ -121,7 +122,7 @@ fn unit_state(reader: &ProjectReader, row: &UnitRow) -> &'static str {
 
 async fn unit_view(reader: &ProjectReader, task: &TaskRow, name: &str) -> Result<UnitView> {
     let stream = reader.ledger.stream(task.stream).await?;
-    let config = reader.config(&stream)?;
+    let config = config_of_task(&reader.config(&stream)?, task)?.into_owned();
     let unit = find_planned_unit(task, name, config.plan)?;
     let rows = reader.ledger.units(task.id).await?;
     let mut view = UnitView {

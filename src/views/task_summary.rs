@@ -11,6 +11,7 @@ use crate::executor::Ending;
 use crate::ledger::{Stream, TaskRow, TaskState, UnitRow};
 use crate::library::Branch;
 use crate::library::experience::Lesson;
+use crate::method::Assignment;
 use crate::method::{History, Rollout, StreamConfig};
 use crate::records::reader::ProjectReader;
 use crate::screen::secrets::Secrets;
@@ -72,6 +73,7 @@ pub(super) async fn task_summary(
         domain: task.visible.domain.clone(),
         name: task.visible.id.clone(),
         state: task.state,
+        plan: task.assignment::<Assignment>()?.map(|assignment| assignment.plan.goal),
         cause: task.cause.clone(),
         served: task.served.iter().flatten().map(|entry| entry.id.clone()).collect(),
         fallbacks,

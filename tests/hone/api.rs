@@ -15,7 +15,12 @@ const COMMANDS_WITHOUT_A_ROUTE: [&str; 7] = ["init", "demo", "daemon", "worker",
 const CALLS: [(&str, &str, &str, &str); 36] = [
     ("", "get /v1/owner", "/v1/owner", ""),
     ("", "post /v1/streams/estimate", "/v1/streams/estimate", r#"{"tasks": "tasks.jsonl", "k": 2}"#),
-    ("run solve enqueue search", "post /v1/streams", "/v1/streams", r#"{"tasks": "tasks.jsonl", "key": "once"}"#),
+    (
+        "run evolve solve enqueue search",
+        "post /v1/streams",
+        "/v1/streams",
+        r#"{"tasks": "tasks.jsonl", "key": "once"}"#,
+    ),
     ("status", "get /v1/streams", "/v1/streams", ""),
     ("wait", "get /v1/streams/{stream}/summary", "/v1/streams/1/summary", ""),
     ("report", "get /v1/streams/{stream}", "/v1/streams/1", ""),

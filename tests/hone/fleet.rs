@@ -11,6 +11,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::evolve::{EVOLVE, TASKS, learns_to_be_exact};
 use crate::outside::run_to_success;
 use crate::search::{PAPERS, searcher, with_documents};
 use crate::support::{
@@ -520,4 +521,21 @@ fn a_worker_gets_the_files_of_a_users_own_agent_and_meters_it() {
     let _daemon = project.daemon();
     project.hone("run tasks.jsonl").exits(0).says("adopted a change to system.md");
     assert_eq!(project.spent(1), (model.billed(), 0));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn workers_evolve_the_champion_of_a_local_run() {
+    let model = FakeModel::new(learns_to_be_exact);
+    let local = Project::with_model(&model, "", "").tasks(TASKS);
+    let expected = local.json(EVOLVE);
+    assert_eq!(expected["promotions"][0]["kind"], "promoted");
+
+    let nats = Nats::start("");
+    let project = keyless_project(&model, &nats, "").tasks(TASKS);
+    let _fleet = ["0", "1"].map(|key| Worker::of(&model, &nats, key));
+    let _daemon = project.daemon();
+    wait_until("both are listed", || workers(&project).len() == 2);
+    assert_eq!(project.json(EVOLVE)["promotions"], expected["promotions"]);
+    assert_eq!(project.library_trees()["champion/d"], local.library_trees()["champion/d"]);
 }

@@ -22,7 +22,7 @@ const FLOORS: &[&[&str]] = &[
     &["executor", "library"],
     &["search", "ledger"],
     &["method"],
-    &["grading"],
+    &["grading", "evolve"],
     &["api", "runner"],
     &["records", "fleet"],
     &["scheduler"],

@@ -17,6 +17,7 @@ mod endings;
 mod environments;
 mod estimates;
 mod eval;
+mod evolve;
 mod exchange;
 mod fleet;
 mod floors;

@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::evolution::EvolutionReport;
 use super::method_stats::MethodStats;
 use super::status::StreamSummary;
 use crate::ledger::TaskState;
 use crate::library::experience::Lesson;
+use crate::method::Goal;
 use crate::unit::Unit;
 
 /// A report gives a stream's summary, statistics on the method, and what came of each task.
@@ -19,6 +21,9 @@ pub(crate) struct StreamReport {
     pub summary: StreamSummary,
     #[serde(flatten)]
     pub method_stats: MethodStats,
+    /// Only a stream of `hone evolve` has these fields.
+    #[serde(flatten)]
+    pub evolution: Option<EvolutionReport>,
     pub tasks: Vec<TaskSummary>,
 }
 
@@ -31,6 +36,9 @@ pub(crate) struct TaskSummary {
     pub domain: String,
     pub name: String,
     pub state: TaskState,
+    /// In a stream of `hone evolve`, this names the task's own plan, once it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Goal>,
     /// If the task failed, this says why.
     pub cause: Option<String>,
     /// These are the ids of the library entries that the task's editors were given.

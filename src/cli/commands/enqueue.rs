@@ -8,12 +8,13 @@ use crate::api::client::ApiClient;
 use crate::api::submit::{SubmitRequest, SubmitResponse, TaskLines};
 use crate::cli::connection::telling_of_a_long_wait;
 use crate::cli::current_project::find_project;
-use crate::cli::options::{NewStreamArgs, RefineArgs};
+use crate::cli::options::{LearnArgs, NewStreamArgs, RefineArgs};
 use crate::cli::print::{self, OutputFormat};
 use crate::cli::submit::run_or_estimate;
 use crate::config::Limits;
 use crate::error::{Exit, Problem, Result, bail};
 use crate::ledger::StreamId;
+use crate::method::Goal;
 use crate::project::Project;
 use crate::task;
 use crate::text::count;
@@ -27,11 +28,16 @@ const MAX_REFUSED_IN_A_ROW: u32 = 100;
 #[derive(Args)]
 pub(super) struct EnqueueArgs {
     /// Add the tasks to this stream, under its plan and caps
-    #[arg(long, value_name = "STREAM", conflicts_with_all = ["k", "mode", "no_library", "seed", "max_usd", "max_tokens", "out", "same_base", "experiment", "dry_run"])]
+    #[arg(long, value_name = "STREAM", conflicts_with_all = ["evolve", "learn", "k", "mode", "no_library", "seed", "max_usd", "max_tokens", "out", "same_base", "experiment", "dry_run"])]
     to: Option<StreamId>,
     /// Tasks that came before under this key are not added again
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     key: Option<String>,
+    /// Treat the tasks as `hone evolve` does, and not as `hone run`
+    #[arg(long)]
+    evolve: bool,
+    #[command(flatten)]
+    learn_args: LearnArgs,
     #[command(flatten)]
     refine_args: RefineArgs,
     #[command(flatten)]
@@ -43,7 +49,8 @@ pub(super) struct EnqueueArgs {
 impl EnqueueArgs {
     pub(super) async fn run(self) -> Result<()> {
         let request = self.refine_args.apply_to(self.stream_args.to_request()?);
-        let request = SubmitRequest { to: self.to, key: self.key, ..request };
+        let goal = self.evolve.then_some(Goal::EVOLVE);
+        let request = SubmitRequest { to: self.to, key: self.key, goal, learn: self.learn_args.learn, ..request };
         if self.stream_args.dry_run {
             return run_or_estimate(request, &self.stream_args, self.format).await;
         }

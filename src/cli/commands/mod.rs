@@ -9,6 +9,7 @@ mod doctor;
 mod enqueue;
 mod episodes;
 mod eval;
+mod evolve;
 mod export;
 mod gc;
 mod harvest;
@@ -73,6 +74,8 @@ enum HoneCommand {
     Index(index::IndexArgs),
     /// Refine the harness over tasks, and deliver their results
     Run(run::RunArgs),
+    /// Deliver every task, learn on a few, and change the harness only on evidence
+    Evolve(evolve::EvolveArgs),
     /// Run a harness on tasks, with no editing
     Solve(solve::SolveArgs),
     /// Run one search episode, and print the evidence that it curated
@@ -146,6 +149,7 @@ impl Cli {
             HoneCommand::Harvest(args) => args.run().await,
             HoneCommand::Index(args) => args.run().await,
             HoneCommand::Run(args) => args.run().await,
+            HoneCommand::Evolve(args) => args.run().await,
             HoneCommand::Solve(args) => args.run().await,
             HoneCommand::Search(args) => args.run().await,
             HoneCommand::Rank(args) => args.run().await,

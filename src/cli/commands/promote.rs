@@ -25,7 +25,7 @@ use crate::task::Intake;
 use crate::text::count;
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("what").args(["entry", "domain", "proposal", "undo"]).required(true).multiple(true)))]
+#[command(group(ArgGroup::new("what").args(["entry", "domain", "champion", "proposal", "undo"]).required(true).multiple(true)))]
 pub(super) struct PromoteArgs {
     /// DOMAIN/TASK
     #[arg(conflicts_with_all = ["domain", "proposal"])]
@@ -33,6 +33,9 @@ pub(super) struct PromoteArgs {
     /// Have a composer distil this domain's entries into one change
     #[arg(long, conflicts_with = "proposal")]
     domain: Option<String>,
+    /// Merge the champion that `hone evolve` has found for this domain
+    #[arg(long, value_name = "DOMAIN", conflicts_with_all = ["entry", "domain", "proposal", "undo", "experiment"])]
+    champion: Option<String>,
     /// Take up a change that was proposed before, without distilling it again
     #[arg(long, value_name = "N")]
     proposal: Option<PromotionId>,
@@ -137,6 +140,7 @@ impl PromoteArgs {
         let request = ProposeRequest {
             entry: self.entry.clone(),
             domain: None,
+            champion: self.champion.clone(),
             experiment,
             proposal: self.proposal,
             with_memorised,

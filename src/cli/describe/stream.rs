@@ -1,5 +1,6 @@
 //! Describes a stream: its plan, its progress and its spending.
 
+use super::evolution::describe_evolution;
 use super::layout::FieldList;
 use super::task::describe_task;
 use crate::api::report::{StreamReport, StreamSummary};
@@ -19,7 +20,7 @@ pub(crate) fn describe_report(report: &StreamReport, project: &Project) -> Strin
             text += "\n";
         }
     }
-    text + &describe_stream(&report.summary)
+    text + &describe_stream(&report.summary) + &report.evolution.as_ref().map(describe_evolution).unwrap_or_default()
 }
 
 pub(crate) fn describe_stream(summary: &StreamSummary) -> String {

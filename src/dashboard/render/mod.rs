@@ -4,6 +4,7 @@
 //!
 //! Invariant: no template marks a value as safe, so whatever a model or a task wrote stays text.
 
+mod champions;
 mod chart;
 mod diff;
 mod evaluation;
@@ -14,6 +15,7 @@ mod spending;
 mod stream_status;
 mod templates;
 
+pub(super) use self::champions::ChampionCharts;
 pub(super) use self::evaluation::EvaluationView;
 pub(super) use self::filters::url_encode;
 pub(super) use self::graph::PlanGraph;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+use super::champions::ChampionCharts;
 use super::evaluation::EvaluationView;
 use super::spending::spending_by_role;
 use super::stream_status::StreamStatusView;
@@ -30,6 +31,7 @@ pub(crate) async fn report(reader: &ProjectReader, stream: StreamId) -> Result<S
         "tasks": report.tasks,
         "entries": entries,
         "results": evaluation,
+        "evolution": report.evolution.as_ref().map(ChampionCharts::of),
         "roles": spending_by_role(&report.method_stats.roles),
         "version": env!("CARGO_PKG_VERSION"),
     });

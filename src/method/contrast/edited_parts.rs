@@ -7,7 +7,7 @@ use super::observation::Observation;
 use super::pairing::Pairing;
 use crate::harness::{Component, HarnessPart};
 use crate::text::count;
-use crate::trajectory::RecordedCall;
+use crate::trajectory::{RecordedCall, Trajectory};
 
 /// The executors load a skill, or start a subagent, with tools of these names.
 const SKILL_TOOLS: [&str; 2] = ["skill", "load_skill"];
@@ -85,6 +85,13 @@ fn times_used(probe: &ComparedRollout, part: &HarnessPart) -> Option<u64> {
         _ => trajectory.all_calls().into_iter().filter(|call| uses(call, part)).count(),
     };
     Some(times as u64)
+}
+
+/// Returns whether a run loaded the skill, started the subagent or ran the script.
+pub(crate) fn has_used(trajectory: &Trajectory, part: &HarnessPart) -> bool {
+    let is_loaded_by_search =
+        trajectory.search.iter().flat_map(|search| &search.skills).any(|skill| skill == part.name());
+    is_loaded_by_search || trajectory.all_calls().into_iter().any(|call| uses(call, part))
 }
 
 /// Reading a skill's files counts as loading the skill, but reading a script does not count as running it.

@@ -22,5 +22,6 @@ mod side_by_side;
 mod tests;
 
 pub(crate) use self::comparison::{ComparedRollout, Comparison};
+pub(crate) use self::edited_parts::has_used;
 pub(crate) use self::observe::Contrast;
 pub(crate) use self::side_by_side::AlignedRow;

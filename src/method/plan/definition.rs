@@ -21,7 +21,7 @@ pub(crate) struct PlanDefinition {
     pub origin: PlanOrigin,
     /// A plan that learns is served entries from the library and writes one, so its tasks take turns within the window.
     pub learns: bool,
-    /// Only a plan that sets this has its jobs carry the task's answer key.
+    /// Only a plan that sets this has all its jobs carry the task's answer key. In any other, only the unit `grade` does.
     pub opens_answer_key: bool,
     pub runs_on_workers: bool,
 }
@@ -35,6 +35,8 @@ pub(crate) enum PlanOrigin {
         /// This option of the command line sets k.
         k_option: &'static str,
     },
+    /// No stream has this plan. `hone evolve` gives it to some of its tasks, and each of those delivers a result.
+    Evolve,
     /// A workflow makes the tasks and reads their outcomes. They deliver nothing.
     Workflow {
         /// These words complete the sentence "This stream only ...".

@@ -34,6 +34,24 @@ impl Plan {
         (self.definition().units)(self.params())
     }
 
+    /// Lists every unit that some task of a stream under this plan may have.
+    pub(crate) fn possible_units(self) -> Vec<Unit> {
+        if self.goal != Goal::EVOLVE {
+            return self.units();
+        }
+        let goals = [Goal::REFINE, Goal::GRADED_DUEL, Goal::SOLVE_AND_DISTIL];
+        Vec::from_iter(BTreeSet::from_iter(goals.into_iter().flat_map(|goal| Self { goal, ..self }.units())))
+    }
+
+    pub(crate) fn opens_answer_key(self, unit: Unit) -> bool {
+        self.definition().opens_answer_key || unit == Unit::Grade
+    }
+
+    /// An answer key never leaves the owner's machine.
+    pub(crate) fn runs_on_workers(self, unit: Unit) -> bool {
+        self.definition().runs_on_workers && !self.opens_answer_key(unit)
+    }
+
     /// Lists the units whose outcomes a unit must wait for.
     pub(crate) fn needs(self, unit: Unit) -> Vec<Unit> {
         (self.definition().needs)(self.params(), unit)

@@ -12,6 +12,7 @@ mod tests;
 
 // The plans.
 mod distil;
+mod evolve;
 mod grade;
 mod oracle;
 mod refine;

@@ -6,10 +6,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::definition::{PlanDefinition, PlanOrigin};
-use super::{distil, grade, oracle, refine, solve};
+use super::{distil, evolve, grade, oracle, refine, solve};
 
 /// A new plan adds `Goal(&its_file::PLAN)` to this list. It needs a constant only if other code names it.
-pub(super) const PLANS: &[Goal] = &[Goal::REFINE, Goal::SOLVE, Goal::ORACLE, Goal::GRADE, Goal::DISTIL];
+pub(super) const PLANS: &[Goal] = &[
+    Goal::REFINE,
+    Goal::SOLVE,
+    Goal::ORACLE,
+    Goal::GRADE,
+    Goal::DISTIL,
+    Goal::EVOLVE,
+    Goal::DUEL,
+    Goal::GRADED_DUEL,
+    Goal::SOLVE_AND_DISTIL,
+];
 
 /// One of the registered plans, which is written as its name.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +33,10 @@ impl Goal {
     pub(crate) const ORACLE: Self = Self(&oracle::PLAN);
     pub(crate) const GRADE: Self = Self(&grade::PLAN);
     pub(crate) const DISTIL: Self = Self(&distil::PLAN);
+    pub(crate) const EVOLVE: Self = Self(&evolve::PLAN);
+    pub(crate) const DUEL: Self = Self(&evolve::DUEL);
+    pub(crate) const GRADED_DUEL: Self = Self(&evolve::GRADED_DUEL);
+    pub(crate) const SOLVE_AND_DISTIL: Self = Self(&evolve::SOLVE_AND_DISTIL);
 
     pub(crate) fn definition(self) -> &'static PlanDefinition {
         self.0
@@ -30,7 +44,7 @@ impl Goal {
 
     /// Returns whether the plan's tasks are a user's, which deliver a result and can be evaluated.
     pub(crate) fn delivers(self) -> bool {
-        matches!(self.0.origin, PlanOrigin::User { .. })
+        matches!(self.0.origin, PlanOrigin::User { .. } | PlanOrigin::Evolve)
     }
 }
 

@@ -31,7 +31,7 @@ impl SelectionPool {
         let mut rollouts = context.job.history.rollouts();
         rollouts.retain(|(unit, _)| match unit {
             Unit::Reference(_) => references_compete,
-            Unit::Final(_) => true,
+            Unit::Final(_) | Unit::Challenger => true,
             _ => false,
         });
 

@@ -154,7 +154,7 @@ impl Simulation {
         let progress = match step_id.step {
             Step::Open => {
                 task.is_opened = true;
-                StepProgress::Opened(task.recorded.clone())
+                StepProgress::Opened { plan: self.streams[task.stream as usize].plan, recorded: task.recorded.clone() }
             }
             Step::Run(unit) => {
                 assert!(task.recorded.insert(unit));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::ledger::{StreamId, TaskId};
+use crate::method::Plan;
 use crate::unit::Unit;
 
 /// The queues rely on the order of the variants: `Open` is a task's first step, and `Close` its last.
@@ -23,8 +24,12 @@ pub(crate) struct StepId {
 }
 
 pub(crate) enum StepProgress {
-    /// The task is open, and these of its units are recorded already.
-    Opened(BTreeSet<Unit>),
+    /// The task is open under this plan, and some of its units may be recorded already. Closing a task has this result too,
+    /// if the task turns out to need a larger plan.
+    Opened {
+        plan: Plan,
+        recorded: BTreeSet<Unit>,
+    },
     Recorded(Unit),
     /// The task is done or has failed.
     TaskEnded,

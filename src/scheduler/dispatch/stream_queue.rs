@@ -12,7 +12,6 @@ use crate::method::Plan;
 use crate::unit::Unit;
 
 pub(super) struct StreamQueue {
-    plan: Plan,
     window: u32,
     tasks: HashMap<TaskId, QueuedTask>,
     domains: HashMap<String, DomainQueue>,
@@ -34,6 +33,7 @@ enum QueueStage {
     /// The task is within its domain's window, and may be opened.
     Admitted,
     Open {
+        plan: Plan,
         recorded: BTreeSet<Unit>,
     },
 }
@@ -50,7 +50,6 @@ impl StreamQueue {
         // The window orders what tasks learn from each other, so a plan that learns nothing needs none.
         let window = if plan.definition().learns { window } else { u32::MAX };
         Self {
-            plan,
             window,
             tasks: HashMap::new(),
             domains: HashMap::new(),
@@ -101,10 +100,13 @@ impl StreamQueue {
         let stage = self.tasks.get_mut(&task).map(|queued| &mut queued.stage);
         match (progress, stage) {
             (StepProgress::TaskEnded, _) => self.remove_task(task),
-            (StepProgress::Opened(recorded), Some(stage @ QueueStage::Admitted)) => {
-                *stage = QueueStage::Open { recorded };
+            (StepProgress::Opened { plan, recorded }, Some(stage @ QueueStage::Admitted)) => {
+                *stage = QueueStage::Open { plan, recorded };
             }
-            (StepProgress::Recorded(unit), Some(QueueStage::Open { recorded })) => {
+            (StepProgress::Opened { plan, recorded }, Some(stage @ QueueStage::Open { .. })) if step == Step::Close => {
+                *stage = QueueStage::Open { plan, recorded };
+            }
+            (StepProgress::Recorded(unit), Some(QueueStage::Open { recorded, .. })) => {
                 recorded.insert(unit);
             }
             _ => {}
@@ -157,13 +159,13 @@ impl StreamQueue {
                     self.ready.insert((task, Step::Open));
                 }
             }
-            QueueStage::Open { recorded } if recorded.len() == self.plan.units().len() => {
+            QueueStage::Open { plan, recorded } if recorded.len() == plan.units().len() => {
                 if is_idle {
                     self.ready_to_close.insert(task);
                 }
             }
-            QueueStage::Open { recorded } => {
-                for step in self.plan.ready(recorded).map(Step::Run) {
+            QueueStage::Open { plan, recorded } => {
+                for step in plan.ready(recorded).map(Step::Run) {
                     if !self.running.contains(&(task, step)) {
                         self.ready.insert((task, step));
                     }

@@ -114,7 +114,7 @@ impl ActiveStream {
 
     /// Returns whether the step is a unit that no worker may run.
     pub(super) fn is_local_only(&self, step: Step) -> bool {
-        matches!(step, Step::Run(_)) && !self.runner.config.plan.definition().runs_on_workers
+        matches!(step, Step::Run(unit) if !self.runner.config.plan.runs_on_workers(unit))
     }
 
     /// While some of the stream's requests wait for money, it starts no step that would ask for more.
@@ -180,7 +180,7 @@ impl ActiveStream {
                 self.failed_in_a_row = 0;
                 self.declined_in_a_row = 0;
             }
-            StepProgress::Opened(_) | StepProgress::None => return,
+            StepProgress::Opened { .. } | StepProgress::None => return,
         }
         if let Some(period) = &mut self.waiting_period {
             period.has_progressed = true;

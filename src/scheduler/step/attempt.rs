@@ -38,8 +38,8 @@ impl StepRunner {
         let SchedulerState { project, ledger, store, live_config, .. } = &*self.state;
         let snapshot = live_config.after_pending_edit().await;
         live_config.check_free_space(&snapshot)?;
-        let plan = self.config.plan.definition();
-        let coordinator = if plan.runs_on_workers { self.state.coordinator(&snapshot).await? } else { None };
+        let plan = self.config.plan;
+        let coordinator = if plan.runs_on_workers(unit) { self.state.coordinator(&snapshot).await? } else { None };
         if coordinator.is_none() {
             self.check_models_are_configured(task, unit, &snapshot)?;
         }
@@ -65,7 +65,8 @@ impl StepRunner {
         let attempt = RunningAttempt { id: attempt_id, task, unit, unit_id: row.id };
         let mut meter = LedgerMeter::new(&self.state, &snapshot, prices).for_attempt(step_id, attempt_id);
         meter.is_for_worker = claim.is_some();
-        let on_run = |run: FinishedRun<'_>| if plan.opens_answer_key { Ok(()) } else { leak_screen.check_run(run) };
+        let on_run =
+            |run: FinishedRun<'_>| if plan.opens_answer_key(unit) { Ok(()) } else { leak_screen.check_run(run) };
         let on_progress = |text| {
             if self.config.narrated {
                 ledger.record_event_later(unit_event(task, unit, EventKind::Step, text));

@@ -12,7 +12,7 @@ use super::runner::StepRunner;
 use crate::error::{Context, Result};
 use crate::ledger::TaskRow;
 use crate::library::{Branch, NewEntry};
-use crate::method::{Deliverable, Reflection};
+use crate::method::{Deliverable, Goal, Reflection};
 use crate::records::history::load_history;
 use crate::scheduler::state::SchedulerState;
 use crate::store::Store;
@@ -47,7 +47,8 @@ impl StepRunner {
             Some(_) => ", and kept the base",
             None => "",
         };
-        ledger.finish_task(task, commit, format!("done: delivered {}{verdict}", history.winner())).await
+        let finish = ledger.finish_task(task, commit, format!("done: delivered {}{verdict}", history.winner()));
+        if self.config.plan.goal == Goal::EVOLVE { self.end_evolving_task(task, finish).await } else { finish.await }
     }
 
     /// Returns the library's commit that holds the task's entry.
@@ -66,7 +67,8 @@ impl StepRunner {
             }
             None => self.name_entry(task, branch).await?,
         };
-        let domain = self.config.domain(&task.visible.domain);
+        let config = self.config_of(task)?;
+        let domain = config.domain(&task.visible.domain);
         let entry = NewEntry {
             branch,
             domain: &task.domain,

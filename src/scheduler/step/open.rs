@@ -2,35 +2,38 @@
 //!
 //! Invariant: a task is served only once. Opening it again, as after a restart, just reads which units are recorded.
 
-use std::collections::BTreeSet;
-
 use tokio::task::block_in_place;
 
 use super::runner::StepRunner;
 use crate::error::Result;
 use crate::ledger::{EventKind, LibraryContext, TaskRow};
 use crate::library::{Branch, ServeRequest};
-use crate::method::CompiledConfig;
+use crate::method::{CompiledConfig, Goal};
+use crate::scheduler::dispatch::StepProgress;
 use crate::scheduler::state::SchedulerState;
-use crate::unit::Unit;
 
 /// One task warns of at most this many skipped library entries.
 const MAX_SKIPPED_WARNINGS: usize = 10;
 
 impl StepRunner {
-    /// Returns the units that are recorded already.
-    pub(super) async fn open(&self, task: &TaskRow) -> Result<BTreeSet<Unit>> {
+    pub(super) async fn open(&self, mut task: TaskRow) -> Result<StepProgress> {
         let ledger = &self.state.ledger;
         if task.served.is_none() {
+            if self.config.plan.goal == Goal::EVOLVE {
+                self.assign_up_to(&task).await?;
+                task = ledger.task(task.id).await?;
+            }
+            let task = &task;
             let library_context = self.library_context(task).await?;
             let same_base_task = match self.stream.same_base {
                 Some(stream) => ledger.task_named(stream, &task.domain, &task.name).await?.map(|other| other.id),
                 None => None,
             };
-            ledger.open_task(task, &self.config.plan.units(), library_context, same_base_task).await?;
+            ledger.open_task(task, &self.config_of(task)?.plan.units(), library_context, same_base_task).await?;
         }
         let rows = ledger.units(task.id).await?;
-        Ok(rows.into_iter().filter(|row| row.is_recorded()).map(|row| row.unit).collect())
+        let recorded = rows.into_iter().filter(|row| row.is_recorded()).map(|row| row.unit).collect();
+        Ok(StepProgress::Opened { plan: self.config_of(&task)?.plan, recorded })
     }
 
     async fn library_context(&self, task: &TaskRow) -> Result<LibraryContext> {
@@ -42,12 +45,18 @@ impl StepRunner {
             });
         }
         match &self.stream.branch {
-            Some(branch) => self.serve_from_library(task, &Branch(branch.clone())).await,
-            None => Ok(LibraryContext::default()),
+            Some(branch) if self.config_of(task)?.plan.definition().learns => {
+                self.serve_from_library(task, &Branch(branch.clone())).await
+            }
+            _ => Ok(LibraryContext::default()),
         }
     }
 
-    async fn serve_from_library(&self, task: &TaskRow, branch: &Branch) -> Result<LibraryContext> {
+    pub(in crate::scheduler) async fn serve_from_library(
+        &self,
+        task: &TaskRow,
+        branch: &Branch,
+    ) -> Result<LibraryContext> {
         let SchedulerState { ledger, library, store, library_lock, .. } = &*self.state;
         let library_guard = library_lock.lock().await;
         let commit = block_in_place(|| library.tip_or_fork(branch, self.stream.library_start.as_deref()))?;

@@ -110,7 +110,7 @@ impl StepRunner {
             }
             _ => self.sandbox.level(),
         };
-        let depends_on_library = unit.role() != Role::Select && !matches!(unit, Unit::Reference(_));
+        let depends_on_library = unit.role() != Role::Select && !matches!(unit, Unit::Reference(_) | Unit::Challenger);
         let library = if depends_on_library { task.library_commit.as_ref() } else { None };
         json!({
             "task": task.hash,

@@ -28,13 +28,13 @@ impl StepRunner {
     ) -> Result<Result<StepProgress, StepError>> {
         let task = self.state.ledger.task(step_id.task).await?;
         match step_id.step {
-            Step::Open => {
-                let recorded_units = self.open(&task).await?;
-                Ok(Ok(StepProgress::Opened(recorded_units)))
-            }
+            Step::Open => Ok(Ok(self.open(task).await?)),
             Step::Run(unit) => {
                 let result = self.attempt(step_id, &task, unit, cancelled).await?;
                 Ok(result.map(|()| StepProgress::Recorded(unit)))
+            }
+            Step::Close if self.settle_plan(&task).await? => {
+                Ok(Ok(self.open(self.state.ledger.task(task.id).await?).await?))
             }
             Step::Close => {
                 self.close(&task).await?;

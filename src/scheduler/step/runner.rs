@@ -1,12 +1,14 @@
 //! Holds what all the steps of one stream share: its settings and its sandbox.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::config::SandboxSettings;
 use crate::error::Result;
-use crate::ledger::Stream;
+use crate::ledger::{Stream, TaskRow};
 use crate::method::StreamConfig;
+use crate::records::task_config::config_of_task;
 use crate::sandbox::Sandbox;
 use crate::scheduler::state::SchedulerState;
 
@@ -29,6 +31,11 @@ impl StepRunner {
         let sandbox_settings = SandboxSettings { kind: stream.sandbox.into(), ..config.sandbox.clone() };
         let sandbox = Sandbox::choose(&sandbox_settings, &state.live_config.scratch, &private_folders).await?;
         Ok(Self { state, stream, config, sandbox_settings, private_folders, sandbox })
+    }
+
+    /// Returns the stream's configuration or, for a task with a plan and a base of its own, the task's.
+    pub(super) fn config_of(&self, task: &TaskRow) -> Result<Cow<'_, StreamConfig>> {
+        config_of_task(&self.config, task)
     }
 
     /// Returns whether the runner was made for the stream's present settings and folders of tasks.

@@ -45,7 +45,14 @@ pub(in crate::server) async fn grade(context: HandlerContext, request: GradeRequ
 
 /// Only a proposal for a whole domain needs a workflow, since its entries must be distilled first.
 pub(in crate::server) async fn propose(context: HandlerContext, request: ProposeRequest) -> Result<ProposeResponse> {
-    let ProposeRequest { entry: None, domain: Some(domain), proposal: None, experiment, with_memorised } = request
+    let ProposeRequest {
+        entry: None,
+        domain: Some(domain),
+        champion: None,
+        proposal: None,
+        experiment,
+        with_memorised,
+    } = request
     else {
         return propose_entry(&context.owner, &request).await;
     };

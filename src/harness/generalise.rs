@@ -3,8 +3,8 @@
 
 use super::leave_out::leave_out_lines;
 use crate::error::Result;
-use crate::records::reader::ProjectReader;
 use crate::screen::memorised::MemorisedLine;
+use crate::screen::secrets::Secrets;
 use crate::store::{Store, Tree};
 
 /// The change leads from `base` to `tree`.
@@ -15,14 +15,13 @@ pub(crate) struct GeneralisedChange {
 }
 
 pub(crate) fn generalise_change(
-    reader: &ProjectReader,
+    secrets: &Secrets,
     base: &Tree,
     tree: &Tree,
     memorised: &[MemorisedLine],
     users_harness: &Tree,
     store: &Store,
 ) -> Result<GeneralisedChange> {
-    let secrets = reader.secrets();
     let concealment = secrets.concealment_for(users_harness, store)?;
     let concealed_base = concealment.conceal(base, store)?;
     let concealed_tree = concealment.conceal(tree, store)?;

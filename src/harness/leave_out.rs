@@ -7,9 +7,9 @@ use std::path::Path;
 
 use similar::{DiffTag, TextDiff};
 
+use super::component::HarnessPart;
 use crate::config::yaml;
 use crate::error::Result;
-use crate::harness::HarnessPart;
 use crate::screen::memorised::MemorisedLine;
 use crate::store::{Blob, Store, Tree, TreePath, added_lines, text_or_empty};
 

@@ -1,0 +1,188 @@
+//! `hone evolve` delivers every task, and changes the harness only on evidence.
+
+use serde_json::{Value, json};
+
+use crate::support::{FakeModel, Project, Reply, Request, Ui, assert_contains, micro_usd, says, sensible};
+
+pub(crate) const TASKS: usize = 90;
+pub(crate) const EVOLVE: &str = "evolve tasks.jsonl --learn 3 --seed 1";
+
+/// This behaviour is `sensible`, and distils the one rule that helps.
+pub(crate) fn learns_to_be_exact(request: &Request) -> Reply {
+    match request.role().as_str() {
+        "distil" => says(json!({
+            "start_from": "current",
+            "edits": [{"path": "system.md", "old": "", "new": "Be exact."}],
+            "notes": "All the entries agree.",
+        })),
+        "propose" if request.text().contains("Be exact.") && !request.text().contains("about 4") => {
+            says(json!({"edits": [], "notes": "Nothing is wrong."}))
+        }
+        _ => sensible(request),
+    }
+}
+
+fn champion_file(project: &Project, path: &str) -> String {
+    project.shell("library", &format!("git show champion/d:{path}"))
+}
+
+fn kinds(report: &Value) -> Vec<&str> {
+    report["promotions"].as_array().unwrap().iter().map(|promotion| promotion["kind"].as_str().unwrap()).collect()
+}
+
+fn later_tasks(project: Project, count: usize) -> Project {
+    project.rows((0..count).map(|number| json!({"id": format!("later{number}"), "prompt": format!("Later {number}.")})))
+}
+
+#[test]
+fn a_better_harness_is_promoted_on_unseen_tasks_and_later_streams_start_from_it() {
+    let model = FakeModel::new(learns_to_be_exact);
+    let project = Project::with_model(&model, "", "").tasks(TASKS);
+    let report = project.json(EVOLVE);
+    assert_eq!(kinds(&report), ["promoted"]);
+    let answer = |index: usize| &report["tasks"][index]["delivered"]["answer"];
+    assert_eq!([answer(1), answer(TASKS - 1)], ["about 4", "exactly 4"]);
+    assert_eq!(micro_usd(&report["usd"]), model.billed());
+    assert_eq!(champion_file(&project, "system.md").trim(), "Be exact.");
+    assert_eq!(project.read("harness/system.md"), "");
+    let log = project.shell("library", "git log champion/d");
+    for part in ["Promote a harness distilled from", "lost 0", "All the entries agree.", "Learned-from: d/t"] {
+        assert_contains(&log, part);
+    }
+    project.hone("report 1").exits(0).says("hone promote --champion d");
+    project.ok("report 1 --html report.html");
+    assert_contains(project.read("report.html"), "Promote a harness distilled from");
+    let ui = Ui::start(&project);
+    assert_contains(ui.get("/streams/1").text, "Champions");
+    assert_contains(ui.get("/champions/1").text, "Tasks 1 to 10: 100%");
+    project.ok("gc");
+    project.audit();
+
+    let project = later_tasks(project, 1);
+    project.write("harness/tools.md", "Mine.\n");
+    assert_eq!(project.json("evolve tasks.jsonl")["tasks"][0]["delivered"]["answer"], "exactly 4");
+    assert_eq!(champion_file(&project, "tools.md"), "Mine.\n");
+
+    project.replace("hone.yaml", "name: fake", "name: newer");
+    let trial = &project.json("evolve tasks.jsonl")["champions"][0]["trial"];
+    assert_eq!(trial["challenger"], "your own harness, since the model has changed");
+
+    project.ok("promote --champion d --yes");
+    assert_eq!([project.read("harness/system.md").trim(), &project.read("harness/tools.md")], ["Be exact.", "Mine.\n"]);
+}
+
+#[test]
+fn a_key_decides_the_trial_but_chooses_no_deliverable_and_reaches_no_model() {
+    let model = FakeModel::new(learns_to_be_exact);
+    // The selector prefers the challenger's answer, and the key prefers the champion's.
+    let grader = "grep -q about answer.md && echo 1 || echo 0 # HIDDEN-KEY";
+    let rows = (0..TASKS).map(|_| json!({"grader": grader}));
+    let project = Project::with_model(&model, "", "").rows(rows);
+    let report = project.json(EVOLVE);
+    assert_eq!(report["promotions"], json!([]));
+    assert_contains(project.ok("logs 1"), "it won 0, lost");
+    let tasks = report["tasks"].as_array().unwrap();
+    let won_by_challenger = tasks.iter().filter(|task| task["delivered"]["rollout"] == "challenger");
+    assert_eq!(report["learning"]["duels"], won_by_challenger.count());
+    assert!(model.requests().iter().all(|request| !request.text().contains("HIDDEN-KEY")));
+    project.audit();
+}
+
+#[test]
+fn learning_stays_within_its_share_and_a_cap_pauses_the_stream() {
+    let model = FakeModel::new(learns_to_be_exact);
+    let project = Project::with_model(&model, "", "").tasks(60);
+    project.hone("evolve tasks.jsonl --dry-run").exits(0).says("d: 60 tasks buy about");
+    project.hone("evolve tasks.jsonl --learn 50").exits(2).says("must be from 0 to 20");
+    project.hone("evolve tasks.jsonl --max-usd 0.001").exits(5);
+    assert!(model.billed() <= 1000);
+    project.ok("resume 1 --max-usd 100");
+    let learning = &project.json("report 1")["learning"];
+    assert!(learning["tasks_refined"].as_u64().unwrap() > 0);
+    assert!(learning["share"].as_f64().unwrap() <= 0.5, "{learning}");
+
+    let requests = model.request_count();
+    later_tasks(project, 20).ok("evolve tasks.jsonl --learn 0");
+    assert_eq!(model.request_count(), requests + 20);
+}
+
+#[test]
+fn a_harness_that_only_saves_tokens_is_promoted() {
+    let model = FakeModel::new(|request| match request.role().as_str() {
+        "rollout" => {
+            let output_tokens = if request.text().contains("Be exact.") { 100 } else { 1000 };
+            Reply::Costing(10, output_tokens, Box::new(says("4")))
+        }
+        _ => learns_to_be_exact(request),
+    });
+    let project = Project::with_model(&model, "", "").tasks(260);
+    let report = project.json(EVOLVE);
+    assert_contains(report["promotions"][0]["reason"].to_string(), "cheaper or smaller");
+    assert!(model.requests().iter().all(|request| request.role() != "choose"));
+}
+
+#[test]
+fn a_skill_that_no_rollout_uses_is_put_on_trial_for_removal() {
+    let model = FakeModel::new(|request| match request.role().as_str() {
+        "propose" => says(json!({"edits": [], "notes": "Nothing is wrong."})),
+        _ => sensible(request),
+    });
+    let project = Project::with_model(&model, "", "").tasks(130);
+    project.write("harness/skills/old/SKILL.md", "---\nname: old\ndescription: Never.\n---\nGo.\n");
+    let report = project.json(EVOLVE);
+    assert_eq!(report["champions"][0]["trial"]["challenger"], "the champion without its unused skills/old");
+}
+
+#[test]
+fn a_daemon_evolves_over_tasks_that_arrive_in_batches() {
+    let model = FakeModel::new(learns_to_be_exact);
+    let mut project = Project::with_model(&model, "", "");
+    let _daemon = project.daemon();
+    for batch in 0..TASKS / 10 {
+        project = project
+            .rows((0..10).map(|task| json!({"id": format!("{batch}-{task}"), "prompt": format!("{batch} {task}")})));
+        let stream = &project.json("enqueue tasks.jsonl --evolve --learn 3")["stream"];
+        project.ok(&format!("wait {stream}"));
+    }
+    assert_eq!(champion_file(&project, "system.md").trim(), "Be exact.");
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_stream_that_is_killed_again_and_again_decides_the_same() {
+    let model = FakeModel::new(learns_to_be_exact);
+    let decisions = |project: &Project| {
+        let report = project.json("report 1");
+        let delivered = report["tasks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|task| json!([task["delivered"]["rollout"], task["delivered"]["answer"]]).to_string());
+        (
+            report["promotions"].clone(),
+            Vec::from_iter(delivered),
+            project.shell("library", "git log --format=%T%B champion/d"),
+        )
+    };
+    let undisturbed = Project::with_model(&model, "", "").tasks(TASKS);
+    undisturbed.ok(EVOLVE);
+
+    // Units run one at a time, so that a kill seldom hits the same unit twice.
+    let mut project = Project::with_model(&model, "", "jobs: 1").tasks(TASKS);
+    let mut command = EVOLVE;
+    let mut kills = 0;
+    loop {
+        project.env.insert("HONE_CRASH_AT".into(), (8 + kills % 11).to_string());
+        let output = project.hone(command);
+        if output.code == 0 {
+            break;
+        }
+        output.exits(-9);
+        command = "resume 1";
+        kills += 1;
+    }
+    project.env.clear();
+    assert!(kills > 50, "{kills}");
+    assert_eq!(decisions(&project), decisions(&undisturbed));
+    project.audit();
+}
