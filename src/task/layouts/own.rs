@@ -1,8 +1,8 @@
 //! hone's own layout: `DOMAIN/TASK/` holds `task.md`, and perhaps `task.yaml`, `files/` and `key/`.
 
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
+use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
@@ -95,14 +95,28 @@ fn parse_task_yaml(text: &str, folder: &Path) -> Result<TaskYaml> {
     Ok(TaskYaml { fields, environment })
 }
 
-/// Returns the Unix time of a date in UTC, which may come with a time of day.
+/// Returns the Unix time of a date, which may come with a time of day. Without an offset, that is in UTC.
 fn parse_date(date: &str) -> Result<u64> {
-    let with_time = if date.contains(':') { date.to_owned() } else { format!("{date}T00:00:00Z") };
-    let time = humantime::parse_rfc3339_weak(&with_time).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    Ok(time.context("`date` must be written as 2025-03-31 or 2025-03-31T14:30:00Z")?.as_secs())
+    let completions = ["", "Z", "T00:00:00Z"].map(|ending| format!("{date}{ending}"));
+    let time = completions.iter().find_map(|text| text.parse::<DateTime<Utc>>().ok());
+    let seconds = time.and_then(|time| u64::try_from(time.timestamp()).ok());
+    seconds.context("`date` must be written as 2025-03-31 or 2025-03-31T14:30:00Z")
 }
 
 fn has_fields_in_front_matter(prompt: &str) -> bool {
     let Some((front_matter, _)) = yaml::front_matter(prompt) else { return false };
     yaml::parse::<Map<String, Value>>(front_matter).is_ok_and(|fields| !fields.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_date;
+
+    #[test]
+    fn a_date_may_come_with_a_time_and_an_offset() {
+        for date in ["1970-01-02", "1970-01-02 00:00:00", "1970-01-02T05:30:00+05:30", "1970-01-01T20:00:00-0400"] {
+            assert_eq!(parse_date(date).unwrap(), 86_400, "{date}");
+        }
+        assert!(parse_date("02/01/1970").is_err());
+    }
 }
