@@ -8,8 +8,9 @@ use super::contrast::{ComparedRollout, Comparison};
 use super::outcome::{Edit, Grading, Outcome, Reflection, Rollout, Selection};
 use super::plan::Plan;
 use crate::error::{Context, Result, bail};
+use crate::harness::hooks::Hooks;
 use crate::harness::{self, HarnessPart};
-use crate::store::{Store, Stored, Tree};
+use crate::store::{Store, Stored, Tree, text_or_empty};
 use crate::unit::Unit;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -80,14 +81,22 @@ impl History {
     pub(crate) fn comparison(&self, plan: Plan, unit: Unit, rollout: &Rollout, store: &Store) -> Result<Comparison> {
         let probe = load_for_comparison(unit, rollout, store)?;
         let Some(author) = unit.author() else {
-            return Ok(Comparison { probe, references: Vec::new(), edited: BTreeSet::new() });
+            return Ok(Comparison {
+                probe,
+                references: Vec::new(),
+                edited: BTreeSet::new(),
+                is_unedited: false,
+                hooks: Hooks::default(),
+            });
         };
         let mut references = Vec::new();
         for reference in plan.baseline(unit) {
             references.push(load_for_comparison(reference, self.rollout(reference)?, store)?);
         }
-        let edited = edited_parts(self.edit(author)?.start, rollout.harness, store)?;
-        Ok(Comparison { probe, references, edited })
+        let start = self.edit(author)?.start;
+        let edited = edited_parts(start, rollout.harness, store)?;
+        let (hooks, _) = Hooks::parse(&text_or_empty(store, store.get(rollout.harness)?.get("hooks.json"))?);
+        Ok(Comparison { probe, references, edited, is_unedited: start == rollout.harness, hooks })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::harness::HarnessPart;
+use crate::harness::hooks::Hooks;
 use crate::store::Tree;
 use crate::trajectory::Trajectory;
 
@@ -24,4 +25,8 @@ pub(crate) struct Comparison {
     pub references: Vec<ComparedRollout>,
     /// Each part that the probe's harness changed is paired with whether the part is still there.
     pub edited: BTreeSet<(HarnessPart, bool)>,
+    /// If this is true, the probe ran the references' own harness, so whatever differs is chance.
+    pub is_unedited: bool,
+    /// These are the hooks of the probe's harness.
+    pub hooks: Hooks,
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::comparison::ComparedRollout;
 use super::observation::Observation;
 use super::pairing::Pairing;
+use crate::harness::hooks::{Hook, HookEvent};
 use crate::harness::{Component, HarnessPart};
 use crate::text::count;
 use crate::trajectory::{RecordedCall, Trajectory};
@@ -22,7 +23,7 @@ const PROGRAMS_THAT_RUN_NOTHING: [&str; 14] =
 pub(super) fn observations(pairing: &Pairing<'_>) -> Vec<Observation> {
     let mut observations = Vec::new();
     for (part, is_present) in pairing.edited {
-        let usage = if *is_present { describe_use(pairing.probe, part) } else { "was removed".into() };
+        let usage = if *is_present { describe_use(pairing, part) } else { "was removed".into() };
         observations.push(Observation::new(format!("edited {} {usage}", part.path)));
     }
     observations
@@ -42,7 +43,11 @@ pub(super) fn use_by_path(pairing: &Pairing<'_>) -> BTreeMap<String, bool> {
     let mut used = BTreeMap::new();
     for part in on_demand_parts(pairing) {
         if let Some(times) = times_used(pairing.probe, part) {
-            used.insert(part.path.clone(), times > 0);
+            match use_by_hook(pairing, part).filter(|_| times == 0) {
+                None => used.insert(part.path.clone(), times > 0),
+                Some(HookUse::Certain(_)) => used.insert(part.path.clone(), true),
+                Some(HookUse::Possible(_)) => None,
+            };
         }
     }
     used
@@ -54,23 +59,45 @@ fn on_demand_parts<'a>(pairing: &Pairing<'a>) -> impl Iterator<Item = &'a Harnes
     present.filter(|part| !part.component.is_always_on())
 }
 
-fn describe_use(probe: &ComparedRollout, part: &HarnessPart) -> String {
+fn describe_use(pairing: &Pairing<'_>, part: &HarnessPart) -> String {
     if part.component.is_always_on() {
         return "is always in context".into();
     }
-    let Some(times) = times_used(probe, part) else {
+    let Some(times) = times_used(pairing.probe, part) else {
         return "may or may not have been used: the executor does not say".into();
     };
     match (part.component, times) {
-        (Component::Script, 0) => {
-            "was not used by any of the agent's calls (a hook or another script may run it)".into()
-        }
+        (Component::Script, 0) => match use_by_hook(pairing, part) {
+            Some(HookUse::Certain(event)) => format!("was used: run by the {event:?} hook"),
+            Some(HookUse::Possible(event)) => {
+                format!("may have been used: a {event:?} hook runs it, and some hook fired")
+            }
+            None => "was not used by any of the agent's calls (another script may run it)".into(),
+        },
         (_, 0) => "was not used".into(),
         (Component::Search, _) => "was used".into(),
         (Component::Skill, _) => format!("was used: loaded {}", count(times, "time")),
         (Component::Hooks, _) => format!("was used: fired {}", count(times, "time")),
         _ => format!("was used: run {}", count(times, "time")),
     }
+}
+
+/// A hook of this event runs the script. A run records only how often hooks fired, and not which.
+enum HookUse {
+    Certain(HookEvent),
+    Possible(HookEvent),
+}
+
+fn use_by_hook(pairing: &Pairing<'_>, part: &HarnessPart) -> Option<HookUse> {
+    let times_fired = pairing.probe.trajectory.as_ref()?.hooks_fired;
+    if part.component != Component::Script || times_fired == Some(0) {
+        return None;
+    }
+    let runs_it = |hook: &Hook| command_line_runs(&hook.command, part.name());
+    let event = pairing.hooks.iter().find(|hook| runs_it(hook))?.event;
+    let is_certain =
+        times_fired.is_some() && (event == HookEvent::UserPromptSubmit || pairing.hooks.iter().all(runs_it));
+    Some(if is_certain { HookUse::Certain(event) } else { HookUse::Possible(event) })
 }
 
 /// Returns `None` if the executor does not record what it would take to tell.
@@ -102,12 +129,12 @@ fn uses(call: &RecordedCall, part: &HarnessPart) -> bool {
             let has_its_trajectory = call.subagent.is_some() && call.arguments["name"] == part.name();
             has_its_trajectory || requests(call, &SUBAGENT_TOOLS, part)
         }
-        _ => {
-            let Some(command_line) = call.command() else { return false };
-            let mut commands = command_line.split(['\n', ';', '&', '|', '(', ')']);
-            commands.any(|command| runs_script(command, part.name()))
-        }
+        _ => call.command().is_some_and(|command_line| command_line_runs(command_line, part.name())),
     }
+}
+
+fn command_line_runs(command_line: &str, script_name: &str) -> bool {
+    command_line.split(['\n', ';', '&', '|', '(', ')']).any(|command| runs_script(command, script_name))
 }
 
 /// Returns whether the call succeeded in asking one of `tools` for the part by its name.

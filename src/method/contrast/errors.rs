@@ -1,15 +1,25 @@
 //! Observes the errors that only one of two rollouts ran into.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::align::{NormalisedCall, normalised_calls};
 use super::comparison::ComparedRollout;
 use super::observation::{MAX_QUOTE_CHARS, Observation};
 use super::pairing::Pairing;
 use crate::sandbox::ProcessStatus;
-use crate::text::one_line;
+use crate::text::{one_line, pattern};
 
 const ERROR_WORDS: [&str; 5] = ["error", "not found", "no such", "failed", "denied"];
+
+/// The built-in agent, Codex, OpenCode and Claude Code each say in their own words that a hook blocked a call.
+static BLOCKED_BY_HOOK: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:A hook blocked this call|blocked by PreToolUse hook|(?:Error: )?blocked by a hook|PreToolUse:\S+ hook error)",
+    )
+});
 
 /// The errors of one rollout.
 struct RolloutErrors<'a> {
@@ -26,7 +36,11 @@ pub(super) fn changes(pairing: &Pairing<'_>) -> Vec<Observation> {
     let mut observations = Vec::new();
     for (verb, with_error, without_error) in [("gained", &probe, &closest), ("lost", &closest, &probe)] {
         for (message, call) in with_error.missing_from(without_error) {
-            let text = format!("error {verb}: {message}");
+            let text = if BLOCKED_BY_HOOK.is_match(&call.result) {
+                format!("a hook's block {verb}: {message}")
+            } else {
+                format!("error {verb}: {message}")
+            };
             let detail = format!("{} {}", with_error.label, call.summary());
             let is_noise = others.iter().any(|other| other.contains(message) != closest.contains(message));
             observations.push(Observation::new(text).with_detail(&detail).noise_if(is_noise));

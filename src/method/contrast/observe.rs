@@ -29,7 +29,7 @@ pub(crate) struct Contrast {
 impl Contrast {
     pub(crate) fn of(store: &Store, comparison: &Comparison) -> Result<Self> {
         let pairing = Pairing::new(store, comparison)?;
-        let mut observations = observe(&pairing)?;
+        let mut observations = observe(&pairing, comparison.is_unedited)?;
         for (observation, number) in observations.iter_mut().zip(1..) {
             observation.id = format!("{}.{number}", comparison.probe.label);
         }
@@ -61,7 +61,7 @@ impl Contrast {
     }
 }
 
-fn observe(pairing: &Pairing<'_>) -> Result<Vec<Observation>> {
+fn observe(pairing: &Pairing<'_>, is_unedited: bool) -> Result<Vec<Observation>> {
     let without_trajectory = [pairing.probe, pairing.closest].into_iter().find(|rollout| rollout.trajectory.is_none());
 
     let mut changes = results::ending_changes(pairing);
@@ -79,7 +79,11 @@ fn observe(pairing: &Pairing<'_>) -> Result<Vec<Observation>> {
             changes.extend(capped(calls::changes(pairing), "difference in the calls"));
         }
     }
-    if changes.is_empty() {
+    let has_changes = !changes.is_empty();
+    for change in &mut changes {
+        change.noise |= is_unedited;
+    }
+    if !has_changes {
         let compared = match without_trajectory {
             Some(_) => "ending and deliverable",
             None => "calls, results, ending and deliverable",
@@ -88,13 +92,17 @@ fn observe(pairing: &Pairing<'_>) -> Result<Vec<Observation>> {
     }
 
     let mut observations = capped(edited_parts::observations(pairing), "edited part");
+    if is_unedited && has_changes {
+        observations.push(Observation::new("the harness was not edited, so every difference is chance"));
+    }
     observations.extend(changes);
+    let effort = effort::change(pairing).map(|effort| Observation { noise: effort.noise || is_unedited, ..effort });
     match without_trajectory {
         Some(rollout) => {
             let text = format!("{} left no trajectory, so no steps are compared", rollout.label);
             observations.push(Observation::new(text));
         }
-        None => observations.extend(effort::change(pairing)),
+        None => observations.extend(effort),
     }
     Ok(observations)
 }

@@ -6,6 +6,7 @@ use super::align::Alignment;
 use super::comparison::{ComparedRollout, Comparison};
 use crate::error::{Context, Result};
 use crate::harness::HarnessPart;
+use crate::harness::hooks::Hooks;
 use crate::store::Store;
 
 pub(super) struct Pairing<'a> {
@@ -16,17 +17,18 @@ pub(super) struct Pairing<'a> {
     /// The other references show what differs by chance.
     pub others: Vec<&'a ComparedRollout>,
     pub edited: &'a BTreeSet<(HarnessPart, bool)>,
+    pub hooks: &'a Hooks,
 }
 
 impl<'a> Pairing<'a> {
     pub(super) fn new(store: &'a Store, comparison: &'a Comparison) -> Result<Self> {
-        let Comparison { probe, references, edited } = comparison;
+        let Comparison { probe, references, edited, hooks, .. } = comparison;
         let closest = references
             .iter()
             .min_by_key(|reference| DistanceFromProbe::of(reference, probe))
             .context("a contrast needs a reference")?;
         let others = references.iter().filter(|other| other.label != closest.label).collect();
-        Ok(Self { store, probe, closest, others, edited })
+        Ok(Self { store, probe, closest, others, edited, hooks })
     }
 
     pub(super) fn references_differ_in<T: PartialEq>(&self, aspect: impl Fn(&ComparedRollout) -> T) -> bool {

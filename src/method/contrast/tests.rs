@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{ComparedRollout, Comparison, Contrast};
 use crate::harness::HarnessPart;
+use crate::harness::hooks::Hooks;
 use crate::store::tests::{scratch, tree_of};
 use crate::store::{Store, Tree};
 use crate::trajectory::{RecordedCall, Trajectory, TrajectoryStep};
@@ -43,7 +44,13 @@ fn finished_rollout(label: &str, trajectory: Trajectory, files: Tree) -> Compare
 
 fn markdown(store: &Store, probe: &ComparedRollout, references: &[ComparedRollout], edited: &[&str]) -> String {
     let edited = edited.iter().map(|path| (HarnessPart::of(path).unwrap(), true)).collect();
-    let comparison = Comparison { probe: probe.clone(), references: references.into(), edited };
+    let comparison = Comparison {
+        probe: probe.clone(),
+        references: references.into(),
+        edited,
+        is_unedited: false,
+        hooks: Hooks::default(),
+    };
     Contrast::of(store, &comparison).unwrap().markdown()
 }
 
@@ -67,7 +74,7 @@ fn a_fix_shows_as_use_a_changed_deliverable_and_a_lost_error() {
         [
             "inv1.1: edited memory.md is always in context",
             "inv1.2: edited skills/check was not used",
-            "inv1.3: edited scripts/b.py was not used by any of the agent's calls (a hook or another script may run it)",
+            "inv1.3: edited scripts/b.py was not used by any of the agent's calls (another script may run it)",
             "inv1.4: edited scripts/sum.py was used: run 1 time",
             "inv1.5: edited hooks.json was not used",
             "inv1.6: deliverable: total.txt changed",
@@ -173,4 +180,38 @@ fn recorded_rollout(label: &str, file: &Path) -> ComparedRollout {
     let json: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
     let trajectory = Trajectory::from_atif(json.get("trajectory").unwrap_or(&json)).unwrap();
     finished_rollout(label, trajectory, Tree::default())
+}
+
+#[test]
+fn a_script_that_a_hook_ran_was_used_and_the_hooks_block_is_no_error() {
+    let (_folder, store) = scratch();
+    let mut probe = shell_rollout(&store, "inv1", &[("expr 2 + 2", "!A hook blocked this call: it is 4")], "4");
+    probe.trajectory.as_mut().unwrap().hooks_fired = Some(2);
+    let hook = json!({"type": "command", "command": "python3 \"$HONE_HARNESS/scripts/sum.py\""});
+    let comparison = Comparison {
+        probe,
+        references: vec![shell_rollout(&store, "base1", &[("expr 2 + 2", "4")], "4")],
+        edited: [(HarnessPart::of("scripts/sum.py").unwrap(), true)].into(),
+        is_unedited: false,
+        hooks: Hooks::parse(&json!({"hooks": {"PreToolUse": [{"hooks": [hook]}]}}).to_string()).0,
+    };
+    let contrast = Contrast::of(&store, &comparison).unwrap();
+    assert_eq!(contrast.observations[0].text, "edited scripts/sum.py was used: run by the PreToolUse hook");
+    assert_eq!(contrast.observations[1].text, "a hook's block gained: A hook blocked this call: it is 4");
+    assert!(contrast.used["scripts/sum.py"]);
+}
+
+#[test]
+fn without_an_edit_every_difference_is_noise_even_with_one_reference() {
+    let (_folder, store) = scratch();
+    let comparison = Comparison {
+        probe: shell_rollout(&store, "inv1", &[("ls", "a.csv"), ("pwd", "/work")], "5"),
+        references: vec![shell_rollout(&store, "base1", &[("ls", "a.csv")], "4")],
+        edited: [].into(),
+        is_unedited: true,
+        hooks: Hooks::default(),
+    };
+    let observations = Contrast::of(&store, &comparison).unwrap().observations;
+    assert_eq!(observations[0].text, "the harness was not edited, so every difference is chance");
+    assert_eq!(Vec::from_iter(observations[1..].iter().map(|observation| observation.noise)), [true; 3]);
 }
