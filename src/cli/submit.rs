@@ -128,7 +128,10 @@ fn describe_estimate(estimate: &Estimate) -> String {
         }
     }
     if let Some(share) = estimate.learn {
-        fields.add("learning", format!("adds up to {:.0}% to that", share * 100.0));
+        fields.add(
+            "learning",
+            format!("adds about {:.0}% to that, besides what earlier streams left unspent", share * 100.0),
+        );
     }
     for forecast in &estimate.forecasts {
         fields.add("", describe_forecast(forecast));

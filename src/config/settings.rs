@@ -214,6 +214,12 @@ impl Settings {
         self.judge.as_ref().or(self.selector.as_ref()).unwrap_or(&self.editor)
     }
 
+    /// A program that was written to edit or to select is not asked about answers, unless it is named as the `judge`.
+    pub(crate) fn has_judge_for_answers(&self) -> bool {
+        let judge = self.judge_or_stand_in();
+        self.judge.is_some() || judge.kind != ExecutorKind::Command || judge.is_metered_command()
+    }
+
     pub(crate) fn has_environment(&self) -> bool {
         let mut environments = self.domains.values().map(|domain| &domain.environment).chain([&self.environment]);
         environments.any(|environment| *environment != EnvironmentSettings::default())

@@ -8,7 +8,6 @@ pub(crate) use super::answer_keys::replace_keys;
 use super::grades::gather_grades;
 use super::recorded::{GradingReason, NeededGrading};
 use crate::api::evaluation::{GradeRequest, Sides};
-use crate::config::{ExecutorKind, Settings};
 use crate::environment::Environment;
 use crate::error::Result;
 use crate::grading::GradingKey;
@@ -65,7 +64,7 @@ pub(crate) async fn start_next_grade_stream(owner: &Owner, request: &GradeReques
 async fn requested_gradings(reader: &ProjectReader, request: &GradeRequest) -> Result<Vec<NeededGrading>> {
     let mut gradings = gather_grades(reader, &request.sides).await?.gradings;
     let judges_answers =
-        !request.no_judge && reader.project.settings().is_ok_and(|settings| has_judge_for_answers(&settings));
+        !request.no_judge && reader.project.settings().is_ok_and(|settings| settings.has_judge_for_answers());
     if !judges_answers {
         gradings.retain(|grading| grading.reason != GradingReason::UndecidedAnswer);
     }
@@ -79,12 +78,6 @@ fn unfinished_grade_stream(gradings: &[NeededGrading]) -> Option<StreamId> {
 
 fn is_unfinished(task: &TaskRow) -> bool {
     matches!(task.state, TaskState::Queued | TaskState::Running)
-}
-
-/// A program that was written to edit or to select is not asked about answers, unless it is named as the `judge`.
-fn has_judge_for_answers(settings: &Settings) -> bool {
-    let judge = settings.judge_or_stand_in();
-    settings.judge.is_some() || judge.kind != ExecutorKind::Command || judge.is_metered_command()
 }
 
 async fn begin_grade_stream(owner: &Owner, sides: &Sides, subjects: &[GradingSubject], caps: Caps) -> Result<StreamId> {

@@ -35,6 +35,8 @@ struct RecentMean {
 pub(super) struct Allowance {
     /// This is what solving has earned, less what learning has cost. It is negative while a stream spends ahead.
     balance: Spend,
+    /// The latest rollout earned this share of its cost.
+    share: f64,
     rollout: RecentMean,
     purchases: BTreeMap<Purchase, RecentMean>,
 }
@@ -49,6 +51,7 @@ impl RecentMean {
 impl Allowance {
     pub(super) fn earn(&mut self, rollout: Spend, share: f64) {
         self.balance += rollout * share;
+        self.share = share;
         self.rollout.add(rollout);
     }
 
@@ -61,8 +64,11 @@ impl Allowance {
         self.purchases.entry(purchase).or_default().add(cost);
     }
 
-    pub(super) fn begin_stream(&mut self) {
-        self.balance = self.balance.combine(self.rollout.mean * MAX_ROLLOUTS_CARRIED_OVER, f64::min);
+    /// A stream with a smaller `share` than the last one inherits that much less. A debt is inherited whole.
+    pub(super) fn begin_stream(&mut self, share: f64) {
+        let inherited = self.balance.combine(self.rollout.mean * MAX_ROLLOUTS_CARRIED_OVER, f64::min);
+        let part = if share < self.share { share / self.share } else { 1.0 };
+        self.balance = inherited.combine(inherited * part, f64::min);
     }
 
     pub(super) fn measure(&self) -> Measure {

@@ -7,12 +7,13 @@ use crate::unit::Unit;
 pub(crate) enum DuelResult {
     /// The challenger's score was this much above the champion's, from -1 to 1.
     Scored(f64),
-    /// The deliverables differ, and the selector preferred another in each order, or gave no valid answer.
+    /// The deliverables differ, and the selector preferred another in each order.
     Undecided,
 }
 
 impl DuelResult {
     /// The task's key decides if it graded both sides, and otherwise its `outputs` and `check`, and then the selector.
+    /// Returns `None` if it came to the selector, and that gave no valid answer.
     pub(crate) fn of(history: &History) -> Option<Self> {
         let grade = |unit: Unit| history.grading()?.marks.get(&unit)?.score;
         if let Some((challenger, champion)) = grade(Unit::Challenger).zip(grade(Unit::Reference(1))) {
@@ -23,10 +24,10 @@ impl DuelResult {
         if !selection.dropped.is_empty() {
             return Some(Self::Scored(score_of_winner));
         }
-        let choices: Option<Vec<_>> = selection.questions.iter().map(|answer| answer.chosen()).collect();
-        Some(match choices.as_deref() {
-            Some([]) => Self::Scored(0.0),
-            Some([first, second]) if first == second => Self::Scored(score_of_winner),
+        let choices: Vec<_> = selection.questions.iter().map(|answer| answer.chosen()).collect::<Option<_>>()?;
+        Some(match choices[..] {
+            [] => Self::Scored(0.0),
+            [first, second] if first == second => Self::Scored(score_of_winner),
             _ => Self::Undecided,
         })
     }

@@ -20,11 +20,15 @@ const FIRST_REST: u32 = 20;
 const LONGEST_REST: u32 = 640;
 /// A cheaper final goes on trial once so many refined tasks of a round have had one.
 const SAVINGS_TO_TRY: usize = 3;
+/// A trial ends once this many of its duels, and half of them, have no score.
+const MAX_UNSCORED_DUELS: u32 = 10;
 /// After every so many challengers, the next is the champion with a part removed.
 const CHALLENGERS_BEFORE_REMOVAL: u32 = 2;
 
 pub(crate) struct TaskResult {
     pub task: TaskId,
+    /// This is true if the task failed or was cancelled.
+    pub is_abandoned: bool,
     /// This is the cost of the task's first rollout, unless that was never recorded.
     pub solving_cost: Option<Spend>,
     pub learning_cost: Spend,
@@ -45,6 +49,10 @@ pub(crate) enum Learning {
         from: Stored<Tree>,
         challenger: Option<Challenger>,
     },
+    /// The selector gave no valid answer in a duel of this trial.
+    UnscoredDuel {
+        trial: u32,
+    },
     Duel {
         trial: u32,
         result: DuelResult,
@@ -62,7 +70,11 @@ impl Evolution {
     /// A task that is not pending is passed over.
     pub(crate) fn take_in(&mut self, result: TaskResult) {
         let Some(index) = self.pending.iter().position(|pending| pending.task == result.task) else { return };
-        let PendingTask { task, place, share, .. } = self.pending.remove(index);
+        let pending = self.pending.remove(index);
+        if result.is_abandoned && pending.purchase.is_some() {
+            self.abandoned.push(pending);
+        }
+        let PendingTask { task, place, share, .. } = pending;
         if let Some(cost) = result.solving_cost {
             self.allowance.earn(cost, share);
         }
@@ -83,6 +95,7 @@ impl Evolution {
                 self.allowance.note_price(Purchase::Distilling, result.learning_cost);
                 self.add_distilled(from, challenger);
             }
+            Learning::UnscoredDuel { trial } => self.add_unscored_duel(trial),
             Learning::Duel { trial, result: duel_result, opponent_cost } => {
                 self.allowance.note_price(Purchase::Duel, result.learning_cost);
                 let measure = self.allowance.measure();
@@ -94,6 +107,14 @@ impl Evolution {
         }
     }
 
+    /// Awaits the result of an abandoned task anew, since it has been retried. Returns false for any other task.
+    /// What it cost before it was abandoned is then charged a second time, which errs on the side of thrift.
+    pub(crate) fn note_retry(&mut self, task: TaskId) -> bool {
+        let Some(index) = self.abandoned.iter().position(|abandoned| abandoned.task == task) else { return false };
+        self.pending.push(self.abandoned.remove(index));
+        true
+    }
+
     /// Goes on in a later stream, whose base harness and models may be new. `merge` applies the user's change from the
     /// former base to a harness, and says whether it could keep all of that harness's own changes.
     pub(crate) fn begin_stream(
@@ -101,10 +122,11 @@ impl Evolution {
         place: Place,
         base: Stored<Tree>,
         models: Vec<String>,
+        share: f64,
         merge: impl Fn(Stored<Tree>) -> Result<(Stored<Tree>, bool)>,
     ) -> Result<()> {
         self.latest_stream = place.stream;
-        self.allowance.begin_stream();
+        self.allowance.begin_stream(share);
         if base != self.base {
             self.base = base;
             self.merge_users_change(place, merge)?;
@@ -177,6 +199,18 @@ impl Evolution {
             // The champion changed meanwhile, so the next round starts from the new one.
             Some(_) => {}
             None => self.rest(),
+        }
+    }
+
+    fn add_unscored_duel(&mut self, number: u32) {
+        let Some(trial) = self.trial.as_mut().filter(|trial| trial.number == number) else { return };
+        trial.unscored_duels += 1;
+        if trial.unscored_duels >= MAX_UNSCORED_DUELS.max(trial.gate.tally.duels()) {
+            let (title, duels) = (&trial.challenger.title, trial.unscored_duels);
+            self.news
+                .push(format!("The trial of {title} ends, since the selector gave no valid answer in {duels} duels."));
+            self.trial = None;
+            self.rest();
         }
     }
 

@@ -14,6 +14,7 @@ mod gate;
 mod learning;
 mod planner;
 mod removal;
+mod revocation;
 mod saving;
 #[cfg(test)]
 mod simulation;

@@ -4,7 +4,7 @@
 
 use super::allowance::Purchase;
 use super::state::{Evolution, PendingTask, Place};
-use crate::ledger::TaskId;
+use crate::ledger::{StreamId, TaskId};
 use crate::method::{Assignment, Goal, Opponent, Plan, RefinePermit};
 
 pub(crate) const DEFAULT_SHARE: f64 = 0.5;
@@ -75,8 +75,10 @@ impl Evolution {
     }
 
     /// Returns whether no challenger is on trial or being made, and the last failure is long enough ago.
-    pub(super) fn needs_challenger(&self) -> bool {
-        self.trial.is_none() && self.pending_count(Purchase::Distilling) == 0 && self.tasks_planned >= self.rests_until
+    pub(super) fn needs_challenger(&self, stream: StreamId) -> bool {
+        self.trial.is_none()
+            && self.pending_count(Purchase::Distilling, stream) == 0
+            && self.tasks_planned >= self.rests_until
     }
 
     /// Keeping watch on a promotion comes before trying the next challenger.
@@ -100,26 +102,32 @@ impl Evolution {
     }
 
     fn should_distil(&self, next: &NextTask) -> bool {
-        self.needs_challenger()
+        self.needs_challenger(next.place.stream)
             && self.has_enough_entries()
             && self.can_afford(Purchase::Distilling, next, self.reserve_for_watch(next))
     }
 
     fn may_refine(&self, next: &NextTask) -> bool {
-        self.needs_challenger()
+        self.needs_challenger(next.place.stream)
             && !self.has_enough_entries()
-            && self.pending_count(Purchase::Refining) < MAX_PENDING_REFINING
+            && self.pending_count(Purchase::Refining, next.place.stream) < MAX_PENDING_REFINING
             && self.can_afford(Purchase::Refining, next, self.reserve_for_watch(next))
     }
 
-    fn pending_count(&self, purchase: Purchase) -> usize {
-        self.pending.iter().filter(|pending| pending.purchase == Some(purchase)).count()
+    /// Another stream's tasks do not count, since that stream may stay paused for good.
+    fn pending_count(&self, purchase: Purchase, stream: StreamId) -> usize {
+        self.pending
+            .iter()
+            .filter(|pending| pending.purchase == Some(purchase) && pending.place.stream == stream)
+            .count()
     }
 
     /// `reserve` is in rollouts, and must be left over.
     fn can_afford(&self, purchase: Purchase, next: &NextTask, reserve: f64) -> bool {
         // An editor may cost far more than a rollout, so a purchase is made only once until its price is known.
-        if next.share == 0.0 || (!self.allowance.knows_price_of(purchase) && self.pending_count(purchase) > 0) {
+        if next.share == 0.0
+            || (!self.allowance.knows_price_of(purchase) && self.pending_count(purchase, next.place.stream) > 0)
+        {
             return false;
         }
         let price = |purchase| self.allowance.price(purchase, next.refining);

@@ -27,7 +27,7 @@ pub(crate) fn unused_parts(harness: &Tree, trajectory: &Trajectory) -> BTreeSet<
 
 /// Begins the trial of a removal, if one is due and the champion has a part that is worth it.
 pub(crate) fn choose_removal(evolution: &mut Evolution, pinned: &Globs, store: &Store) -> Result<()> {
-    if !evolution.is_removal_due || !evolution.needs_challenger() {
+    if !evolution.is_removal_due || !evolution.needs_challenger(evolution.latest_stream) {
         return Ok(());
     }
     evolution.is_removal_due = false;

@@ -127,7 +127,14 @@ impl SimulatedStream {
         self.solving_tokens += solving_cost.tokens;
         self.learning_tokens += learning_cost.tokens;
         let task = self.turn.into();
-        TaskResult { task, solving_cost: Some(solving_cost), learning_cost, learning, unused_parts: None }
+        TaskResult {
+            task,
+            is_abandoned: false,
+            solving_cost: Some(solving_cost),
+            learning_cost,
+            learning,
+            unused_parts: None,
+        }
     }
 
     fn run(&mut self, knows_length: bool) -> Evolution {

@@ -27,6 +27,8 @@ pub(crate) struct Evolution {
     pub changes_committed: usize,
     /// These tasks have their plans, and their results have yet to be taken in. The oldest is first.
     pub pending: Vec<PendingTask>,
+    /// These tasks were taken in as failed or cancelled. A retry may still make their purchases.
+    pub(super) abandoned: Vec<PendingTask>,
     /// These refined tasks have not been distilled yet.
     pub(super) new_entries: Vec<RefinedTask>,
     /// This counts for each skill and subagent the rollouts in a row that did not use it.
@@ -87,6 +89,7 @@ pub(crate) struct RunningTrial {
     pub(super) number: u32,
     pub challenger: Challenger,
     pub gate: Gate,
+    pub(super) unscored_duels: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -118,6 +121,8 @@ pub(crate) enum ChangeKind {
     Base,
     Promoted,
     TakenBack,
+    /// The champion went back to the user's harness, since an entry that it had learned from was revoked.
+    Reset,
 }
 
 impl Challenger {
@@ -159,6 +164,7 @@ impl Evolution {
             changes: vec![ChampionChange::new(ChangeKind::Base, base, place, "Start from your harness", reason)],
             changes_committed: 0,
             pending: Vec::new(),
+            abandoned: Vec::new(),
             new_entries: Vec::new(),
             unused_for: BTreeMap::new(),
             removals_tried: BTreeSet::new(),
@@ -191,6 +197,7 @@ impl Evolution {
                 ChangeKind::TakenBack => {
                     in_force.pop();
                 }
+                ChangeKind::Reset => in_force.clear(),
                 ChangeKind::Base => {}
             }
         }
@@ -205,10 +212,13 @@ impl Evolution {
 
     /// The challenger replaces any that is on trial.
     pub(super) fn begin_trial(&mut self, challenger: Challenger) {
+        if let Some(replaced) = &self.trial {
+            self.news.push(format!("The trial of {} ends undecided.", replaced.challenger.title));
+        }
         self.news.push(format!("A trial begins for {}.", challenger.title));
         self.challengers_tried += 1;
         self.last_trial_number += 1;
         let gate = Gate::new(challenger.aim, self.challengers_tried);
-        self.trial = Some(RunningTrial { number: self.last_trial_number, challenger, gate });
+        self.trial = Some(RunningTrial { number: self.last_trial_number, challenger, gate, unscored_duels: 0 });
     }
 }

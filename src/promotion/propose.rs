@@ -57,7 +57,9 @@ pub(super) async fn propose_change(
     let tree = draft.get(change.tree)?;
     let lines_to_leave_out = if with_memorised { &[] } else { &change.memorised[..] };
     let general = generalise_change(&reader.secrets(), &base, &tree, lines_to_leave_out, &users_harness, draft)?;
-    let merged = library::merge(draft, &general.base, &users_harness, &general.tree)?.map_err(|paths| {
+    // A champion is merged as the next evolving stream would merge the same edits of the user's.
+    let merge = if change.duels.is_empty() { library::merge } else { library::merge_prose };
+    let merged = merge(draft, &general.base, &users_harness, &general.tree)?.map_err(|paths| {
         let hint =
             format!("`hone promote --domain {}` has a composer fit the entries to today's harness", change.domain);
         merge_conflict(&change.folder, &paths, hint)

@@ -43,6 +43,8 @@ pub(super) fn set_up_evolving(
     config.window = config.window.max(MIN_WINDOW);
     // A duel needs the selector's answer in both orders, and the champion's deliverable among those that compete.
     config.selection = SelectionRule::Guarded;
-    config.judge = Some(ExecutorConfig::freeze(settings.judge_or_stand_in(), settings, project, draft)?);
+    if settings.has_judge_for_answers() {
+        config.judge = Some(ExecutorConfig::freeze(settings.judge_or_stand_in(), settings, project, draft)?);
+    }
     Ok(())
 }

@@ -26,6 +26,19 @@ fn champion_file(project: &Project, path: &str) -> String {
     project.shell("library", &format!("git show champion/d:{path}"))
 }
 
+/// Returns a project whose challenger has just gone on trial.
+fn project_with_trial(model: &FakeModel) -> Project {
+    let mut project = Project::with_model(model, "", "");
+    for batch in 0..20 {
+        project = project
+            .rows((0..2).map(|task| json!({"id": format!("{batch}-{task}"), "prompt": format!("{batch} {task}")})));
+        if project.json("evolve tasks.jsonl --learn 20")["champions"][0]["trial"].is_object() {
+            return project;
+        }
+    }
+    panic!("no trial began");
+}
+
 fn kinds(report: &Value) -> Vec<&str> {
     report["promotions"].as_array().unwrap().iter().map(|promotion| promotion["kind"].as_str().unwrap()).collect()
 }
@@ -185,4 +198,56 @@ fn a_stream_that_is_killed_again_and_again_decides_the_same() {
     assert!(kills > 50, "{kills}");
     assert_eq!(decisions(&project), decisions(&undisturbed));
     project.audit();
+}
+
+#[test]
+fn a_declined_challenger_loses_its_duel_and_the_task_is_delivered() {
+    let model = FakeModel::new(|request| {
+        let text = request.text();
+        if request.role() == "rollout" && text.contains("Later") && text.contains("Be exact.") {
+            return Reply::Status(400, r#"{"error": {"code": "content_filter"}}"#);
+        }
+        learns_to_be_exact(request)
+    });
+    let project = later_tasks(project_with_trial(&model), 1);
+    let report = project.json("evolve tasks.jsonl --learn 20");
+    assert_eq!(report["tasks"][0]["delivered"]["answer"], "about 4");
+    assert_eq!(report["champions"][0]["trial"]["duels"]["losses"], 1);
+
+    // What a generous stream left unspent does not pay for the duels of a thrifty one.
+    let project = project.rows([json!({"prompt": "Thrifty."})]);
+    assert_eq!(project.json("evolve tasks.jsonl --learn 0.01")["learning"]["duels"], 0);
+}
+
+#[test]
+fn a_selector_that_gives_no_answer_ends_the_trial() {
+    let model = FakeModel::new(|request| {
+        if request.role() == "choose" && request.text().contains("Later") {
+            says("Hm.")
+        } else {
+            learns_to_be_exact(request)
+        }
+    });
+    let project = later_tasks(project_with_trial(&model), 12);
+    let report = project.json("evolve tasks.jsonl --learn 20");
+    assert_contains(project.ok(&format!("logs {}", report["stream"])), "no valid answer in 10 duels");
+}
+
+#[test]
+fn a_champion_that_learned_from_a_revoked_entry_goes_back_to_the_users_harness() {
+    let model = FakeModel::new(learns_to_be_exact);
+    let project = later_tasks(project_with_trial(&model), 14);
+    let report = project.json("evolve tasks.jsonl --learn 20");
+    project.ok(&format!("library revoke {} --reason Wrong", report["promotions"][0]["entries"][0].as_str().unwrap()));
+    let report = project.json("evolve tasks.jsonl --learn 0 --limit 1");
+    assert_eq!(kinds(&report), ["reset"]);
+    assert_eq!(report["tasks"][0]["delivered"]["answer"], "about 4");
+}
+
+#[test]
+fn a_paused_stream_does_not_keep_a_later_one_from_learning() {
+    let model = FakeModel::new(learns_to_be_exact);
+    let project = Project::with_model(&model, "", "").tasks(4);
+    project.hone("evolve tasks.jsonl --learn 20 --max-usd 0.001").exits(5);
+    assert_eq!(later_tasks(project, 2).json("evolve tasks.jsonl --learn 20")["learning"]["tasks_refined"], 1);
 }

@@ -19,6 +19,7 @@ impl StepRunner {
         let SchedulerState { ledger, evolution_lock, .. } = &*self.state;
         let _evolution_guard = evolution_lock.lock().await;
         let mut evolution = self.evolution_in_this_stream(task).await?;
+        block_in_place(|| self.drop_what_is_revoked(task, &mut evolution))?;
         for next in ledger.unassigned_tasks_up_to(task, self.config.window).await? {
             let is_far_enough_back =
                 |place: Place| place.stream != next.stream || place.turn + self.config.window <= next.turn;
@@ -37,9 +38,11 @@ impl StepRunner {
     ) -> Result<()> {
         let SchedulerState { ledger, evolution_lock, .. } = &*self.state;
         let _evolution_guard = evolution_lock.lock().await;
-        if ledger.is_last_unended(task).await?
-            && let Some(mut evolution) = ledger.evolution::<Evolution>(&task.domain).await?
-        {
+        let Some(mut evolution) = ledger.evolution::<Evolution>(&task.domain).await? else { return finish.await };
+        if evolution.note_retry(task.id) {
+            ledger.save_evolution(&task.domain, &evolution, Vec::new()).await?;
+        }
+        if ledger.is_last_unended(task).await? {
             for pending in evolution.pending.clone().into_iter().filter(|pending| pending.place.stream == task.stream) {
                 evolution.take_in(self.result_of(&ledger.task(pending.task).await?).await?);
             }
@@ -62,9 +65,19 @@ impl StepRunner {
         if task.stream > evolution.latest_stream {
             let old_base = evolution.base;
             let merge = |harness| merge_users_change(store, old_base, domain.harness, harness);
-            block_in_place(|| evolution.begin_stream(place, domain.harness, models, merge))?;
+            let share = self.config.learning_share.unwrap_or_default();
+            block_in_place(|| evolution.begin_stream(place, domain.harness, models, share, merge))?;
         }
         Ok(evolution)
+    }
+
+    fn drop_what_is_revoked(&self, task: &TaskRow, evolution: &mut Evolution) -> Result<()> {
+        for entry in evolution.entries_in_use() {
+            if self.state.library.is_revoked(&Branch::of(None), &entry)? {
+                evolution.revoke(&entry, Place { stream: task.stream, turn: task.turn });
+            }
+        }
+        Ok(())
     }
 
     async fn take_in_ended_tasks(&self, evolution: &mut Evolution, is_due: impl Fn(Place) -> bool) -> Result<()> {
@@ -97,7 +110,13 @@ impl StepRunner {
             draw: f64::from(seed) / f64::from(1_u32 << 31),
         };
         if evolution.has_opponent() {
-            next.has_key = matches!(GradingKey::of(&ledger.answer_key(task.id).await?, false), Ok(Some(_)));
+            next.has_key = match GradingKey::of(&ledger.answer_key(task.id).await?, false) {
+                // A judge may be asked about these, and without one the key would go to the editor's own program.
+                Ok(Some(GradingKey::Rubric(_) | GradingKey::Assertions(_) | GradingKey::Answer(_))) => {
+                    self.config.judge.is_some()
+                }
+                key => matches!(key, Ok(Some(_))),
+            };
             next.has_been_learned_from =
                 ledger.has_been_learned_from(task, &Branch::of(None).0, self.config.window).await?;
             next.earlier_trials = ledger.trials_with_same_task(task).await?;

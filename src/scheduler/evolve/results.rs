@@ -3,7 +3,7 @@
 use crate::error::{Context, Result};
 use crate::evolve::{Challenger, DuelResult, Learning, Saving, TaskResult, cheaper_final, unused_parts};
 use crate::harness::{self, generalise_change};
-use crate::ledger::TaskRow;
+use crate::ledger::{TaskRow, TaskState};
 use crate::library::experience::Experience;
 use crate::method::{Assignment, History};
 use crate::records::history::load_history;
@@ -30,6 +30,8 @@ impl StepRunner {
             if let Some((opponent, result)) = assignment.opponent.zip(DuelResult::of(&history)) {
                 let opponent_cost = costs.by_unit.get(&Unit::Challenger).copied().unwrap_or_default();
                 learning = Learning::Duel { trial: opponent.trial, result, opponent_cost };
+            } else if let Some(opponent) = assignment.opponent {
+                learning = Learning::UnscoredDuel { trial: opponent.trial };
             } else if let Some(reflection) = history.reflection() {
                 let Experience { adopted, memorised, .. } = &reflection.experience;
                 let mut saving = None;
@@ -55,6 +57,7 @@ impl StepRunner {
         }
         Ok(TaskResult {
             task: task.id,
+            is_abandoned: matches!(task.state, TaskState::Failed | TaskState::Cancelled),
             solving_cost: costs.solving,
             learning_cost: costs.learning,
             learning,
