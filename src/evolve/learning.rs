@@ -95,7 +95,10 @@ impl Evolution {
                 self.allowance.note_price(Purchase::Distilling, result.learning_cost);
                 self.add_distilled(from, challenger);
             }
-            Learning::UnscoredDuel { trial } => self.add_unscored_duel(trial),
+            Learning::UnscoredDuel { trial } => {
+                self.allowance.note_price(Purchase::Duel, result.learning_cost);
+                self.add_unscored_duel(trial);
+            }
             Learning::Duel { trial, result: duel_result, opponent_cost } => {
                 self.allowance.note_price(Purchase::Duel, result.learning_cost);
                 let measure = self.allowance.measure();

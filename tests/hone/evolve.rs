@@ -66,8 +66,8 @@ fn a_better_harness_is_promoted_on_unseen_tasks_and_later_streams_start_from_it(
     project.ok("report 1 --html report.html");
     assert_contains(project.read("report.html"), "Promote a harness distilled from");
     let ui = Ui::start(&project);
-    assert_contains(ui.get("/streams/1").text, "Champions");
-    assert_contains(ui.get("/champions/1").text, "Tasks 1 to 10: 100%");
+    assert_contains(ui.get("streams/1").text, "Champions");
+    assert_contains(ui.get("champions/1").text, "Tasks 1 to 10: 100%");
     project.ok("gc");
     project.audit();
 
@@ -201,7 +201,7 @@ fn a_stream_that_is_killed_again_and_again_decides_the_same() {
 }
 
 #[test]
-fn a_declined_challenger_loses_its_duel_and_the_task_is_delivered() {
+fn a_duel_waits_for_a_stream_that_can_pay_and_a_declined_challenger_loses_it() {
     let model = FakeModel::new(|request| {
         let text = request.text();
         if request.role() == "rollout" && text.contains("Later") && text.contains("Be exact.") {
@@ -209,14 +209,14 @@ fn a_declined_challenger_loses_its_duel_and_the_task_is_delivered() {
         }
         learns_to_be_exact(request)
     });
-    let project = later_tasks(project_with_trial(&model), 1);
+    // What a generous stream left unspent does not pay for the duels of a thrifty one.
+    let project = project_with_trial(&model).rows([json!({"prompt": "Thrifty."})]);
+    assert_eq!(project.json("evolve tasks.jsonl --learn 0.01")["learning"]["duels"], 0);
+
+    let project = later_tasks(project, 1);
     let report = project.json("evolve tasks.jsonl --learn 20");
     assert_eq!(report["tasks"][0]["delivered"]["answer"], "about 4");
     assert_eq!(report["champions"][0]["trial"]["duels"]["losses"], 1);
-
-    // What a generous stream left unspent does not pay for the duels of a thrifty one.
-    let project = project.rows([json!({"prompt": "Thrifty."})]);
-    assert_eq!(project.json("evolve tasks.jsonl --learn 0.01")["learning"]["duels"], 0);
 }
 
 #[test]
@@ -228,7 +228,7 @@ fn a_selector_that_gives_no_answer_ends_the_trial() {
             learns_to_be_exact(request)
         }
     });
-    let project = later_tasks(project_with_trial(&model), 12);
+    let project = later_tasks(project_with_trial(&model), 20);
     let report = project.json("evolve tasks.jsonl --learn 20");
     assert_contains(project.ok(&format!("logs {}", report["stream"])), "no valid answer in 10 duels");
 }
@@ -236,7 +236,7 @@ fn a_selector_that_gives_no_answer_ends_the_trial() {
 #[test]
 fn a_champion_that_learned_from_a_revoked_entry_goes_back_to_the_users_harness() {
     let model = FakeModel::new(learns_to_be_exact);
-    let project = later_tasks(project_with_trial(&model), 14);
+    let project = later_tasks(project_with_trial(&model), 20);
     let report = project.json("evolve tasks.jsonl --learn 20");
     project.ok(&format!("library revoke {} --reason Wrong", report["promotions"][0]["entries"][0].as_str().unwrap()));
     let report = project.json("evolve tasks.jsonl --learn 0 --limit 1");

@@ -28,8 +28,10 @@ fn the_dry_run_counts_what_the_run_buys_in_both_modes() {
         assert_eq!(bought["sessions"], 18);
         // The cost is estimated from earlier streams, so the first has no estimate.
         assert_eq!(planned["cost"].is_null(), stream == 1);
+        if stream == 1 {
+            assert_eq!(project.json(&format!("run tasks.jsonl {options} --dry-run"))["cost"]["usd"], bought["usd"]);
+        }
     }
-    assert_eq!(project.json("run tasks.jsonl --k 3 --dry-run")["cost"]["usd"], project.json("report 3")["usd"]);
     let mut total_settled = 0;
     for stream in 1..=3 {
         let (settled, _) = project.spent(stream);

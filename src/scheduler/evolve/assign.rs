@@ -58,7 +58,8 @@ impl StepRunner {
         let SchedulerState { ledger, store, .. } = &*self.state;
         let domain = self.config.domain(&task.visible.domain);
         let models = domain.executor.models().iter().map(|model| model.name.clone()).collect();
-        let place = Place { stream: task.stream, turn: task.turn };
+        // Any of the first few tasks may be the first to open, which must not show in the history.
+        let place = Place { stream: task.stream, turn: 1 };
         let Some(mut evolution) = ledger.evolution::<Evolution>(&task.domain).await? else {
             return Ok(Evolution::new(domain.harness, models, place));
         };
