@@ -1,6 +1,7 @@
 //! hone improves an agent's harness while the agent works, with a frozen model and no grader.
 //!
-//! The command line is the interface. `docs/architecture.md` maps the modules, and `method/plan/refine.rs` holds the loop.
+//! The command line is the interface. `docs/architecture.md` maps the modules, and `method/plan/refine.rs` holds the
+//! loop.
 
 mod api;
 mod cli;

@@ -1,7 +1,7 @@
 //! Testing by betting: a measure of evidence that stays valid however often it is looked at.
 //!
-//! A gambler starts with 1, and stakes a fixed share on each observation being above 0. If the observations' mean is not
-//! above 0, the chance that the wealth ever reaches `1 / a` is at most `a`. This is Ville's inequality.
+//! A gambler starts with 1, and stakes a fixed share on each observation being above 0. If the observations' mean is
+//! not above 0, the chance that the wealth ever reaches `1 / a` is at most `a`. This is Ville's inequality.
 
 use serde::{Deserialize, Serialize};
 
@@ -28,8 +28,8 @@ impl Wealth {
         }
     }
 
-    /// Gives each gambler who has lost a fresh start. The wealth then shows a change that began at any time, and a false
-    /// alarm at a threshold takes, on average, at least about that many observations.
+    /// Gives each gambler who has lost a fresh start. The wealth then shows a change that began at any time, and a
+    /// false alarm at a threshold takes, on average, at least about that many observations.
     pub(super) fn forgive_losses(&mut self) {
         for wealth in &mut self.0 {
             *wealth = wealth.max(1.0);

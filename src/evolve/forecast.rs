@@ -11,20 +11,22 @@ use super::state::Evolution;
 const UNITS_TO_MAKE_CHALLENGER: f64 = 28.0;
 /// A selector that is right 90% of the time shows this share of a true difference.
 const SHARE_SEEN_BY_SELECTOR: f64 = 0.8;
-/// This is the mean square of a duel's score, where each side is right about half the time and no two deliverables are equal.
+/// This is the mean square of a duel's score, where each side is right about half the time and no two deliverables are
+/// equal.
 const MEAN_SQUARE_OF_SCORE: f64 = 0.66;
 /// The gamblers with the wrong stakes lose about this share of the evidence.
 const SHARE_KEPT_BY_STAKES: f64 = 0.55;
 
-/// The forecast assumes that every unit costs the same, and that a selector who is right 90% of the time decides the duels.
+/// The forecast assumes that every unit costs the same, and that a selector who is right 90% of the time decides the
+/// duels.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct TrialForecast {
     pub domain: String,
     pub tasks: usize,
     /// The stream can pay for about so many duels.
     pub duels: u32,
-    /// A challenger that is right on this much larger a share of the tasks is promoted about half the time. This is null
-    /// if no gain is large enough.
+    /// A challenger that is right on this much larger a share of the tasks is promoted about half the time. This is
+    /// null if no gain is large enough.
     pub smallest_gain: Option<f64>,
 }
 

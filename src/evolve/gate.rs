@@ -1,7 +1,7 @@
 //! The gate: decides from duels whether a challenger is promoted, and whether a promotion is taken back.
 //!
-//! Invariant: of a domain's challengers that are neither better, nor cheaper and no worse, any is promoted with a chance
-//! of at most `ERROR_BUDGET` in all.
+//! Invariant: of a domain's challengers that are neither better, nor cheaper and no worse, any is promoted with a
+//! chance of at most `ERROR_BUDGET` in all.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -4,7 +4,8 @@
 //! is what they share. `gate.rs` decides a trial, and `allowance.rs` keeps all learning within `--learn`.
 //! `scheduler/evolve/` connects them to the ledger and the library.
 //!
-//! Invariant: a decision is a function of the state and of recorded results alone, so a resumed stream decides the same.
+//! Invariant: a decision is a function of the state and of recorded results alone, so a resumed stream decides the
+//! same.
 
 mod allowance;
 mod betting;

@@ -1,4 +1,5 @@
-//! Runs seeded streams through the real planner and gate, with made-up rollouts and a judge that is right 90% of the time.
+//! Runs seeded streams through the real planner and gate, with made-up rollouts and a judge that is right 90% of the
+//! time.
 //!
 //! No task has a key or a check, and every unit costs what a rollout of the base does. With `--nocapture`, each test
 //! prints its figures.

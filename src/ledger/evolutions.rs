@@ -70,7 +70,8 @@ impl Ledger {
         self.write(statements).await
     }
 
-    /// Fixes a provisional task's plan for good. `units` are all of that plan's, and must include the task's present ones.
+    /// Fixes a provisional task's plan for good. `units` are all of that plan's, and must include the task's present
+    /// ones.
     pub(crate) async fn settle_plan(
         &self,
         task: &TaskRow,
@@ -112,7 +113,8 @@ impl Ledger {
         self.write(statements).await
     }
 
-    /// Lists the queued tasks without a plan among `task` and those of its domain that are less than `window` before it.
+    /// Lists the queued tasks without a plan among `task` and those of its domain that are less than `window` before
+    /// it.
     pub(crate) async fn unassigned_tasks_up_to(&self, task: &TaskRow, window: u32) -> Result<Vec<TaskRow>> {
         let select = query_as(
             "SELECT * FROM tasks

@@ -1,7 +1,7 @@
 //! Oracle: runs a task's own solution in place of the agent, and records what it did as a rollout.
 //!
-//! Invariant: the rollout shows the answer key, so no session may read it. Its plan has no other unit, and no stream may
-//! reuse it as a reference.
+//! Invariant: the rollout shows the answer key, so no session may read it. Its plan has no other unit, and no stream
+//! may reuse it as a reference.
 
 use std::time::{Duration, Instant};
 

@@ -137,7 +137,8 @@ impl StreamConfig {
         self.domain(domain).executor.corpus().is_some()
     }
 
-    /// Returns the executor that runs a unit, or `None` for a task's own solution and for a grading that needs no judge.
+    /// Returns the executor that runs a unit, or `None` for a task's own solution and for a grading that needs no
+    /// judge.
     pub(crate) fn executor_of(&self, unit: Unit, domain: &str) -> Option<&ExecutorConfig> {
         match unit.role() {
             Role::Rollout if self.plan.goal == Goal::ORACLE => None,

@@ -42,7 +42,8 @@ pub(super) async fn plan_amendment(owner: &Owner, stream: &Stream, is_after_faul
     let domains = ledger.domains(stream.id).await?.into_iter().collect();
     let executors_in_use: Vec<ExecutorConfig> = config.executors(&domains).into_iter().cloned().collect();
     let models_that_answered = ledger.models_that_answered(stream.id).await?;
-    // A program or an environment may be replaced only while none of its results could be compared with those of its successor.
+    // A program or an environment may be replaced only while none of its results could be compared with those of its
+    // successor.
     let has_results = ledger.unit_counts(stream.id, None).await?.total() > 0;
     let may_replace_program = is_after_fault && !has_results;
     let scratch = tempfile::tempdir_in(&live_config.scratch)?;

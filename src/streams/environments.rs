@@ -51,8 +51,8 @@ impl EnvironmentPreflight<'_> {
         Ok(())
     }
 
-    /// Fails if an executor's program, an MCP server or a check cannot run in a task's environment. Of the tasks with the
-    /// same environment and whose checks call the same programs, only the first is tried.
+    /// Fails if an executor's program, an MCP server or a check cannot run in a task's environment. Of the tasks with
+    /// the same environment and whose checks call the same programs, only the first is tried.
     pub(crate) async fn try_all(&self, tasks: &Spool<NewTask>, checks_executors: bool) -> Result<()> {
         let mut seen_environments = HashSet::new();
         let mut seen_checks = HashSet::new();
@@ -91,7 +91,8 @@ impl EnvironmentPreflight<'_> {
         Ok(())
     }
 
-    /// Runs the check on the task's files as they are given. It is expected to fail there, but not for lack of a program.
+    /// Runs the check on the task's files as they are given. It is expected to fail there, but not for lack of a
+    /// program.
     async fn try_check(&self, check: &str, task: &Task) -> Result<()> {
         let request = self.config.environment_for(task);
         let environment = self.environments.prepare(&request, &task.title(), self.sandbox, self.store).await?;

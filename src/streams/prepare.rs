@@ -1,6 +1,7 @@
 //! Freezes a new stream's configuration, and settles where the stream reads and writes.
 //!
-//! Invariant: preparing writes only to a draft store and a scratch folder, and calls no model. A dry run relies on that.
+//! Invariant: preparing writes only to a draft store and a scratch folder, and calls no model. A dry run relies on
+//! that.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -97,7 +97,8 @@ fn a_prompt_that_gives_the_fix_or_the_tests_away_is_refused() {
 #[test]
 fn a_test_that_does_not_always_pass_with_the_fix_gives_no_task() {
     let model = FakeModel::new(describes_commits);
-    // Without a sandbox, the test can count its runs. It fails on its third run with the fix, which is the fourth in all.
+    // Without a sandbox, the test can count its runs. It fails on its third run with the fix, which is the fourth in
+    // all.
     let project = Project::with_model(&model, "", "sandbox: {kind: none}");
     let runs = project.root.join("runs");
     let test = format!("grep -q fixed code && echo >> {0} && [ $(wc -l < {0}) != 4 ]", runs.display());

@@ -12,7 +12,8 @@ const RULES: &str = "# Rules\n\nWork in calc.py.\n\nStay calm.\n\nNever touch th
 const FIX: &str = "sed -i 's/abs(a)/a/' calc.py";
 const HOOK_WORD: &str = "HOOK-7";
 
-/// The agent fixes the bug only if the rule against it is gone, and the editor replaces that rule by a skill and a hook.
+/// The agent fixes the bug only if the rule against it is gone, and the editor replaces that rule by a skill and a
+/// hook.
 fn obeys_its_rules(request: &Request) -> Reply {
     let text = request.text();
     match (request.role().as_str(), request.turn()) {
@@ -41,7 +42,8 @@ fn harness_in(request: &Request) -> [usize; 5] {
         .map(|part| body.matches(part).count())
 }
 
-/// Takes the five commands from a repository to a branch, and merges that over a later edit. Returns the probe's request.
+/// Takes the five commands from a repository to a branch, and merges that over a later edit. Returns the probe's
+/// request.
 fn from_repository_to_branch(project: &mut Project, model: &FakeModel, tool: &str, instructions: &str) -> Request {
     let tools = required_env("HONE_TEST_TOOLS");
     let path = format!("{tools}/{tool}/node_modules/.bin:{}", std::env::var("PATH").unwrap());
@@ -107,7 +109,8 @@ fn codex_and_opencode_get_the_candidates_files_in_place_of_the_repositorys() {
     }
 }
 
-/// The repository's second commit turns `broken` into `fixed` in its code, and adds the test `second`, which needs that.
+/// The repository's second commit turns `broken` into `fixed` in its code, and adds the test `second`, which needs
+/// that.
 struct RunnerCase<'a> {
     other_files: &'a [(&'a str, &'a str)],
     code: (&'a str, &'a str),

@@ -1,7 +1,7 @@
 //! Replaces the agent's files among a task's files by those that an export of a harness would leave.
 //!
-//! Without this, the repository's own `AGENTS.md` would stay in force beside a candidate's, and a rule that the candidate
-//! removed would never be tested.
+//! Without this, the repository's own `AGENTS.md` would stay in force beside a candidate's, and a rule that the
+//! candidate removed would never be tested.
 
 use std::fs;
 use std::path::Path;
@@ -31,7 +31,8 @@ pub(crate) struct FileReplacement<'a> {
 }
 
 impl FileReplacement<'_> {
-    /// Returns the changes to the task's files. They name every file that is only the agent's, even if it stays as it is.
+    /// Returns the changes to the task's files. They name every file that is only the agent's, even if it stays as it
+    /// is.
     pub(crate) fn for_harness(&self, harness: &Tree) -> Result<TreeChanges> {
         let mut written = self.exported_files(harness)?;
         let locations: Vec<String> =

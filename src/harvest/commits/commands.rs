@@ -45,8 +45,8 @@ impl HarvestCommands {
         Ok(Self { at_head: TaskCommands { test, own_setup }, configured, recipes_at_head })
     }
 
-    /// Lists the commands to try at an earlier commit, in order. After those of `HEAD` come any others that the commit's
-    /// own files suggest, since projects change their package managers and their test runners.
+    /// Lists the commands to try at an earlier commit, in order. After those of `HEAD` come any others that the
+    /// commit's own files suggest, since projects change their package managers and their test runners.
     pub(super) fn to_try_at(&self, commit: &str, repository: &UserRepository) -> Result<Vec<TaskCommands>> {
         let mut all = vec![self.at_head.clone()];
         for recipe in detect_recipes(repository, commit)? {

@@ -85,7 +85,8 @@ struct JournalEntry {
 
 pub(super) struct HarvestJournal {
     out: PathBuf,
-    /// This is the hash of the test command, the environment, the model, and the settings of the sandbox and the limits.
+    /// This is the hash of the test command, the environment, the model, and the settings of the sandbox and the
+    /// limits.
     commands: Hash,
 }
 

@@ -36,8 +36,8 @@ pub(super) fn find_starting_point(
     Ok(StartingPoint { commit, had_uncommitted_work })
 }
 
-/// OpenCode makes the id from a remote's address or from the root commit, and notes it in `.git/opencode`. A root commit
-/// proves nothing for a subfolder, whose own repository may since have been merged into this one.
+/// OpenCode makes the id from a remote's address or from the root commit, and notes it in `.git/opencode`. A root
+/// commit proves nothing for a subfolder, whose own repository may since have been merged into this one.
 fn has_foreign_project_id(history: &CheckoutHistory, session: &SavedSession, first_prompt: &TypedText) -> bool {
     let Some(id) = &session.project_id else { return false };
     let is_noted = fs::read_to_string(history.git_folder().join("opencode")).is_ok_and(|noted| noted.trim() == id);

@@ -21,7 +21,8 @@ pub(crate) struct PlanDefinition {
     pub origin: PlanOrigin,
     /// A plan that learns is served entries from the library and writes one, so its tasks take turns within the window.
     pub learns: bool,
-    /// Only a plan that sets this has all its jobs carry the task's answer key. In any other, only the unit `grade` does.
+    /// Only a plan that sets this has all its jobs carry the task's answer key. In any other, only the unit `grade`
+    /// does.
     pub opens_answer_key: bool,
     pub runs_on_workers: bool,
 }

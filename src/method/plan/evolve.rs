@@ -1,7 +1,7 @@
 //! The plans of `hone evolve`, whose stream gives each task a plan of its own.
 //!
-//! Every task begins with one rollout of its domain's champion. Most end there, under the plan `solve`. Some go on under
-//! `refine`, and the others have one of the plans below.
+//! Every task begins with one rollout of its domain's champion. Most end there, under the plan `solve`. Some go on
+//! under `refine`, and the others have one of the plans below.
 
 use super::definition::{PlanDefinition, PlanOrigin, PlanParams};
 use crate::unit::Unit::{self, Challenger, Distil, Grade, Reference, Select};

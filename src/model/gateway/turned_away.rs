@@ -1,4 +1,5 @@
-//! Remembers the requests that the listener turned away, such as those for embeddings, and which of them the tool got past.
+//! Remembers the requests that the listener turned away, such as those for embeddings, and which of them the tool got
+//! past.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

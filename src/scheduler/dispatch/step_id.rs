@@ -24,8 +24,8 @@ pub(crate) struct StepId {
 }
 
 pub(crate) enum StepProgress {
-    /// The task is open under this plan, and some of its units may be recorded already. Closing a task has this result too,
-    /// if the task turns out to need a larger plan.
+    /// The task is open under this plan, and some of its units may be recorded already. Closing a task has this result
+    /// too, if the task turns out to need a larger plan.
     Opened {
         plan: Plan,
         recorded: BTreeSet<Unit>,

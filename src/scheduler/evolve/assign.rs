@@ -140,8 +140,8 @@ fn news_as_events(evolution: &mut Evolution, task: &TaskRow) -> Vec<NewEvent> {
     evolution.news.drain(..).map(event).collect()
 }
 
-/// Applies the user's change, from `old_base` to `new_base`, to `harness`. A file in which the two conflict is taken from
-/// the user. Also returns whether there was no such file.
+/// Applies the user's change, from `old_base` to `new_base`, to `harness`. A file in which the two conflict is taken
+/// from the user. Also returns whether there was no such file.
 fn merge_users_change(
     store: &Store,
     old_base: Stored<Tree>,

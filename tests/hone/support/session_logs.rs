@@ -159,7 +159,8 @@ impl OpencodeLog {
         Self { connection, runtime, session: String::new(), milliseconds: 0, rows: 0 }
     }
 
-    /// Starts a session. `columns` may give its `project_id`, `parent_id`, `title` and `permission`, and a later `created`.
+    /// Starts a session. `columns` may give its `project_id`, `parent_id`, `title` and `permission`, and a later
+    /// `created`.
     pub(crate) fn session(&mut self, id: &str, cwd: &Path, start: u64, columns: Value) -> &mut Self {
         self.session = id.into();
         self.milliseconds = (START_SECONDS + start) as i64 * 1000;

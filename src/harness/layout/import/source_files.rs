@@ -17,7 +17,8 @@ const MAX_LINKS_FOLLOWED: usize = 8;
 
 impl ImportedHarness<'_> {
     /// Returns each file that the harness came from, and each link by which an agent CLI reaches one. Of a git
-    /// repository only tracked files are returned, since an untracked settings file may hold keys that no agent may see.
+    /// repository only tracked files are returned, since an untracked settings file may hold keys that no agent may
+    /// see.
     pub(crate) fn source_files(&self) -> Result<Tree> {
         let mut paths: BTreeSet<PathBuf> = self.origins.values().flatten().cloned().collect();
         paths.extend(self.passages.iter().map(|passage| passage.file.clone()));

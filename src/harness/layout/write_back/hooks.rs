@@ -29,8 +29,8 @@ impl SingleHook {
 }
 
 impl WriteBack<'_> {
-    /// A harness without hooks is rendered without a hooks file. If it has lost its last hook, this adds an empty one to
-    /// `files`, so that the hook leaves the user's settings too.
+    /// A harness without hooks is rendered without a hooks file. If it has lost its last hook, this adds an empty one
+    /// to `files`, so that the hook leaves the user's settings too.
     pub(crate) fn rewrite_hooks_if_none_is_left(&self, files: &mut Tree) -> Result<()> {
         let has_none_left = Harness::of(self.store, self.harness)?.hooks.is_empty();
         if has_none_left && !self.read_by_cli.handlers.is_empty() {

@@ -1,4 +1,5 @@
-//! Asks a server that speaks another API than the agent, through hone's own client, and writes the reply in the agent's.
+//! Asks a server that speaks another API than the agent, through hone's own client, and writes the reply in the
+//! agent's.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};

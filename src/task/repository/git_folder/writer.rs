@@ -73,7 +73,8 @@ impl GitFolderWriter {
         Ok(folder)
     }
 
-    /// Returns the files of a `.git` folder that make `files` its commit: a pack of the trees, the index and the branch.
+    /// Returns the files of a `.git` folder that make `files` its commit: a pack of the trees, the index and the
+    /// branch.
     pub(super) fn write_commit(&mut self, files: &[CommittedFile<'_>], batch: &mut Batch<'_>) -> Result<Tree> {
         let (commit, StoredPack { pack, index }) = self.pack_commit(files, batch)?;
         let mut folder = Tree::from_iter([pack, index]);

@@ -1,7 +1,7 @@
 //! What each provider refuses, with the source of each rule.
 //!
-//! No provider was asked. A source is marked [P] if it is the maker's own SDK, source or documentation, and [S] if it is
-//! second-hand, such as an error that its users have reported. The errors' wordings are the providers'.
+//! No provider was asked. A source is marked [P] if it is the maker's own SDK, source or documentation, and [S] if it
+//! is second-hand, such as an error that its users have reported. The errors' wordings are the providers'.
 //! An error in parentheses stands for a request that the real server would accept, with a harmful result.
 
 use serde_json::{Value, json};
