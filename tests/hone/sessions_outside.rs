@@ -138,7 +138,10 @@ impl RealTool {
         }
         assert_eq!(self.hones_model.request_count(), 0);
         let solved = project.json("solve tasks --limit 1");
-        assert_eq!(solved["tasks"][0]["delivered"]["answer"].as_str().unwrap().matches("more").count(), 1);
+        // Tasks of one rank and one day are ordered by a hash, so either may be the first.
+        let solved = &solved["tasks"][0];
+        let commits_before = if solved["name"] == tasks[FIRST_PROMPT]["id"] { 1 } else { 2 };
+        assert_eq!(solved["delivered"]["answer"].as_str().unwrap().matches("more").count(), commits_before);
         (tasks[FIRST_PROMPT].clone(), report["left_out"].to_string())
     }
 }
