@@ -101,11 +101,16 @@ pub(super) fn restore_test_config(files: &mut Tree, task: &Task, store: &Store) 
         let file_name = path.rsplit('/').next().unwrap_or_default();
         TEST_CONFIG_FILES.contains(&file_name) && !task.outputs.contains(path)
     };
-    let mut originals = store.get(task.files)?;
-    originals.retain(|path, _| is_protected(path));
-    files.retain(|path, _| !is_protected(path));
-    overlay(files, &originals);
+    restore(files, &store.get(task.files)?, is_protected);
     Ok(())
+}
+
+/// Makes the chosen paths of `files` as they are in `originals`.
+pub(super) fn restore(files: &mut Tree, originals: &Tree, is_chosen: impl Fn(&TreePath) -> bool) {
+    let mut chosen = originals.clone();
+    chosen.retain(|path, _| is_chosen(path));
+    files.retain(|path, _| !is_chosen(path));
+    overlay(files, &chosen);
 }
 
 /// Adds every file of `top`, in place of whatever is in its way.

@@ -1,12 +1,13 @@
-//! Grades by a task's hidden tests. The work scores 1 if each of the listed tests passes, and otherwise 0.
+//! Grades by a task's hidden tests. The work scores 1 if each of the listed tests passes, and 0 if one fails.
+//! Work that passes only by changing what the test command does is left ungraded.
 
-use super::grader::restore_test_config;
+use super::grader::{restore, restore_test_config};
 use crate::environment::missing_in_output;
 use crate::error::Result;
 use crate::executor::{Workspace, WorkspaceSpec};
 use crate::method::{JobContext, Mark, Rollout};
 use crate::sandbox::ProcessStatus;
-use crate::store::Tree;
+use crate::store::{Tree, TreePath};
 use crate::task::{AnswerKey, CommitFix, HiddenTests};
 use crate::test_suite::{FileKind, TestRun, TestRunner, is_test_module, may_define_command};
 use crate::text;
@@ -33,7 +34,8 @@ pub(super) async fn run(
     let mark = grade(tests, hidden.applied_to(&files), context).await?;
 
     // Where only the exit status counts, an agent could pass by making the command do nothing.
-    let defines_command = |path: &str| tests.runner == TestRunner::Other && may_define_command(path, &tests.command);
+    let defines_command =
+        |path: &TreePath| tests.runner == TestRunner::Other && may_define_command(path, &tests.command);
     let changed = Vec::from_iter(files.differences(&given).into_iter().filter(|path| defines_command(path)).cloned());
     if changed.is_empty() || mark.score != Some(1.0) {
         return Ok(mark);
@@ -48,14 +50,6 @@ pub(super) async fn run(
     // The change may also be an honest one, such as a new file of code in a Makefile.
     let names = text::one_line(&Vec::from_iter(changed.iter().map(ToString::to_string)).join(", "), MAX_NAMES_CHARS);
     Ok(Mark::ungraded(format!("the tests pass only with the agent's change to {names}")))
-}
-
-/// Makes the chosen paths of `files` as they are in `originals`.
-fn restore(files: &mut Tree, originals: &Tree, is_chosen: impl Fn(&str) -> bool) {
-    let mut chosen = originals.clone();
-    chosen.retain(|path, _| is_chosen(path));
-    files.retain(|path, _| !is_chosen(path));
-    files.replay(&Tree::default(), &chosen);
 }
 
 async fn grade(tests: &HiddenTests, files: Tree, context: &JobContext<'_>) -> Result<Mark> {
