@@ -25,6 +25,8 @@ pub(crate) struct Limits {
     pub library_entries: usize,
     /// A session's prompt inlines at most this much evidence, however large the model's context.
     pub evidence_chars: usize,
+    /// A session's prompt shows a trajectory of this length whole, and shortens a longer one.
+    pub trajectory_chars: usize,
     /// Spending stops when a disk has less room than this, so that what is paid for can still be recorded.
     pub min_free_bytes: u64,
 }
@@ -48,6 +50,7 @@ impl Default for Limits {
             document_bytes: 64 << 20,
             library_entries: 8,
             evidence_chars: 120_000,
+            trajectory_chars: 5_000,
             min_free_bytes: 256 << 20,
         }
     }

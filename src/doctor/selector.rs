@@ -88,10 +88,10 @@ async fn score_selector(owner: &Owner) -> Result<SelectorScore> {
 }
 
 impl SelectorScore {
-    /// Returns the position that the selector chose. An invalid reply is counted, and gives `None`.
+    /// Returns the position that the selector chose. A tie gives `None`, and so does an invalid reply, which is counted.
     async fn ask(&mut self, context: &JobContext<'_>, pair: [Deliverable; 2]) -> Result<Option<usize>> {
         match context.choose_between(pair).await? {
-            Ok((position, _reason)) => Ok(Some(position)),
+            Ok(choice) => Ok(choice.as_good.is_empty().then_some(choice.best)),
             Err(_) => {
                 self.invalid_replies += 1;
                 Ok(None)

@@ -13,8 +13,10 @@ use crate::method::Plan;
 const RECENT_RESULTS: u32 = 100;
 /// A new stream inherits no more than this, so that earlier thrift cannot make its bill a surprise.
 const MAX_ROLLOUTS_CARRIED_OVER: f64 = 30.0;
+/// It may always inherit the price of so many refined tasks, or short streams could never save up for a dear editor.
+const REFININGS_CARRIED_OVER: f64 = 2.0;
 /// A duel adds a rollout, and two questions to the selector.
-pub(super) const UNITS_OF_DUEL: f64 = 3.0;
+const UNITS_OF_DUEL: f64 = 3.0;
 
 /// What a task may buy besides its first rollout.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -66,7 +68,9 @@ impl Allowance {
 
     /// A stream with a smaller `share` than the last one inherits that much less. A debt is inherited whole.
     pub(super) fn begin_stream(&mut self, share: f64) {
-        let inherited = self.balance.combine(self.rollout.mean * MAX_ROLLOUTS_CARRIED_OVER, f64::min);
+        let refining = self.purchases.get(&Purchase::Refining).map(|known| known.mean).unwrap_or_default();
+        let most = (self.rollout.mean * MAX_ROLLOUTS_CARRIED_OVER).combine(refining * REFININGS_CARRIED_OVER, f64::max);
+        let inherited = self.balance.combine(most, f64::min);
         let part = if share < self.share { share / self.share } else { 1.0 };
         self.balance = inherited.combine(inherited * part, f64::min);
     }
@@ -94,7 +98,8 @@ impl Allowance {
         measured.unwrap_or_else(|| match purchase {
             // The first rollout is not extra, but the selector's second question is.
             Purchase::Refining => refining.units().len() as f64,
-            Purchase::Distilling => 1.0,
+            // An editing session costs at least what the mean unit of a refined task does.
+            Purchase::Distilling => self.price(Purchase::Refining, refining) / refining.units().len() as f64,
             Purchase::Duel => UNITS_OF_DUEL,
         })
     }
@@ -104,5 +109,22 @@ impl Allowance {
         let measure = self.measure();
         let rollout = self.rollout.mean.amount(measure);
         (rollout > 0.0).then(|| spend.amount(measure) / rollout)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streams_of_one_task_save_up_for_an_editor_that_costs_forty_rollouts() {
+        let rollouts = |count: f64| Spend { tokens: count * 100.0, units: count, ..Spend::default() };
+        let mut allowance = Allowance::default();
+        allowance.note_price(Purchase::Refining, rollouts(40.0));
+        for _ in 0..1000 {
+            allowance.earn(rollouts(1.0), 0.5);
+            allowance.begin_stream(0.5);
+        }
+        assert_eq!(allowance.balance(), 80.0);
     }
 }

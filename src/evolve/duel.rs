@@ -1,6 +1,6 @@
 //! Reads the result of a duel from its task's outcomes.
 
-use crate::method::History;
+use crate::method::{History, SelectorAnswer};
 use crate::unit::Unit;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,25 +11,41 @@ pub(crate) enum DuelResult {
     Undecided,
 }
 
+/// What gave a duel its result.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum DuelDecider {
+    Key,
+    /// One side missed the task's `outputs` or failed its `check`.
+    Check,
+    Selector,
+    SameDeliverable,
+}
+
 impl DuelResult {
     /// The task's key decides if it graded both sides, and otherwise its `outputs` and `check`, and then the selector.
     /// Returns `None` if it came to the selector, and that gave no valid answer.
-    pub(crate) fn of(history: &History) -> Option<Self> {
+    pub(crate) fn of(history: &History) -> Option<(Self, DuelDecider)> {
         let grade = |unit: Unit| history.grading()?.marks.get(&unit)?.score;
         if let Some((challenger, champion)) = grade(Unit::Challenger).zip(grade(Unit::Reference(1))) {
-            return Some(Self::Scored(challenger - champion));
+            return Some((Self::Scored(challenger - champion), DuelDecider::Key));
         }
         let selection = history.selection()?;
         let score_of_winner = if selection.winner == Unit::Challenger { 1.0 } else { -1.0 };
         if !selection.dropped.is_empty() {
-            return Some(Self::Scored(score_of_winner));
+            return Some((Self::Scored(score_of_winner), DuelDecider::Check));
         }
-        let choices: Vec<_> = selection.questions.iter().map(|answer| answer.chosen()).collect::<Option<_>>()?;
-        Some(match choices[..] {
-            [] => Self::Scored(0.0),
-            [first, second] if first == second => Self::Scored(score_of_winner),
-            _ => Self::Undecided,
-        })
+        if selection.questions.is_empty() {
+            return Some((Self::Scored(0.0), DuelDecider::SameDeliverable));
+        }
+        if selection.questions.iter().any(|answer| answer.choice.is_none()) {
+            return None;
+        }
+        let result = match SelectorAnswer::best_in_all(&selection.questions)[..] {
+            [] => Self::Undecided,
+            [_] => Self::Scored(score_of_winner),
+            _ => Self::Scored(0.0),
+        };
+        Some((result, DuelDecider::Selector))
     }
 
     pub(super) fn score(self) -> f64 {

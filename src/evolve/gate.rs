@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::betting::Wealth;
-use super::duel::DuelResult;
+use super::duel::{DuelDecider, DuelResult};
 
 const ERROR_BUDGET: f64 = 0.05;
 /// "No worse" means a mean score no more than this below the champion's.
@@ -45,6 +45,14 @@ pub(crate) struct DuelTally {
     pub wins: u32,
     pub losses: u32,
     pub ties: u32,
+    /// So many of the duels were scored by a key, by `outputs` and `check`, and by the selector. In the others, both
+    /// sides delivered the same.
+    #[serde(default)]
+    pub by_key: u32,
+    #[serde(default)]
+    pub by_check: u32,
+    #[serde(default)]
+    pub by_selector: u32,
     /// These two sums are in the measure of the domain's learning, so only their ratio has a meaning.
     #[schemars(skip)]
     champion_cost: f64,
@@ -84,6 +92,7 @@ pub(crate) struct Watch {
 #[derive(Clone, Copy)]
 pub(super) struct PricedDuel {
     pub result: DuelResult,
+    pub decider: DuelDecider,
     pub champion_cost: f64,
     pub opponent_cost: f64,
 }
@@ -91,6 +100,12 @@ pub(super) struct PricedDuel {
 impl DuelTally {
     pub(crate) fn duels(&self) -> u32 {
         self.wins + self.losses + self.ties
+    }
+
+    /// Says in a sentence what the scores rest on.
+    pub(crate) fn describe_deciders(&self) -> String {
+        let Self { by_key, by_check, by_selector, .. } = self;
+        format!("Keys scored {by_key}, checks {by_check} and the selector {by_selector}.")
     }
 
     /// Returns the opponent's cost as a share of the champion's.
@@ -103,6 +118,9 @@ impl DuelTally {
         self.wins += u32::from(score > 0.0);
         self.losses += u32::from(score < 0.0);
         self.ties += u32::from(score == 0.0);
+        self.by_key += u32::from(duel.decider == DuelDecider::Key);
+        self.by_check += u32::from(duel.decider == DuelDecider::Check);
+        self.by_selector += u32::from(duel.decider == DuelDecider::Selector);
         self.champion_cost += duel.champion_cost;
         self.opponent_cost += duel.opponent_cost;
     }

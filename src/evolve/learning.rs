@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::allowance::Purchase;
-use super::duel::DuelResult;
+use super::duel::{DuelDecider, DuelResult};
 use super::gate::{ChallengerAim, DuelTally, GateVerdict, PricedDuel, Watch};
 use super::planner::MAX_TASKS_IN_ROUND;
 use super::spend::Spend;
@@ -56,6 +56,7 @@ pub(crate) enum Learning {
     Duel {
         trial: u32,
         result: DuelResult,
+        decider: DuelDecider,
         opponent_cost: Spend,
     },
 }
@@ -99,12 +100,16 @@ impl Evolution {
                 self.allowance.note_price(Purchase::Duel, result.learning_cost);
                 self.add_unscored_duel(trial);
             }
-            Learning::Duel { trial, result: duel_result, opponent_cost } => {
+            Learning::Duel { trial, result: duel_result, decider, opponent_cost } => {
                 self.allowance.note_price(Purchase::Duel, result.learning_cost);
                 let measure = self.allowance.measure();
                 let champion_cost = result.solving_cost.unwrap_or_default().amount(measure);
-                let duel =
-                    PricedDuel { result: duel_result, champion_cost, opponent_cost: opponent_cost.amount(measure) };
+                let duel = PricedDuel {
+                    result: duel_result,
+                    decider,
+                    champion_cost,
+                    opponent_cost: opponent_cost.amount(measure),
+                };
                 self.add_duel(trial, duel, place);
             }
         }
@@ -187,8 +192,7 @@ impl Evolution {
             self.begin_trial(Challenger::without_editor(harness, ChallengerAim::Cheaper, title));
             return;
         }
-        let has_adoption = self.new_entries.iter().any(|entry| entry.is_adopted);
-        if !has_adoption && self.new_entries.len() >= MAX_TASKS_IN_ROUND {
+        if !self.has_adoption() && self.new_entries.len() >= MAX_TASKS_IN_ROUND {
             self.new_entries.clear();
             self.is_removal_due = true;
             self.rest();
@@ -287,5 +291,6 @@ fn describe_duels(tally: &DuelTally) -> String {
     let DuelTally { wins, losses, ties, .. } = tally;
     let duels = count(tally.duels(), "duel");
     let cost = tally.cost_ratio() * 100.0;
-    format!("in {duels} on unseen tasks it won {wins}, lost {losses} and tied {ties}, at {cost:.0}% of the cost.")
+    let score = format!("won {wins}, lost {losses} and tied {ties}");
+    format!("in {duels} on unseen tasks it {score}, at {cost:.0}% of the cost. {}", tally.describe_deciders())
 }

@@ -17,6 +17,8 @@ const CREDIT_FOR_REMAINING_TASKS: f64 = 0.9;
 const WATCH_INTERVAL: u32 = 16;
 /// So many duels are kept in reserve, to settle a suspicion about a promotion.
 const DUELS_TO_TAKE_BACK: f64 = 40.0;
+/// So many duels show a large gain. Refining may not use up what they cost, or no lesson could ever be tried.
+const DUELS_OF_A_TRIAL: u32 = 30;
 /// This share of the tasks that may be refined is, even with no sign of trouble.
 const SAMPLED_SHARE: f64 = 0.5;
 /// At most this many unfinished tasks may be refined, so that little is learned on a champion that is about to go.
@@ -101,9 +103,32 @@ impl Evolution {
         adoptions >= ADOPTIONS_TO_DISTIL || (adoptions > 0 && self.new_entries.len() >= MAX_TASKS_IN_ROUND)
     }
 
+    pub(super) fn has_adoption(&self) -> bool {
+        self.new_entries.iter().any(|entry| entry.is_adopted)
+    }
+
+    /// Returns whether the stream is long enough to try what has been adopted, and can pay for no more than that.
+    fn must_settle_for_fewer_entries(&self, next: &NextTask) -> bool {
+        self.has_adoption()
+            && next.tasks_after >= 2 * MIN_WINDOW
+            && self.pending_count(Purchase::Refining, next.place.stream) == 0
+            && !self.can_afford_refining(next)
+    }
+
+    /// With nothing adopted and nothing under way, refining is the only way on, so nothing is kept back for a trial.
+    fn can_afford_refining(&self, next: &NextTask) -> bool {
+        let mut reserve = self.reserve_for_watch(next);
+        if self.has_adoption() || self.pending_count(Purchase::Refining, next.place.stream) > 0 {
+            let price = |purchase| self.allowance.price(purchase, next.refining);
+            let duels = f64::from(DUELS_OF_A_TRIAL.min(next.tasks_after));
+            reserve += price(Purchase::Distilling) + duels * price(Purchase::Duel);
+        }
+        self.can_afford(Purchase::Refining, next, reserve)
+    }
+
     fn should_distil(&self, next: &NextTask) -> bool {
         self.needs_challenger(next.place.stream)
-            && self.has_enough_entries()
+            && (self.has_enough_entries() || self.must_settle_for_fewer_entries(next))
             && self.can_afford(Purchase::Distilling, next, self.reserve_for_watch(next))
     }
 
@@ -111,7 +136,7 @@ impl Evolution {
         self.needs_challenger(next.place.stream)
             && !self.has_enough_entries()
             && self.pending_count(Purchase::Refining, next.place.stream) < MAX_PENDING_REFINING
-            && self.can_afford(Purchase::Refining, next, self.reserve_for_watch(next))
+            && self.can_afford_refining(next)
     }
 
     /// Another stream's tasks do not count, since that stream may stay paused for good.

@@ -23,7 +23,7 @@ pub(crate) fn cheaper_final(history: &History, costs: &BTreeMap<Unit, Spend>) ->
     // With no question, all the deliverables that competed were the same.
     let did_as_well = |unit: Unit| {
         let was_chosen =
-            selection.questions.iter().filter_map(|answer| answer.chosen()).any(|makers| makers.contains(&unit));
+            selection.questions.iter().flat_map(|answer| answer.best()).any(|makers| makers.contains(&unit));
         was_chosen || (selection.questions.is_empty() && !selection.dropped.contains(&unit))
     };
     let finals =

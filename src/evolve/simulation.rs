@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 
-use super::duel::DuelResult;
+use super::duel::{DuelDecider, DuelResult};
 use super::forecast::TrialForecast;
 use super::learning::{Learning, Saving, TaskResult};
 use super::planner::{DEFAULT_SHARE, MIN_WINDOW, NextTask};
@@ -29,6 +29,9 @@ struct World {
     base_is_right: f64,
     edit_is_right: f64,
     edit_tokens: f64,
+    /// An editing session or a reflection costs so many rollouts.
+    session_tokens: f64,
+    tasks: u32,
     /// On this share of the tasks, two harnesses give the very same deliverable.
     same_deliverable: f64,
     /// From this task on, the base and the edit swap how often they are right.
@@ -39,6 +42,8 @@ const NO_EFFECT: World = World {
     base_is_right: 0.5,
     edit_is_right: 0.5,
     edit_tokens: 1.0,
+    session_tokens: 1.0,
+    tasks: TASKS,
     same_deliverable: 0.0,
     tasks_change_at: u32::MAX,
 };
@@ -108,12 +113,12 @@ impl SimulatedStream {
             let (result, delivered, selector_cost) = self.compete(is_right, opponent.harness);
             let opponent_cost = self.cost_of(opponent.harness);
             is_right = delivered;
-            learning = Learning::Duel { trial: opponent.trial, result, opponent_cost };
+            learning = Learning::Duel { trial: opponent.trial, result, decider: DuelDecider::Selector, opponent_cost };
             learning_cost = opponent_cost + selector_cost;
         } else if assignment.plan.goal == Goal::SOLVE_AND_DISTIL {
             let challenger = Challenger::distilled(harness(self.turn), String::new(), Vec::new());
             learning = Learning::Distilled { from: assignment.champion, challenger: Some(challenger) };
-            learning_cost = units(1.0);
+            learning_cost = units(self.world.session_tokens);
         } else if assignment.refine_permit.is_some_and(|permit| permit.is_sampled) {
             let (result, delivered, selector_cost) = self.compete(is_right, harness(self.turn));
             is_right = delivered;
@@ -121,7 +126,7 @@ impl SimulatedStream {
             let is_cheaper = self.cost_of(saving.harness).tokens <= SAVING_SHARE * self.cost_of(saving.champion).tokens;
             let saving = (is_cheaper && result != DuelResult::Scored(-1.0)).then_some(saving);
             learning = Learning::Refined { is_adopted: result == DuelResult::Scored(1.0), saving };
-            learning_cost = units(7.0) + selector_cost;
+            learning_cost = units(3.0 + 4.0 * self.world.session_tokens) + selector_cost;
         }
         let solving_cost = self.cost_of(assignment.champion);
         self.right += u32::from(is_right);
@@ -141,7 +146,7 @@ impl SimulatedStream {
     fn run(&mut self, knows_length: bool) -> Evolution {
         let mut evolution = Evolution::new(self.base, Vec::new(), Place { stream: 1, turn: 1 });
         let mut results = VecDeque::new();
-        for turn in 1..=TASKS {
+        for turn in 1..=self.world.tasks {
             self.turn = turn;
             if results.len() == MIN_WINDOW as usize {
                 evolution.take_in(results.pop_front().unwrap());
@@ -149,7 +154,7 @@ impl SimulatedStream {
             let next = NextTask {
                 task: turn.into(),
                 place: Place { stream: 1, turn },
-                tasks_after: if knows_length { TASKS - turn } else { 0 },
+                tasks_after: if knows_length { self.world.tasks - turn } else { 0 },
                 share: DEFAULT_SHARE,
                 refining: Plan::once(Goal::REFINE),
                 has_key: false,
@@ -189,8 +194,8 @@ fn simulate(name: &str, world: World, knows_length: bool) -> Findings {
         let has = |kind| f64::from(evolution.changes.iter().any(|change| change.kind == kind));
         findings.promoted += has(ChangeKind::Promoted) / f64::from(STREAMS);
         findings.taken_back += has(ChangeKind::TakenBack) / f64::from(STREAMS);
-        findings.delivered_right += f64::from(stream.right) / f64::from(TASKS * STREAMS);
-        let cost = (stream.solving_tokens + stream.learning_tokens) / (f64::from(TASKS) * TOKENS_OF_A_UNIT);
+        findings.delivered_right += f64::from(stream.right) / f64::from(world.tasks * STREAMS);
+        let cost = (stream.solving_tokens + stream.learning_tokens) / (f64::from(world.tasks) * TOKENS_OF_A_UNIT);
         findings.highest_cost = findings.highest_cost.max(cost);
     }
     println!("{name}: {findings:.3?}");
@@ -219,6 +224,12 @@ fn a_large_gain_is_promoted_and_beats_best_of_n_at_the_same_cost() {
     assert!(findings.promoted >= 0.95 && findings.delivered_right > best_of_n);
     assert!(findings.taken_back <= 0.05);
     assert!(simulate("the same, with tasks that arrive one by one", world, false).promoted >= 0.95);
+}
+
+#[test]
+fn dear_editors_leave_a_short_stream_enough_to_try_what_they_found() {
+    let world = World { base_is_right: 0.3, edit_is_right: 0.8, session_tokens: 8.0, tasks: 500, ..NO_EFFECT };
+    assert!(simulate("lifts 30% to 80%, in 500 tasks with sessions of 8 rollouts", world, true).promoted >= 0.5);
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 use super::key::GradingKey;
 use super::{grader, hidden_tests, verifier};
-use crate::error::{Context, Result, bail};
-use crate::method::{Deliverable, Grading, JobContext, Mark, Rollout};
+use crate::error::{Context, Error, Result};
+use crate::executor::Ending;
+use crate::method::{Deliverable, GradedBy, Grading, JobContext, Mark, Rollout};
 use crate::task::AnswerKey;
 
 /// Marks each reference and final in the job's history, which is that of the task to grade. If the job has a rival, the
@@ -18,7 +19,8 @@ pub(crate) async fn grade(context: &JobContext<'_>) -> Result<Grading> {
         return Ok(grading);
     }
 
-    let grading_key = GradingKey::of(answer_key, false)?.context("the task has no `grader`, `rubric` or `answer`")?;
+    let grading_key = GradingKey::of(answer_key, context.config.searches(&job.task.domain))?
+        .context("the task has no `grader`, `rubric` or `answer`")?;
     // Rollouts that did the same work share one mark, so that it is paid for once.
     let mut graded: Vec<(&Rollout, Mark)> = Vec::new();
     for (unit, rollout) in job.history.contenders() {
@@ -30,6 +32,13 @@ pub(crate) async fn grade(context: &JobContext<'_>) -> Result<Grading> {
         grading.marks.insert(unit, mark);
     }
     Ok(grading)
+}
+
+/// Marks every rollout of the job as ungraded, since grading failed with this error.
+pub(crate) fn ungraded(context: &JobContext<'_>, error: &Error) -> Grading {
+    let mark = Mark::ungraded(context.secrets.mask(&format!("{error:#}")));
+    let marks = context.job.history.contenders().into_iter().map(|(unit, _)| (unit, mark.clone())).collect();
+    Grading { marks, preference: None }
 }
 
 fn is_same_work(one: &Rollout, other: &Rollout) -> bool {
@@ -51,7 +60,11 @@ async fn mark_rollout(
         GradingKey::Rubric(rubric) => rubric.judge(context, answer_key, rollout.deliverable).await,
         GradingKey::Answer(answer) => answer.mark(context, task, rollout, store).await,
         GradingKey::Assertions(assertions) => assertions.mark(context, task, answer_key, rollout, store).await,
-        GradingKey::Relevance(_) => bail!("a search is scored without a grade stream"),
+        GradingKey::Relevance(judgments) => {
+            let search = rollout.load_trajectory(store)?.and_then(|trajectory| trajectory.search).unwrap_or_default();
+            let score = judgments.score(&search, rollout.ending == Ending::Unparsable);
+            Ok(Mark::of(score.recall, "its recall").by(GradedBy::Rule))
+        }
     }
 }
 
@@ -63,8 +76,11 @@ async fn mark_preference(context: &JobContext<'_>, own: Deliverable, rival: Deli
     let with_rival_first = context.choose_between([rival, own]).await?;
     Ok(match (with_own_first, with_rival_first) {
         (Err(why), _) | (_, Err(why)) => Mark::ungraded(format!("the judge's reply was refused: {why}")),
-        (Ok((FIRST, reason)), Ok((SECOND, _))) => Mark::of(1.0, reason),
-        (Ok((SECOND, reason)), Ok((FIRST, _))) => Mark::of(0.0, reason),
+        (Ok(one), Ok(other)) if !one.as_good.is_empty() || !other.as_good.is_empty() => {
+            Mark::of(0.5, "the judge found that they differ only in wording")
+        }
+        (Ok(one), Ok(other)) if (one.best, other.best) == (FIRST, SECOND) => Mark::of(1.0, one.reason),
+        (Ok(one), Ok(other)) if (one.best, other.best) == (SECOND, FIRST) => Mark::of(0.0, one.reason),
         _ => Mark::of(0.5, "the judge chose differently in the two orders"),
     })
 }

@@ -26,7 +26,7 @@ mod verifier;
 
 pub(crate) use self::answer::ExpectedAnswer;
 pub(crate) use self::gain::{Gain, GainVerdict};
-pub(crate) use self::job::grade;
+pub(crate) use self::job::{grade, ungraded};
 pub(crate) use self::key::GradingKey;
 pub(crate) use self::score_range::ScoreRange;
 pub(crate) use self::statistics::mean;

@@ -159,7 +159,7 @@ async fn evidence_of_entry(reader: &ProjectReader, branch: &Branch, id: &str) ->
         return Ok(vec![item(0, &format!("Task `{id}`: no edit did better than the old instructions."))]);
     };
     let mut items = vec![item(0, &format!("Task `{id}`: {}", describe_outcomes(&history, has_check)?))];
-    let answers = selection.questions.iter();
+    let answers = selection.questions.iter().filter(|answer| answer.as_good.is_empty());
     let mut preferring =
         answers.filter(|answer| answer.chosen().is_some_and(|units| units.contains(&selection.winner)));
     if let Some(answer) = preferring.next() {

@@ -9,6 +9,8 @@ use crate::screen::memorised::MemorisedLine;
 use crate::store::{Stored, Tree};
 
 pub(crate) const FILE: &str = "EXPERIENCE.md";
+pub(crate) const REVIEWS_HEADING: &str = "## What each edit did";
+pub(crate) const ATTEMPTS_HEADING: &str = "## What was tried";
 
 /// The front matter of an `EXPERIENCE.md`. Every field may be left out, since people write and edit entries too.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -8,11 +8,12 @@ use super::job::Job;
 use super::stream_config::StreamConfig;
 use crate::config::templates::Templates;
 use crate::environment::PreparedEnvironment;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::executor::{McpSetup, Services};
 use crate::screen::secrets::{Concealment, Secrets};
 use crate::screen::verdicts::VerdictFilter;
 use crate::store::{Store, Tree};
+use crate::unit::Unit;
 use crate::{harness, text};
 
 const MAX_TASK_SUMMARY_CHARS: usize = 300;
@@ -123,5 +124,13 @@ impl<'a> JobContext<'a> {
     /// Returns the task's prompt as a library entry quotes it.
     pub(super) fn task_summary(&self) -> String {
         self.masked_line(&self.job.task.prompt, MAX_TASK_SUMMARY_CHARS)
+    }
+
+    /// Returns whether the unit should go on without a result, in place of failing its task. `hone evolve` delivers
+    /// every task whose first rollout ran, whatever becomes of the learning that was added to it. An outage is never
+    /// passed over, since it can be waited out.
+    pub(crate) fn can_pass_over(&self, error: &Error) -> bool {
+        let is_added_learning = self.config.learning_share.is_some() && self.job.unit != Unit::Reference(1);
+        is_added_learning && matches!(error.kind(), ErrorKind::Declined | ErrorKind::Other)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::contrast::{ComparedRollout, Comparison};
+use super::contrast::{ComparedRollout, Comparison, Contrast};
 use super::outcome::{Edit, Grading, Outcome, Reflection, Rollout, Selection};
 use super::plan::Plan;
 use crate::error::{Context, Result, bail};
@@ -84,6 +84,7 @@ impl History {
             return Ok(Comparison {
                 probe,
                 references: Vec::new(),
+                unedited_probes: Vec::new(),
                 edited: BTreeSet::new(),
                 is_unedited: false,
                 hooks: Hooks::default(),
@@ -96,7 +97,39 @@ impl History {
         let start = self.edit(author)?.start;
         let edited = edited_parts(start, rollout.harness, store)?;
         let (hooks, _) = Hooks::parse(&text_or_empty(store, store.get(rollout.harness)?.get("hooks.json"))?);
-        Ok(Comparison { probe, references, edited, is_unedited: start == rollout.harness, hooks })
+        Ok(Comparison {
+            probe,
+            references,
+            unedited_probes: Vec::new(),
+            edited,
+            is_unedited: start == rollout.harness,
+            hooks,
+        })
+    }
+
+    /// Returns a probe's contrast. Where another probe ran the references' harness unedited, it counts as one more
+    /// reference. The stored contrast cannot know of it, since probes run side by side.
+    pub(super) fn contrast_with_later_evidence(
+        &self,
+        plan: Plan,
+        unit: Unit,
+        store: &Store,
+    ) -> Result<Option<Contrast>> {
+        let rollout = self.rollout(unit)?;
+        let Some(mut contrast) = rollout.contrast.clone() else { return Ok(None) };
+        let baseline = plan.baseline(unit);
+        let unedited = self.starting_harness(&baseline)?;
+        let mut unedited_probes = Vec::new();
+        for (other, other_rollout) in self.rollouts() {
+            if other != unit && other_rollout.harness == unedited && !baseline.contains(&other) {
+                unedited_probes.push(load_for_comparison(other, other_rollout, store)?);
+            }
+        }
+        if !unedited_probes.is_empty() {
+            let comparison = Comparison { unedited_probes, ..self.comparison(plan, unit, rollout, store)? };
+            contrast.mark_noise_as_in(&Contrast::of(store, &comparison)?);
+        }
+        Ok(Some(contrast))
     }
 }
 

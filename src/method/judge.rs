@@ -25,21 +25,33 @@ struct SelectorReply {
     #[serde(default)]
     reason: String,
     choice: String,
+    #[serde(default)]
+    as_good: Vec<String>,
 }
 
-/// Asks which deliverable is best. Returns its index, and the reason that the model gave.
+/// The deliverables are given by their indices.
+pub(crate) struct SelectorChoice {
+    pub best: usize,
+    /// These other deliverables differ from the best one only in their wording.
+    pub as_good: Vec<usize>,
+    pub reason: String,
+}
+
+/// Asks which deliverable is best.
 pub(super) async fn choose(
     context: &JobContext<'_>,
     executor: &ExecutorConfig,
     deliverables: &[Deliverable],
-) -> Result<Checked<(usize, String)>> {
+) -> Result<Checked<SelectorChoice>> {
     let letters: Vec<String> = (0..deliverables.len()).map(column_name).collect();
     let accept = |mut reply: SelectorReply| {
-        let Some(index) = letters.iter().position(|letter| *letter == reply.choice) else {
+        let Some(best) = letters.iter().position(|letter| *letter == reply.choice) else {
             return Err(format!("choice: it must be one of {}", letters.join(", ")));
         };
         context.strict_verdict_filter.mask(&mut reply.reason);
-        Ok((index, text::clip(reply.reason.trim(), MAX_REASON_CHARS).into()))
+        let is_as_good = |index: &usize| *index != best && reply.as_good.contains(&letters[*index]);
+        let as_good = (0..letters.len()).filter(is_as_good).collect();
+        Ok(SelectorChoice { best, as_good, reason: text::clip(reply.reason.trim(), MAX_REASON_CHARS).into() })
     };
     let session_kind = SessionKind::for_role(Role::Select, executor);
     ask_about(context, session_kind, deliverables, &Tree::default(), json!({"letters": letters}), accept).await
@@ -47,8 +59,8 @@ pub(super) async fn choose(
 
 /// These are the questions that are asked from outside the loop.
 impl JobContext<'_> {
-    /// Asks the judge which of two deliverables is better. Returns its index, and the reason that the judge gave.
-    pub(crate) async fn choose_between(&self, pair: [Deliverable; 2]) -> Result<Checked<(usize, String)>> {
+    /// Asks the judge which of two deliverables is better.
+    pub(crate) async fn choose_between(&self, pair: [Deliverable; 2]) -> Result<Checked<SelectorChoice>> {
         choose(self, judge_executor(self), &pair).await
     }
 

@@ -14,6 +14,7 @@ use super::health::ServerHealth;
 use super::meter::Meter;
 use super::pacer::{Pacer, Slot};
 use super::reply::ModelReply;
+use super::siblings::SiblingQueues;
 use super::transport::{CONNECT_TIMEOUT, Transport};
 use super::{api, remedy};
 use crate::config::{Api, Model, ModelSettings};
@@ -32,6 +33,7 @@ pub(crate) struct ModelClient {
     pub(super) pacer: Arc<Pacer>,
     pub(super) health: Arc<ServerHealth>,
     pub(super) adaptation_store: Arc<AdaptationStore>,
+    pub(super) siblings: SiblingQueues,
 }
 
 /// No slot is available, since the server's rate limit lets nothing through.
@@ -55,6 +57,7 @@ impl ModelClient {
             transport: Transport::new(alias, settings, max_reply_bytes)?,
             pacer: Pacer::new(settings.concurrency()),
             health: Arc::default(),
+            siblings: SiblingQueues::default(),
             adaptation_store: Arc::new(AdaptationStore::open(adaptations_folder, settings)),
         })
     }

@@ -24,6 +24,7 @@ mod remedy;
 mod reply;
 mod retrieval;
 mod retry;
+mod siblings;
 pub(crate) mod tokenizer;
 mod transport;
 mod worst_case;

@@ -23,7 +23,11 @@ pub(crate) async fn run_job(job: &Job, services: Services<'_>) -> Result<Outcome
         Unit::Challenger => Outcome::Rollout(reference::run_challenger(context).await?.into()),
         Unit::Select => Outcome::Choice(select::run(context).await?),
         Unit::Reflect => Outcome::Reflection(reflect::run(context).await?),
-        Unit::Grade => Outcome::Grading(grading::grade(context).await?),
+        Unit::Grade => match grading::grade(context).await {
+            // A duel that has no grades is scored by its check and the selector.
+            Err(error) if context.can_pass_over(&error) => Outcome::Grading(grading::ungraded(context, &error)),
+            result => Outcome::Grading(result?),
+        },
         Unit::Distil => Outcome::Edit(distil::run(context).await?),
     })
 }

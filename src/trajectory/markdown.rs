@@ -5,43 +5,94 @@ use crate::text;
 
 const MAX_REASONING_CHARS: usize = 2000;
 
+/// One piece of a trajectory's page. A reader that lacks room can shorten each piece by its kind.
+pub(crate) struct PagePart {
+    pub kind: PagePartKind,
+    /// This counts the agent's turns from 1.
+    pub step: usize,
+    pub text: String,
+}
+
+/// `call` counts the agent's own calls from 0.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum PagePartKind {
+    Heading,
+    /// The agent thought or said this.
+    Words,
+    Input {
+        call: usize,
+    },
+    Result {
+        call: usize,
+        failed: bool,
+    },
+    /// The agent saw this outside any one call's result, or a subagent did this.
+    Observed,
+}
+
+#[derive(Default)]
+struct PageWriter {
+    parts: Vec<PagePart>,
+    step: usize,
+    call: usize,
+}
+
 impl Trajectory {
-    /// Leaves out the opening prompts, since the reader has the task and the harness already.
     pub(crate) fn markdown(&self) -> String {
-        let mut page = String::new();
-        let mut turn = 0;
+        join_page_parts(&self.page_parts())
+    }
+
+    /// Leaves out the opening prompts, since the reader has the task and the harness already.
+    pub(crate) fn page_parts(&self) -> Vec<PagePart> {
+        let mut writer = PageWriter::default();
         for step in self.steps.iter().skip_while(|step| step.source != StepSource::Agent) {
-            let heading = if step.source == StepSource::Agent {
-                turn += 1;
-                format!("Step {turn}")
-            } else {
-                "The agent was told:".into()
-            };
-            page += &step_markdown(heading, step, &self.subagents);
-            page += "\n\n";
+            writer.add_step(step, &self.subagents);
         }
-        page
+        writer.parts
     }
 }
 
-fn step_markdown(heading: String, step: &TrajectoryStep, subagents: &[Trajectory]) -> String {
-    let mut parts = vec![heading];
-    if let Some(reasoning) = &step.reasoning {
-        parts.push(format!("(thinking) {}", text::clip(reasoning.trim(), MAX_REASONING_CHARS)));
-    }
-    parts.push(step.message.trim().into());
-    for call in &step.calls {
-        parts.push(format!("> {}: {}", call.name, call.input()));
-        if let Some(subagent) = call.subagent.and_then(|index| subagents.get(index)) {
-            parts.push(indented(&subagent.markdown()));
+/// Each part takes a line of its own, and an empty line follows each step.
+pub(crate) fn join_page_parts(parts: &[PagePart]) -> String {
+    let mut page = String::new();
+    for step in parts.chunk_by(|_, next| next.kind != PagePartKind::Heading) {
+        for part in step {
+            page += &part.text;
+            page.push('\n');
         }
-        parts.push(call.result.trim_end().into());
+        page.push('\n');
     }
-    for observation in &step.observed {
-        parts.push(observation.trim_end().into());
+    page
+}
+
+impl PageWriter {
+    fn add_step(&mut self, step: &TrajectoryStep, subagents: &[Trajectory]) {
+        let is_agents = step.source == StepSource::Agent;
+        self.step += usize::from(is_agents);
+        let heading = if is_agents { format!("Step {}", self.step) } else { "The agent was told:".into() };
+        self.add(PagePartKind::Heading, heading);
+        if let Some(reasoning) = &step.reasoning {
+            self.add(PagePartKind::Words, format!("(thinking) {}", text::clip(reasoning.trim(), MAX_REASONING_CHARS)));
+        }
+        self.add(if is_agents { PagePartKind::Words } else { PagePartKind::Observed }, step.message.trim().into());
+        for call in &step.calls {
+            self.add(PagePartKind::Input { call: self.call }, format!("> {}: {}", call.name, call.input()));
+            if let Some(subagent) = call.subagent.and_then(|index| subagents.get(index)) {
+                self.add(PagePartKind::Observed, indented(&subagent.markdown()));
+            }
+            self.add(PagePartKind::Result { call: self.call, failed: call.failed }, call.result.trim_end().into());
+            self.call += 1;
+        }
+        for observation in &step.observed {
+            self.add(PagePartKind::Observed, observation.trim_end().into());
+        }
     }
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n")
+
+    fn add(&mut self, kind: PagePartKind, text: String) {
+        if !text.is_empty() {
+            self.parts.push(PagePart { kind, step: self.step, text });
+        }
+    }
 }
 
 fn indented(text: &str) -> String {

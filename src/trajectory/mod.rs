@@ -4,4 +4,5 @@ mod atif;
 mod markdown;
 mod record;
 
+pub(crate) use self::markdown::{PagePart, PagePartKind, join_page_parts};
 pub(crate) use self::record::{RecordedCall, SearchRecord, StepSource, Trajectory, TrajectoryStep};

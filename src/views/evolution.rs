@@ -13,9 +13,11 @@ use crate::records::history::history_of;
 use crate::records::reader::ProjectReader;
 use crate::records::task_costs::TaskCosts;
 use crate::store::Store;
+use crate::text;
 use crate::unit::Unit;
 
 const MAX_PERIODS: usize = 20;
+const MAX_NAME_CHARS: usize = 200;
 /// A mean over fewer tasks would mostly show chance.
 const MIN_TASKS_IN_PERIOD: usize = 10;
 
@@ -26,9 +28,16 @@ struct ChampionRollout {
     cost: Spend,
 }
 
+struct DomainRollouts {
+    /// This is the domain's name as it was typed.
+    name: String,
+    rollouts: Vec<ChampionRollout>,
+}
+
 #[derive(Default)]
 struct StreamTotals {
-    rollouts_by_domain: BTreeMap<String, Vec<ChampionRollout>>,
+    /// The domains are keyed by their slugs.
+    domains: BTreeMap<String, DomainRollouts>,
     solving: Spend,
     learning: Spend,
     tasks_refined: u32,
@@ -42,7 +51,7 @@ pub(crate) async fn evolution_report(reader: &ProjectReader, stream: StreamId) -
     let totals = add_up_tasks(reader, stream).await?;
     let mut promotions = Vec::new();
     let mut champions = Vec::new();
-    for (domain, rollouts) in &totals.rollouts_by_domain {
+    for (domain, rollouts) in &totals.domains {
         if let Some(evolution) = reader.ledger.evolution::<Evolution>(domain).await? {
             promotions.extend(promotions_in(stream, domain, &evolution));
             champions.push(champion_view(domain, &evolution, rollouts, &reader.store)?);
@@ -68,7 +77,9 @@ async fn add_up_tasks(reader: &ProjectReader, stream: StreamId) -> Result<Stream
     let mut totals = StreamTotals::default();
     for id in ledger.task_ids(stream).await? {
         let task = ledger.task(id).await?;
-        let rollouts = totals.rollouts_by_domain.entry(task.domain).or_default();
+        let new_domain =
+            || DomainRollouts { name: text::one_line(&task.visible.domain, MAX_NAME_CHARS), rollouts: Vec::new() };
+        let rollouts = &mut totals.domains.entry(task.domain).or_insert_with(new_domain).rollouts;
         if task.served.is_none() {
             continue;
         }
@@ -105,7 +116,7 @@ fn promotions_in(stream: StreamId, domain: &str, evolution: &Evolution) -> Vec<P
 fn champion_view(
     domain: &str,
     evolution: &Evolution,
-    rollouts: &[ChampionRollout],
+    DomainRollouts { name, rollouts }: &DomainRollouts,
     store: &Store,
 ) -> Result<ChampionView> {
     let base = store.get(evolution.base)?;
@@ -120,6 +131,7 @@ fn champion_view(
     let tasks_in_period = rollouts.len().div_ceil(MAX_PERIODS).max(MIN_TASKS_IN_PERIOD);
     Ok(ChampionView {
         domain: domain.into(),
+        name: name.clone(),
         branch: champion_branch(domain),
         changed: base.differences(&champion).into_iter().map(ToString::to_string).collect(),
         challengers_tried: evolution.challengers_tried,

@@ -64,9 +64,9 @@ impl MethodStats {
 
     fn add_selection(&mut self, selection: &Selection) {
         let choices: Vec<_> = selection.questions.iter().filter_map(SelectorAnswer::chosen).collect();
-        if let [first, second] = &choices[..] {
+        if choices.len() == 2 {
             self.selector.asked_both_ways += 1;
-            if first != second {
+            if SelectorAnswer::best_in_all(&selection.questions).is_empty() {
                 self.selector.disagreed += 1;
             }
         }

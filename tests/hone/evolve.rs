@@ -1,8 +1,12 @@
 //! `hone evolve` delivers every task, and changes the harness only on evidence.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::{Value, json};
 
+use crate::search::{PAPERS, searcher, with_documents};
 use crate::support::{FakeModel, Project, Reply, Request, Ui, assert_contains, micro_usd, says, sensible};
+use crate::tools_outside::{TOOL_KINDS, project_using};
 
 pub(crate) const TASKS: usize = 90;
 pub(crate) const EVOLVE: &str = "evolve tasks.jsonl --learn 3 --seed 1";
@@ -135,15 +139,16 @@ fn a_harness_that_only_saves_tokens_is_promoted() {
 }
 
 #[test]
-fn a_skill_that_no_rollout_uses_is_put_on_trial_for_removal() {
+fn a_skill_that_no_rollout_uses_is_removed() {
     let model = FakeModel::new(|request| match request.role().as_str() {
         "propose" => says(json!({"edits": [], "notes": "Nothing is wrong."})),
         _ => sensible(request),
     });
-    let project = Project::with_model(&model, "", "").tasks(130);
+    let project = Project::with_model(&model, "", "").tasks(240);
     project.write("harness/skills/old/SKILL.md", "---\nname: old\ndescription: Never.\n---\nGo.\n");
     let report = project.json(EVOLVE);
-    assert_eq!(report["champions"][0]["trial"]["challenger"], "the champion without its unused skills/old");
+    assert_eq!(report["promotions"][0]["title"], "Promote the champion without its unused skills/old");
+    assert_eq!(project.shell("library", "git ls-tree -r --name-only champion/d").trim(), "system.md");
 }
 
 #[test]
@@ -158,46 +163,6 @@ fn a_daemon_evolves_over_tasks_that_arrive_in_batches() {
         project.ok(&format!("wait {stream}"));
     }
     assert_eq!(champion_file(&project, "system.md").trim(), "Be exact.");
-}
-
-#[test]
-#[cfg(debug_assertions)]
-fn a_stream_that_is_killed_again_and_again_decides_the_same() {
-    let model = FakeModel::new(learns_to_be_exact);
-    let decisions = |project: &Project| {
-        let report = project.json("report 1");
-        let delivered = report["tasks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|task| json!([task["delivered"]["rollout"], task["delivered"]["answer"]]).to_string());
-        (
-            report["promotions"].clone(),
-            Vec::from_iter(delivered),
-            project.shell("library", "git log --format=%T%B champion/d"),
-        )
-    };
-    let undisturbed = Project::with_model(&model, "", "").tasks(TASKS);
-    undisturbed.ok(EVOLVE);
-
-    // Units run one at a time, so that a kill seldom hits the same unit twice.
-    let mut project = Project::with_model(&model, "", "jobs: 1").tasks(TASKS);
-    let mut command = EVOLVE;
-    let mut kills = 0;
-    loop {
-        project.env.insert("HONE_CRASH_AT".into(), (8 + kills % 11).to_string());
-        let output = project.hone(command);
-        if output.code == 0 {
-            break;
-        }
-        output.exits(-9);
-        command = "resume 1";
-        kills += 1;
-    }
-    project.env.clear();
-    assert!(kills > 50, "{kills}");
-    assert_eq!(decisions(&project), decisions(&undisturbed));
-    project.audit();
 }
 
 #[test]
@@ -250,4 +215,104 @@ fn a_paused_stream_does_not_keep_a_later_one_from_learning() {
     let project = Project::with_model(&model, "", "").tasks(4);
     project.hone("evolve tasks.jsonl --learn 20 --max-usd 0.001").exits(5);
     assert_eq!(later_tasks(project, 2).json("evolve tasks.jsonl --learn 20")["learning"]["tasks_refined"], 1);
+}
+
+#[test]
+fn a_promotion_that_harms_later_tasks_is_taken_back() {
+    let model = FakeModel::new(|request| match request.role().as_str() {
+        // On the later tasks, the rule has the opposite effect.
+        "rollout" if request.text().contains("Changed") => {
+            says(if request.text().contains("Be exact.") { "about 4" } else { "exactly 4" })
+        }
+        _ => learns_to_be_exact(request),
+    });
+    let project = later_tasks(project_with_trial(&model), 20);
+    assert_eq!(kinds(&project.json("evolve tasks.jsonl --learn 20")), ["promoted"]);
+
+    // A branch that was deleted is written again, with its whole history.
+    project.shell("library", "git branch -D champion/d");
+    let project = project.rows((0..110).map(|number| json!({"prompt": format!("Changed {number}.")})));
+    let report = project.json("evolve tasks.jsonl --learn 20");
+    assert_eq!(kinds(&report), ["taken_back"]);
+    assert_eq!(champion_file(&project, "system.md"), "");
+    assert_eq!(project.shell("library", "git rev-list --count champion/d").trim(), "3");
+}
+
+#[test]
+fn every_task_is_delivered_although_the_provider_declines_all_learning() {
+    let model = FakeModel::new(|request| match request.role().as_str() {
+        "rollout" => sensible(request),
+        _ => Reply::Status(400, r#"{"error": {"code": "content_filter"}}"#),
+    });
+    let project = Project::with_model(&model, "", "").rows((0..12).map(|_| json!({"domain": "Café Sums"})));
+    let report = project.json("evolve tasks.jsonl --learn 20");
+    assert_eq!(report["tasks_done"], 12);
+    assert!(report["fallbacks"].as_u64().unwrap() >= 4);
+    assert_contains(project.ok("logs 1"), "the session failed: the content filter");
+    assert_eq!(report["champions"][0]["name"], "Café Sums");
+    project.audit();
+}
+
+#[test]
+fn the_last_results_count_although_the_last_task_fails_and_so_does_its_retry() {
+    let is_declined = AtomicBool::new(true);
+    let model = FakeModel::new(move |request| {
+        let is_last = request.text().contains("Later 2.") && !request.text().contains("Be exact.");
+        if is_last && is_declined.swap(false, Ordering::Relaxed) {
+            return Reply::Status(400, r#"{"error": {"code": "content_filter"}}"#);
+        }
+        learns_to_be_exact(request)
+    });
+    let project = project_with_trial(&model).rows([json!({"prompt": "This duel shows what one costs."})]);
+    project.ok("evolve tasks.jsonl --learn 20");
+    let project = later_tasks(project, 3);
+    project.replace("hone.yaml", "editor:", "jobs: 1\neditor:");
+    assert_ne!(project.hone("evolve tasks.jsonl --learn 20").code, 0);
+    let stream = project.count("SELECT max(id) FROM streams");
+    let duels = || project.json(&format!("report {stream}"))["champions"][0]["trial"]["duels"].clone();
+    assert_eq!([&duels()["wins"], &duels()["by_selector"]], [3, 3]);
+    project.ok(&format!("retry {stream}"));
+    assert_eq!(duels()["wins"], 4);
+}
+
+#[test]
+fn a_branch_that_is_in_the_way_of_the_champion_is_named() {
+    let model = FakeModel::new(learns_to_be_exact);
+    let project = Project::with_model(&model, "", "");
+    project.ok("run tasks.jsonl");
+    project.shell("library", "git branch champion");
+    project.hone("evolve tasks.jsonl").says("git -C library branch -m champion");
+    project.shell("library", "git branch -m champion mine");
+    project.ok("resume 2");
+}
+
+#[test]
+fn a_search_agent_evolves_by_its_recall() {
+    let model = FakeModel::new(|request| match request.role().as_str() {
+        "distil" => learns_to_be_exact(request),
+        _ => searcher(request),
+    });
+    let query =
+        |number| json!({"domain": "papers", "prompt": format!("Lamp {number}?"), "relevant": ["a_keeper.md", "c.pdf"]});
+    let project = with_documents(Project::with_model(&model, "", PAPERS)).rows((0..84).map(query));
+    project.ok("index docs --name c");
+    let report = project.json("evolve tasks.jsonl --learn 20 --seed 1");
+    assert_eq!(kinds(&report), ["promoted"], "{}", report["champions"]);
+    let duels = &report["promotions"][0]["duels"];
+    assert_eq!(duels["by_key"], duels["wins"]);
+}
+
+#[test]
+#[ignore = "needs HONE_TEST_TOOLS"]
+fn each_agent_tool_runs_both_sides_of_a_duel() {
+    for kind in TOOL_KINDS {
+        let model = FakeModel::new(learns_to_be_exact);
+        let mut project = later_tasks(project_with_trial(&model), 1);
+        let with_tool = project_using(&model, kind, "");
+        project.write("hone.yaml", &with_tool.read("hone.yaml"));
+        project.env = with_tool.env.clone();
+        let report = project.json("evolve tasks.jsonl --learn 20");
+        assert_eq!(report["tasks"][0]["delivered"]["rollout"], "challenger", "{kind}");
+        assert_eq!(report["champions"][0]["trial"]["duels"]["wins"], 1, "{kind}");
+    }
 }

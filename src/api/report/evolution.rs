@@ -46,7 +46,9 @@ pub(crate) struct LearningCost {
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct ChampionView {
+    /// `domain` is the slug that commands take, and `name` is the domain as it was typed.
     pub domain: String,
+    pub name: String,
     /// This branch of the library holds the champion and its history.
     pub branch: String,
     /// These files differ from your harness, as the domain's latest stream found that.

@@ -177,7 +177,9 @@ fn describe_selector_answer(answer: &SelectorAnswer) -> String {
     let candidates: Vec<String> =
         answer.letters.iter().map(|(letter, units)| format!("{letter}: {}", join_units(units, " = "))).collect();
     let choice = answer.choice.as_deref().unwrap_or("none");
-    format!("- Among {}, it chose {choice}. {}\n", candidates.join("; "), answer.reason)
+    let equals =
+        if answer.as_good.is_empty() { String::new() } else { format!(", level with {}", answer.as_good.join(", ")) };
+    format!("- Among {}, it chose {choice}{equals}. {}\n", candidates.join("; "), answer.reason)
 }
 
 fn join_units(units: &[Unit], separator: &str) -> String {

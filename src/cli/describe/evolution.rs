@@ -24,7 +24,7 @@ pub(super) fn describe_evolution(report: &EvolutionReport) -> String {
     for champion in &report.champions {
         let promotions: Vec<&PromotionView> =
             report.promotions.iter().filter(|promotion| promotion.domain == champion.domain).collect();
-        text += &format!("\n{}\n{}", champion.domain, describe_champion(champion, &promotions));
+        text += &format!("\n{}\n{}", champion.name, describe_champion(champion, &promotions));
     }
     text
 }
@@ -74,8 +74,10 @@ fn describe_champion(champion: &ChampionView, promotions: &[&PromotionView]) -> 
 
 fn describe_trial(trial: &TrialView) -> String {
     let TrialView { challenger, duels: DuelTally { wins, losses, ties, .. }, evidence, threshold, .. } = trial;
+    let score = format!("won {wins}, lost {losses} and tied {ties}");
     format!(
-        "{challenger}: it has won {wins}, lost {losses} and tied {ties}; its evidence is {evidence:.1} of {threshold:.0}"
+        "{challenger}: it has {score}; its evidence is {evidence:.1} of {threshold:.0}. {}",
+        trial.duels.describe_deciders()
     )
 }
 

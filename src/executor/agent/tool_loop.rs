@@ -111,8 +111,11 @@ impl Agent<'_> {
 
             if !reply.turn.calls.is_empty() {
                 self.make_calls(conversation, &reply.turn.calls).await?;
-            } else if schema.is_some() {
-                if last_json_in(&text).is_some() {
+            } else if let Some(schema) = schema {
+                // A first reply that breaks the schema is refused with the reasons. A retry has no such second chance, so
+                // the server is asked to hold it to the schema.
+                let is_retry = self.request.error.is_some();
+                if last_json_in(&text).is_some_and(|reply| !is_retry || jsonschema::is_valid(schema, &reply)) {
                     return Ok(text);
                 }
                 replied_without_json = true;

@@ -8,6 +8,7 @@ use super::comparison::ComparedRollout;
 use super::normalise::normalise;
 use super::observation::MAX_QUOTE_CHARS;
 use crate::text::{clip, one_line};
+use crate::trajectory::Trajectory;
 
 /// Two calls count as one call that changed if they share at least this much of their words.
 const MIN_SIMILARITY: f32 = 0.6;
@@ -45,7 +46,15 @@ pub(super) struct Alignment {
 
 impl Alignment {
     pub(super) fn of(old: &ComparedRollout, new: &ComparedRollout) -> Self {
-        let mut alignment = Self { old: normalised_calls(old), new: normalised_calls(new), links: Vec::new() };
+        Self::of_calls(normalised_calls(old), normalised_calls(new))
+    }
+
+    pub(super) fn of_trajectories(old: &Trajectory, new: &Trajectory) -> Self {
+        Self::of_calls(calls_of(old), calls_of(new))
+    }
+
+    fn of_calls(old: Vec<NormalisedCall>, new: Vec<NormalisedCall>) -> Self {
+        let mut alignment = Self { old, new, links: Vec::new() };
         let operations = capture_diff_slices(Algorithm::Myers, &diff_keys(&alignment.old), &diff_keys(&alignment.new));
         for operation in operations {
             let (tag, old_range, new_range) = operation.as_tag_tuple();
@@ -128,7 +137,10 @@ impl NormalisedCall {
 
 /// Returns the agent's own calls in order, without those of its subagents.
 pub(super) fn normalised_calls(rollout: &ComparedRollout) -> Vec<NormalisedCall> {
-    let Some(trajectory) = &rollout.trajectory else { return Vec::new() };
+    rollout.trajectory.as_ref().map(calls_of).unwrap_or_default()
+}
+
+fn calls_of(trajectory: &Trajectory) -> Vec<NormalisedCall> {
     let mut calls = Vec::new();
     for (turn, step) in trajectory.turns().zip(1..) {
         for call in &turn.calls {

@@ -23,6 +23,8 @@ pub(crate) struct ComparedRollout {
 pub(crate) struct Comparison {
     pub probe: ComparedRollout,
     pub references: Vec<ComparedRollout>,
+    /// These probes ran the references' harness unedited. They only show what differs by chance.
+    pub unedited_probes: Vec<ComparedRollout>,
     /// Each part that the probe's harness changed is paired with whether the part is still there.
     pub edited: BTreeSet<(HarnessPart, bool)>,
     /// If this is true, the probe ran the references' own harness, so whatever differs is chance.

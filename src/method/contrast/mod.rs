@@ -7,6 +7,7 @@
 mod align;
 mod calls;
 mod comparison;
+mod divergence;
 mod edited_parts;
 mod effort;
 mod errors;
@@ -22,6 +23,7 @@ mod side_by_side;
 mod tests;
 
 pub(crate) use self::comparison::{ComparedRollout, Comparison};
+pub(crate) use self::divergence::DivergentCalls;
 pub(crate) use self::edited_parts::has_used;
 pub(crate) use self::observe::Contrast;
 pub(crate) use self::side_by_side::AlignedRow;

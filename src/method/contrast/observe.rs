@@ -35,18 +35,27 @@ impl Contrast {
         }
         Ok(Self {
             against: pairing.closest.label.clone(),
-            references: comparison.references.len(),
+            references: comparison.references.len() + comparison.unedited_probes.len(),
             observations,
             unused: edited_parts::unused(&pairing),
             used: edited_parts::use_by_path(&pairing),
         })
     }
 
+    /// Takes the marks of noise from a contrast of the same two rollouts that had more references. The observations
+    /// keep their ids, which decisions cite.
+    pub(crate) fn mark_noise_as_in(&mut self, fuller: &Self) {
+        self.references = fuller.references;
+        for observation in &mut self.observations {
+            observation.noise |= fuller.observations.iter().any(|other| other.noise && other.text == observation.text);
+        }
+    }
+
     pub(crate) fn markdown(&self) -> String {
         let mut page = match self.references {
             1 => format!("Compared with {}. With one reference, chance cannot be told from effect.\n\n", self.against),
             n => format!(
-                "Compared with {}, the closest of {n} references. [noise] marks where those differ among themselves.\n\n",
+                "Compared with {}, one of {n} runs of the unedited harness. [noise] marks where those differ among themselves.\n\n",
                 self.against
             ),
         };

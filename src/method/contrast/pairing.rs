@@ -22,12 +22,12 @@ pub(super) struct Pairing<'a> {
 
 impl<'a> Pairing<'a> {
     pub(super) fn new(store: &'a Store, comparison: &'a Comparison) -> Result<Self> {
-        let Comparison { probe, references, edited, hooks, .. } = comparison;
+        let Comparison { probe, references, unedited_probes, edited, hooks, .. } = comparison;
         let closest = references
             .iter()
             .min_by_key(|reference| DistanceFromProbe::of(reference, probe))
             .context("a contrast needs a reference")?;
-        let others = references.iter().filter(|other| other.label != closest.label).collect();
+        let others = references.iter().chain(unedited_probes).filter(|other| other.label != closest.label).collect();
         Ok(Self { store, probe, closest, others, edited, hooks })
     }
 

@@ -45,6 +45,7 @@ fn finished_rollout(label: &str, trajectory: Trajectory, files: Tree) -> Compare
 fn markdown(store: &Store, probe: &ComparedRollout, references: &[ComparedRollout], edited: &[&str]) -> String {
     let edited = edited.iter().map(|path| (HarnessPart::of(path).unwrap(), true)).collect();
     let comparison = Comparison {
+        unedited_probes: Vec::new(),
         probe: probe.clone(),
         references: references.into(),
         edited,
@@ -189,6 +190,7 @@ fn a_script_that_a_hook_ran_was_used_and_the_hooks_block_is_no_error() {
     probe.trajectory.as_mut().unwrap().hooks_fired = Some(2);
     let hook = json!({"type": "command", "command": "python3 \"$HONE_HARNESS/scripts/sum.py\""});
     let comparison = Comparison {
+        unedited_probes: Vec::new(),
         probe,
         references: vec![shell_rollout(&store, "base1", &[("expr 2 + 2", "4")], "4")],
         edited: [(HarnessPart::of("scripts/sum.py").unwrap(), true)].into(),
@@ -205,6 +207,7 @@ fn a_script_that_a_hook_ran_was_used_and_the_hooks_block_is_no_error() {
 fn without_an_edit_every_difference_is_noise_even_with_one_reference() {
     let (_folder, store) = scratch();
     let comparison = Comparison {
+        unedited_probes: Vec::new(),
         probe: shell_rollout(&store, "inv1", &[("ls", "a.csv"), ("pwd", "/work")], "5"),
         references: vec![shell_rollout(&store, "base1", &[("ls", "a.csv")], "4")],
         edited: [].into(),

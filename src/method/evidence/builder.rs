@@ -73,6 +73,14 @@ impl<'a> Evidence<'a> {
         Ok(())
     }
 
+    /// Makes the prompt show `text` in place of the file that was added last.
+    pub(super) fn shorten_last_section(&mut self, text: &str) -> Result<()> {
+        if let Some(section) = self.sections.last_mut() {
+            section.shortened = Some(self.store.put_bytes(self.secrets.mask(text).as_bytes())?);
+        }
+        Ok(())
+    }
+
     pub(crate) fn add_folder(&mut self, kind: SectionKind, label: &str, folder: &str, tree: &Tree) -> Result<()> {
         // Each link becomes a text that says where it leads, so that the session has no link that it could follow.
         let mut tree = tree.clone();
@@ -113,6 +121,7 @@ impl<'a> Evidence<'a> {
             name: name.into(),
             text: String::new(),
             blob,
+            shortened: None,
         });
     }
 }

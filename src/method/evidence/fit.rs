@@ -86,7 +86,7 @@ fn fill_duplicates<'s>(
         let size = if section.is_document() {
             read_text(evidence, section)?.len()
         } else {
-            usize::try_from(section.blob.size)?
+            usize::try_from(section.shown_blob().size)?
         };
         let first_path: &String = first_paths.entry(section.blob.hash).or_insert_with(|| section.path.clone());
         if *first_path != section.path && size > MIN_SECTION_CHARS {
@@ -120,7 +120,7 @@ fn read_text(evidence: &Evidence<'_>, section: &PromptSection) -> Result<String>
     let mut text = if section.is_document() {
         evidence.store.rendered_text(&section.name, section.blob)?
     } else {
-        evidence.store.text(section.blob)?
+        evidence.store.text(section.shown_blob())?
     };
     // Secrets are masked before the text is cut, since half of a secret could not be recognised.
     evidence.secrets.mask_in_place(&mut text);

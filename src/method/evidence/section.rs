@@ -35,9 +35,16 @@ pub(crate) struct PromptSection {
     pub text: String,
     #[serde(skip)]
     pub blob: Blob,
+    /// The prompt shows this in place of the whole file.
+    #[serde(skip)]
+    pub(super) shortened: Option<Blob>,
 }
 
 impl PromptSection {
+    pub(super) fn shown_blob(&self) -> Blob {
+        self.shortened.unwrap_or(self.blob)
+    }
+
     pub(super) fn is_input_or_output(&self) -> bool {
         matches!(self.kind, SectionKind::Input | SectionKind::Output)
     }

@@ -26,6 +26,9 @@ pub(crate) struct SelectorAnswer {
     /// Each letter that the selector saw is listed with the rollouts that made its deliverable.
     pub letters: BTreeMap<String, Vec<Unit>>,
     pub choice: Option<String>,
+    /// The deliverables with these letters differ from the chosen one only in their wording.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub as_good: Vec<String>,
     pub reason: String,
 }
 
@@ -33,5 +36,17 @@ impl SelectorAnswer {
     /// Returns the rollouts that made the chosen deliverable, or `None` if the selector's reply was refused.
     pub(crate) fn chosen(&self) -> Option<&Vec<Unit>> {
         self.letters.get(self.choice.as_ref()?)
+    }
+
+    /// Lists the makers of the chosen deliverable, and of each that is as good.
+    pub(crate) fn best(&self) -> impl Iterator<Item = &Vec<Unit>> {
+        self.choice.iter().chain(&self.as_good).filter_map(|letter| self.letters.get(letter))
+    }
+
+    /// Lists the makers of each deliverable that is among the best in every answer.
+    pub(crate) fn best_in_all(answers: &[Self]) -> Vec<&Vec<Unit>> {
+        let is_always_best =
+            |makers: &&Vec<Unit>| answers.iter().all(|answer| answer.best().any(|best| best == *makers));
+        answers.first().into_iter().flat_map(Self::best).filter(is_always_best).collect()
     }
 }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use super::reply::{EditReview, ReflectorReply};
 use crate::error::Result;
-use crate::library::experience::{self, Experience, Lesson};
+use crate::library::experience::{self, ATTEMPTS_HEADING, Experience, Lesson, REVIEWS_HEADING};
 use crate::method::context::JobContext;
 use crate::method::memory::memorised_lines;
 use crate::method::outcome::{Edit, Reflection, Selection};
@@ -124,7 +124,7 @@ fn load_adopted_harness(context: &JobContext<'_>, selection: &Selection) -> Resu
 
 fn write_edit_reviews(body: &mut String, context: &JobContext<'_>, reviews: &[EditReview]) -> Result<()> {
     if !reviews.is_empty() {
-        writeln!(body, "\n## What each edit did\n")?;
+        writeln!(body, "\n{REVIEWS_HEADING}\n")?;
     }
     for EditReview { candidate, component, change, observed, verdict } in reviews.iter().take(MAX_REVIEWS) {
         let review = format!("{candidate}, {component}: {change} Observed: {observed} Verdict: {verdict}.");
@@ -134,7 +134,7 @@ fn write_edit_reviews(body: &mut String, context: &JobContext<'_>, reviews: &[Ed
 }
 
 fn write_what_was_tried(body: &mut String, context: &JobContext<'_>) -> Result<()> {
-    writeln!(body, "\n## What was tried\n")?;
+    writeln!(body, "\n{ATTEMPTS_HEADING}\n")?;
     for (unit, rollout) in context.job.history.rollouts() {
         let Some(author) = unit.author() else { continue };
         let edit = context.job.history.edit(author)?;

@@ -49,8 +49,8 @@ fn prepare_session<'a>(
 fn describe_selection(selection: &Selection) -> String {
     let mut description = format!("{} was delivered. {}", selection.winner, selection.why);
     for answer in &selection.questions {
-        if let Some(makers) = answer.chosen() {
-            let labels: Vec<String> = makers.iter().map(|unit| unit.label()).collect();
+        if answer.choice.is_some() {
+            let labels: Vec<String> = answer.best().flatten().map(|unit| unit.label()).collect();
             description += &format!("\nThe selector preferred the work of {}: {}", labels.join(", "), answer.reason);
         }
     }

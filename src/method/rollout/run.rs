@@ -1,5 +1,7 @@
 //! Runs the domain's executor on the task, with one harness.
 
+use std::time::Duration;
+
 use serde_json::json;
 use tokio::task::block_in_place;
 
@@ -7,7 +9,7 @@ use super::check::run_check;
 use super::record::record;
 use super::replace_imported::ReplacedFiles;
 use crate::error::Result;
-use crate::executor::{Collect, OutputSpec, Outputs, RunRequest, RunResult, Services, WorkspaceSpec};
+use crate::executor::{Collect, Ending, OutputSpec, Outputs, RunRequest, RunResult, Services, WorkspaceSpec};
 use crate::harness::{self, Harness};
 use crate::method::context::JobContext;
 use crate::method::outcome::Rollout;
@@ -15,7 +17,24 @@ use crate::sandbox::Sandbox;
 use crate::store::{Quota, Stored, Tree};
 use crate::unit::{HARNESS_FOLDER, Role};
 
+/// A failure that the job can pass over is recorded as a crash that delivered nothing.
 pub(crate) async fn roll_out(context: &JobContext<'_>, harness: Stored<Tree>) -> Result<Rollout> {
+    match run_domains_executor(context, harness).await {
+        Err(error) if context.can_pass_over(&error) => {
+            let crash = RunResult {
+                ending: Ending::Crashed(format!("{error:#}")),
+                message: String::new(),
+                trajectory: None,
+                elapsed: Duration::ZERO,
+                failed_to_start: None,
+            };
+            roll_out_with(context, harness, Tree::default(), |_, _| async { Ok((crash, Outputs::default())) }).await
+        }
+        result => result,
+    }
+}
+
+async fn run_domains_executor(context: &JobContext<'_>, harness: Stored<Tree>) -> Result<Rollout> {
     let store = context.services.store;
     let task = &context.job.task;
     let harness_files = harness::without_placeholders(store, &store.get(harness)?)?;

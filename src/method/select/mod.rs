@@ -1,22 +1,24 @@
 //! Select: a blind selector chooses the deliverable, and with it the harness to adopt.
 //!
-//! `pool.rs` says which deliverables compete, and `adoption.rs` whether the winner's harness is adopted.
+//! `pool.rs` says which deliverables compete, `winner.rs` which of them wins, and `adoption.rs` whether its harness is
+//! adopted.
 //!
 //! Invariant: nothing shown to the selector tells which harness made what.
 
 mod adoption;
 mod pool;
+mod winner;
 
 use std::collections::BTreeMap;
 
 use self::pool::{Contender, SelectionPool};
+use self::winner::winning_deliverable;
 use super::context::JobContext;
-use super::judge;
+use super::judge::{self, SelectorChoice};
 use super::outcome::{Deliverable, Selection, SelectorAnswer};
 use crate::config::SelectionRule;
 use crate::document::column_name;
-use crate::error::{Context, Result};
-use crate::unit::Unit;
+use crate::error::Result;
 
 pub(crate) async fn run(context: &JobContext<'_>) -> Result<Selection> {
     let SelectionPool { contenders, dropped } = SelectionPool::of(context)?;
@@ -29,7 +31,7 @@ pub(crate) async fn run(context: &JobContext<'_>) -> Result<Selection> {
         first_refusal = first_refusal.or(refusal);
     }
 
-    let winning = winning_deliverable(&contenders, &answers)?;
+    let winning = winning_deliverable(context, &contenders, &answers)?;
     let adoption = adoption::decide(context, winning.makers, &dropped)?;
     Ok(Selection {
         winner: adoption.winner,
@@ -63,35 +65,12 @@ async fn ask_selector(context: &JobContext<'_>, order: &[&Contender]) -> Result<
         letters.insert(column_name(index), contender.makers.clone());
     }
     Ok(match reply {
-        Ok((index, reason)) => (SelectorAnswer { letters, choice: Some(column_name(index)), reason }, None),
-        Err(refusal) => (SelectorAnswer { letters, choice: None, reason: String::new() }, Some(refusal)),
-    })
-}
-
-struct WinningDeliverable<'a> {
-    makers: &'a [Unit],
-    why: &'static str,
-}
-
-/// Where the answers differ or are missing, the tie goes to a reference, and then to the lower number.
-fn winning_deliverable<'a>(
-    contenders: &'a [Contender],
-    answers: &'a [SelectorAnswer],
-) -> Result<WinningDeliverable<'a>> {
-    // One refused reply makes this `None`.
-    let chosen: Option<Vec<&Vec<Unit>>> = answers.iter().map(SelectorAnswer::chosen).collect();
-    let why = match chosen.as_deref() {
-        Some([]) => "Only one deliverable was in the pool",
-        Some([first, second]) if first != second => {
-            "The selector chose differently in the two orders, so the tie rule decided"
+        Ok(SelectorChoice { best, as_good, reason }) => {
+            let as_good = as_good.into_iter().map(column_name).collect();
+            (SelectorAnswer { letters, choice: Some(column_name(best)), as_good, reason }, None)
         }
-        Some(_) => "The selector chose the deliverable",
-        None => "The selector gave no valid answer, so the tie rule decided",
-    };
-    let tied = match chosen {
-        Some(chosen) if !chosen.is_empty() => chosen,
-        _ => contenders.iter().map(|contender| &contender.makers).collect(),
-    };
-    let makers = tied.into_iter().min().context("the pool is empty")?;
-    Ok(WinningDeliverable { makers, why })
+        Err(refusal) => {
+            (SelectorAnswer { letters, choice: None, as_good: Vec::new(), reason: String::new() }, Some(refusal))
+        }
+    })
 }

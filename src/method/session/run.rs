@@ -108,18 +108,26 @@ impl<'a> Session<'a> {
         inputs.push(spec.files.clone());
 
         let services = Services { store: self.store, ..context.services };
-        let (run, outputs) = self.kind.executor.run(services, &request, spec).await?;
+        let unchanged = Outputs { files: spec.files.clone(), ..Outputs::default() };
+        let (run, outputs) = match self.kind.executor.run(services, &request, spec).await {
+            Err(error) if context.can_pass_over(&error) => {
+                return Ok((Err(self.masked(format!("the session failed: {error:#}"))), unchanged));
+            }
+            result => result?,
+        };
         services.report_run(&run, &Vec::from_iter(&inputs))?;
 
-        let mut reply = match run.ending {
+        let reply = match run.ending {
             Ending::Finished => parse_reply(&run.message, &self.schema, self.kind.role, &context.secrets)?,
             ending => Err(format!("the session gave no reply: {ending}")),
         };
-        if let Err(refusal) = &mut reply {
-            context.strict_verdict_filter.mask(refusal);
-            context.secrets.mask_in_place(refusal);
-        }
-        Ok((reply, outputs))
+        Ok((reply.map_err(|refusal| self.masked(refusal)), outputs))
+    }
+
+    fn masked(&self, mut refusal: String) -> String {
+        self.context.strict_verdict_filter.mask(&mut refusal);
+        self.context.secrets.mask_in_place(&mut refusal);
+        refusal
     }
 
     fn render_prompt(&self, last_refusal: Option<&str>) -> Result<SessionPrompt> {

@@ -1,5 +1,7 @@
 //! Addresses and authenticates the requests to one model's server, and keeps its secrets out of messages.
 
+use std::sync::atomic::Ordering;
+
 use async_openai::config::OpenAIConfig;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response};
@@ -48,6 +50,11 @@ impl Transport {
         let base_url = settings.url.trim_end_matches('/').to_owned();
         let openai = openai_client(&sender, &base_url, &key);
         Ok(Self { openai, sender, base_url, api: settings.api, key, secrets })
+    }
+
+    /// Returns false until the server has answered some request, such as the check before a stream begins.
+    pub(in crate::model) fn is_llama_cpp(&self) -> bool {
+        self.sender.is_llama_cpp.load(Ordering::Relaxed)
     }
 
     pub(in crate::model) fn max_reply_bytes(&self) -> usize {

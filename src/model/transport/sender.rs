@@ -1,11 +1,13 @@
 //! Sends one HTTP request, and reads its reply within the limits on size and time.
 #![expect(clippy::disallowed_methods, reason = "this is where model requests are made")]
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_openai::error::OpenAIError;
 use async_openai::middleware::HttpRequestFactory;
-use reqwest::header::{HeaderMap, LOCATION};
+use reqwest::header::{HeaderMap, LOCATION, SERVER};
 use reqwest::{Request, Response};
 
 use super::events::event_stream_lines;
@@ -25,6 +27,8 @@ pub(super) struct HttpSender {
     /// These headers come from the model's settings, and go with every request.
     headers: HeaderMap,
     pub max_reply_bytes: usize,
+    /// This is true if the server named itself as llama.cpp in its latest reply.
+    pub is_llama_cpp: Arc<AtomicBool>,
 }
 
 impl HttpSender {
@@ -39,7 +43,7 @@ impl HttpSender {
         if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             builder = builder.no_proxy();
         }
-        Ok(Self { http: builder.build()?, headers, max_reply_bytes })
+        Ok(Self { http: builder.build()?, headers, max_reply_bytes, is_llama_cpp: Arc::default() })
     }
 
     /// Sends a request of the OpenAI library, reads the whole reply, and hands it back as a stream of events.
@@ -63,6 +67,8 @@ impl HttpSender {
             }
         }
         let response = self.http.execute(request).await?;
+        let is_llama_cpp = response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
+        self.is_llama_cpp.store(is_llama_cpp, Ordering::Relaxed);
         let status = response.status();
         if status.is_success() {
             return Ok(response);

@@ -1,4 +1,5 @@
-//! Does the slow work that the event loop must not wait for: preparing a stream's runner, and exporting its table.
+//! Does the slow work that the event loop must not wait for: preparing a stream's runner, and wrapping up a stream
+//! that has stopped.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,29 +8,31 @@ use tokio::task::JoinSet;
 
 use crate::error::Result;
 use crate::ledger::{Stream, StreamId};
+use crate::method::Goal;
 use crate::records::table::write_table;
+use crate::scheduler::evolve::conclude_stream;
 use crate::scheduler::state::SchedulerState;
 use crate::scheduler::step::StepRunner;
 
 pub(super) enum FinishedWork {
     /// The stream's sandbox has been checked, and its settings loaded.
     Prepared { stream: StreamId, runner: Result<Arc<StepRunner>> },
-    /// The stream's table of results has been written, or a warning says why not.
-    Exported { stream: StreamId },
+    /// The stream's last results have been taken in and its table has been written, or a warning says why not.
+    WrappedUp { stream: StreamId },
 }
 
 pub(super) struct BackgroundWork {
     state: Arc<SchedulerState>,
     tasks: JoinSet<FinishedWork>,
     preparing: BTreeSet<StreamId>,
-    /// Each stream that is being exported is listed with the export that must follow, if it has stopped again
-    /// meanwhile. Two exports at once could leave the older table in place.
-    exporting: BTreeMap<StreamId, Option<Stream>>,
+    /// Each stream that is being wrapped up is listed with its newer row, if it has stopped again meanwhile. Two rounds
+    /// at once could leave the older table in place.
+    wrapping_up: BTreeMap<StreamId, Option<Stream>>,
 }
 
 impl BackgroundWork {
     pub(super) fn new(state: Arc<SchedulerState>) -> Self {
-        Self { state, tasks: JoinSet::new(), preparing: BTreeSet::new(), exporting: BTreeMap::new() }
+        Self { state, tasks: JoinSet::new(), preparing: BTreeSet::new(), wrapping_up: BTreeMap::new() }
     }
 
     /// Does nothing if a runner for the stream is being prepared already.
@@ -44,12 +47,12 @@ impl BackgroundWork {
         }
     }
 
-    pub(super) fn export_table(&mut self, stream: Stream) {
-        match self.exporting.get_mut(&stream.id) {
-            Some(next_export) => *next_export = Some(stream),
+    pub(super) fn wrap_up(&mut self, stream: Stream) {
+        match self.wrapping_up.get_mut(&stream.id) {
+            Some(next_round) => *next_round = Some(stream),
             None => {
-                self.exporting.insert(stream.id, None);
-                self.tasks.spawn(write_table_or_warn(self.state.clone(), stream));
+                self.wrapping_up.insert(stream.id, None);
+                self.tasks.spawn(wrap_up_or_warn(self.state.clone(), stream));
             }
         }
     }
@@ -65,9 +68,9 @@ impl BackgroundWork {
                 FinishedWork::Prepared { stream, .. } => {
                     self.preparing.remove(stream);
                 }
-                FinishedWork::Exported { stream } => {
-                    if let Some(next_export) = self.exporting.remove(stream).flatten() {
-                        self.export_table(next_export);
+                FinishedWork::WrappedUp { stream } => {
+                    if let Some(next_round) = self.wrapping_up.remove(stream).flatten() {
+                        self.wrap_up(next_round);
                         continue;
                     }
                 }
@@ -85,12 +88,17 @@ impl BackgroundWork {
     }
 
     pub(super) fn has_work_for(&self, stream: StreamId) -> bool {
-        self.is_preparing(stream) || self.exporting.contains_key(&stream)
+        self.is_preparing(stream) || self.wrapping_up.contains_key(&stream)
     }
 }
 
-async fn write_table_or_warn(state: Arc<SchedulerState>, stream: Stream) -> FinishedWork {
+async fn wrap_up_or_warn(state: Arc<SchedulerState>, stream: Stream) -> FinishedWork {
     let id = stream.id;
+    if stream.goal == Goal::EVOLVE.definition().name
+        && let Err(error) = conclude_stream(&state, &stream).await
+    {
+        let _ = state.ledger.warn(id, &[format!("its last results wait for the next stream: {error:#}")]).await;
+    }
     if let Some(file) = &stream.table_file
         && let Err(error) = write_table(&stream, &state.project.root.join(file), &state.ledger, &state.store).await
     {
@@ -98,5 +106,5 @@ async fn write_table_or_warn(state: Arc<SchedulerState>, stream: Stream) -> Fini
         // If the ledger fails, the scheduler's next write reports that.
         let _ = state.ledger.warn(id, &[warning]).await;
     }
-    FinishedWork::Exported { stream: id }
+    FinishedWork::WrappedUp { stream: id }
 }

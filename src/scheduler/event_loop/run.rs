@@ -53,9 +53,9 @@ impl Scheduler {
             FinishedWork::Prepared { stream, runner: Err(error) } => {
                 self.pause(stream, &Pause::for_problem(&error.into())).await
             }
-            // A stream that has started again meanwhile is exported once more when it stops.
-            FinishedWork::Exported { stream } if self.streams.contains_key(&stream) => Ok(()),
-            FinishedWork::Exported { stream } => self.record_stop(stream).await,
+            // A stream that has started again meanwhile is wrapped up once more when it stops.
+            FinishedWork::WrappedUp { stream } if self.streams.contains_key(&stream) => Ok(()),
+            FinishedWork::WrappedUp { stream } => self.record_stop(stream).await,
         }
     }
 

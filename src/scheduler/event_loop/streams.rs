@@ -8,6 +8,7 @@ use super::notify::Notification;
 use super::scheduler::Scheduler;
 use crate::error::{Pause, Result};
 use crate::ledger::{BillScope, StreamId, StreamState, TaskId, TaskState};
+use crate::method::Goal;
 use crate::scheduler::step::StepRunner;
 
 const DEFAULT_MAX_LOADED_TASKS: usize = 20_000;
@@ -132,12 +133,12 @@ impl Scheduler {
         Ok(())
     }
 
-    /// The stream's table is exported before its state is recorded, so that whoever waits for the stream finds the
-    /// table.
+    /// The stream is wrapped up before its state is recorded, so that whoever waits for it finds its table and its last
+    /// promotion.
     async fn finish_stream(&mut self, id: StreamId) -> Result<()> {
         let stream = self.state.ledger.stream(id).await?;
-        if stream.table_file.is_some() {
-            self.background.export_table(stream);
+        if stream.table_file.is_some() || stream.goal == Goal::EVOLVE.definition().name {
+            self.background.wrap_up(stream);
             return Ok(());
         }
         self.record_stop(id).await

@@ -29,30 +29,6 @@ impl StepRunner {
         self.commit_champions(task, &mut evolution).await
     }
 
-    /// If `task` is the last of its domain to end, this takes in the remaining results, on which no plan has waited.
-    /// It then runs `finish`, so that no two tasks each take the other for unfinished.
-    pub(in crate::scheduler) async fn end_evolving_task(
-        &self,
-        task: &TaskRow,
-        finish: impl Future<Output = Result<()>>,
-    ) -> Result<()> {
-        let SchedulerState { ledger, evolution_lock, .. } = &*self.state;
-        let _evolution_guard = evolution_lock.lock().await;
-        let Some(mut evolution) = ledger.evolution::<Evolution>(&task.domain).await? else { return finish.await };
-        if evolution.note_retry(task.id) {
-            ledger.save_evolution(&task.domain, &evolution, Vec::new()).await?;
-        }
-        if ledger.is_last_unended(task).await? {
-            for pending in evolution.pending.clone().into_iter().filter(|pending| pending.place.stream == task.stream) {
-                evolution.take_in(self.result_of(&ledger.task(pending.task).await?).await?);
-            }
-            let events = news_as_events(&mut evolution, task);
-            ledger.save_evolution(&task.domain, &evolution, events).await?;
-            self.commit_champions(task, &mut evolution).await?;
-        }
-        finish.await
-    }
-
     /// The first task of a later stream brings in that stream's base harness and models.
     async fn evolution_in_this_stream(&self, task: &TaskRow) -> Result<Evolution> {
         let SchedulerState { ledger, store, .. } = &*self.state;
@@ -68,6 +44,10 @@ impl StepRunner {
             let merge = |harness| merge_users_change(store, old_base, domain.harness, harness);
             let share = self.config.learning_share.unwrap_or_default();
             block_in_place(|| evolution.begin_stream(place, domain.harness, models, share, merge))?;
+            // The ledger has the whole history, so a branch that was deleted is written again.
+            if !block_in_place(|| self.state.library.has_champion_branch(&task.domain))? {
+                evolution.changes_committed = 0;
+            }
         }
         Ok(evolution)
     }
@@ -111,7 +91,8 @@ impl StepRunner {
             draw: f64::from(seed) / f64::from(1_u32 << 31),
         };
         if evolution.has_opponent() {
-            next.has_key = match GradingKey::of(&ledger.answer_key(task.id).await?, false) {
+            let searches = self.config.searches(&task.visible.domain);
+            next.has_key = match GradingKey::of(&ledger.answer_key(task.id).await?, searches) {
                 // A judge may be asked about these, and without one the key would go to the editor's own program.
                 Ok(Some(GradingKey::Rubric(_) | GradingKey::Assertions(_) | GradingKey::Answer(_))) => {
                     self.config.judge.is_some()
@@ -135,7 +116,7 @@ impl StepRunner {
     }
 }
 
-fn news_as_events(evolution: &mut Evolution, task: &TaskRow) -> Vec<NewEvent> {
+pub(super) fn news_as_events(evolution: &mut Evolution, task: &TaskRow) -> Vec<NewEvent> {
     let event = |news| NewEvent::on_stream(task.stream, EventKind::Stream, format!("{}: {news}", task.domain));
     evolution.news.drain(..).map(event).collect()
 }

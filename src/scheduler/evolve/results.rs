@@ -24,12 +24,13 @@ impl StepRunner {
         // What a kill has cost must not change any decision.
         let costs = TaskCosts::new(&ledger.unit_spending(task.id, false).await?, &history);
 
-        let is_usable = rows.iter().all(|row| row.is_recorded() && !row.tainted);
+        // A task that was cancelled before it opened has no rows.
+        let is_usable = !rows.is_empty() && rows.iter().all(|row| row.is_recorded() && !row.tainted);
         let mut learning = Learning::Nothing;
         if is_usable {
-            if let Some((opponent, result)) = assignment.opponent.zip(DuelResult::of(&history)) {
+            if let Some((opponent, (result, decider))) = assignment.opponent.zip(DuelResult::of(&history)) {
                 let opponent_cost = costs.by_unit.get(&Unit::Challenger).copied().unwrap_or_default();
-                learning = Learning::Duel { trial: opponent.trial, result, opponent_cost };
+                learning = Learning::Duel { trial: opponent.trial, result, decider, opponent_cost };
             } else if let Some(opponent) = assignment.opponent {
                 learning = Learning::UnscoredDuel { trial: opponent.trial };
             } else if let Some(reflection) = history.reflection() {

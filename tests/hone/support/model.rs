@@ -9,6 +9,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -173,6 +174,13 @@ impl FakeModel {
         let routes = Router::new().route("/v1/models", get(models)).route("/v1/{*route}", post(complete));
         let routes = routes.route("/v1/embeddings", post(embed)).route("/v1/rerank", post(rerank));
         Self::serve(routes, "/v1", None, Box::new(behaviour))
+    }
+
+    /// Starts a server that names itself in each reply as llama.cpp does.
+    pub(crate) fn like_llama_cpp(behaviour: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        let name_server = map_response(|response: Response| async { ([("server", "llama.cpp")], response) });
+        let routes = Router::new().route("/v1/models", get(|| async { "{}" })).route("/v1/{*route}", post(complete));
+        Self::serve(routes.layer(name_server), "/v1", None, Box::new(behaviour))
     }
 
     /// Starts a server that is as strict as the provider. Its `url` has no path, so hone must add the provider's own.

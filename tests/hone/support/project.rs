@@ -267,6 +267,17 @@ impl Project {
         git2::Repository::open(self.root.join("library")).unwrap()
     }
 
+    /// Runs a query on the ledger that gives one number.
+    pub(crate) fn count(&self, sql: &str) -> i64 {
+        let url = format!("sqlite:{}", self.root.join(".hone/ledger.sqlite").display());
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let mut ledger = SqliteConnection::connect(&url).await.unwrap();
+            let count = sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut ledger).await.unwrap();
+            ledger.close().await.unwrap();
+            count
+        })
+    }
+
     /// Runs raw SQL on the ledger, and returns how many rows it changed.
     pub(crate) fn sql(&self, sql: &str) -> Result<u64, String> {
         let url = format!("sqlite:{}", self.root.join(".hone/ledger.sqlite").display());
