@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::allowance::{Allowance, Purchase};
 use super::gate::{SHARE_OF_AIM, threshold_of_challenger};
 use super::state::Evolution;
-use crate::method::{Goal, Plan};
+use crate::method::Plan;
 
 /// A challenger is distilled from about so many refined tasks.
 const REFININGS_FOR_CHALLENGER: f64 = 3.0;
@@ -32,11 +32,12 @@ pub(crate) struct TrialForecast {
 }
 
 impl TrialForecast {
-    pub(crate) fn new(domain: &str, tasks: usize, share: f64, evolution: Option<&Evolution>) -> Self {
+    /// `refining` is the plan of a task that is refined.
+    pub(crate) fn new(domain: &str, tasks: usize, share: f64, refining: Plan, evolution: Option<&Evolution>) -> Self {
         let challengers_tried = evolution.map_or(0, |evolution| evolution.challengers_tried);
         let no_prices = Allowance::default();
         let allowance = evolution.map_or(&no_prices, |evolution| &evolution.allowance);
-        let price = |purchase| allowance.price(purchase, Plan::once(Goal::REFINE));
+        let price = |purchase| allowance.price(purchase, refining);
         let (cost_before_trial, challenger_number) = match evolution.and_then(|evolution| evolution.trial.as_ref()) {
             Some(_) => (0.0, challengers_tried),
             None => (
@@ -44,9 +45,9 @@ impl TrialForecast {
                 challengers_tried + 1,
             ),
         };
-        let duels = ((share * tasks as f64 - cost_before_trial) / price(Purchase::Duel).max(f64::MIN_POSITIVE))
-            .clamp(0.0, tasks as f64)
-            .floor();
+        let debt = -allowance.balance().min(0.0);
+        let for_duels = share * tasks as f64 - debt - cost_before_trial;
+        let duels = (for_duels / price(Purchase::Duel).max(f64::MIN_POSITIVE)).clamp(0.0, tasks as f64).floor();
         // At the best stake, each duel adds `mean² / (2 × mean square)` to the logarithm of the evidence.
         let needed = (threshold_of_challenger(challenger_number) / SHARE_OF_AIM / SHARE_KEPT_BY_STAKES).ln();
         let gain = (2.0 * MEAN_SQUARE_OF_SCORE * needed / duels).sqrt() / SHARE_SEEN_BY_SELECTOR;

@@ -235,7 +235,8 @@ fn dear_editors_leave_a_short_stream_enough_to_try_what_they_found() {
 #[test]
 fn a_moderate_gain_is_mostly_promoted_and_the_forecast_knows_where_that_ends() {
     assert!(simulate("lifts 50% to 70%", World { edit_is_right: 0.7, ..NO_EFFECT }, true).promoted >= 0.6);
-    let gain = TrialForecast::new("d", TASKS as usize, DEFAULT_SHARE, None).smallest_gain.unwrap();
+    let gain =
+        TrialForecast::new("d", TASKS as usize, DEFAULT_SHARE, Plan::once(Goal::REFINE), None).smallest_gain.unwrap();
     let findings = simulate("lifts by the forecast's gain", World { edit_is_right: 0.5 + gain, ..NO_EFFECT }, true);
     assert!((0.35..=0.65).contains(&findings.promoted), "{gain}");
 }

@@ -76,7 +76,7 @@ async fn mark_preference(context: &JobContext<'_>, own: Deliverable, rival: Deli
     let with_rival_first = context.choose_between([rival, own]).await?;
     Ok(match (with_own_first, with_rival_first) {
         (Err(why), _) | (_, Err(why)) => Mark::ungraded(format!("the judge's reply was refused: {why}")),
-        (Ok(one), Ok(other)) if !one.as_good.is_empty() || !other.as_good.is_empty() => {
+        (Ok(one), Ok(other)) if !one.as_good.is_empty() && !other.as_good.is_empty() => {
             Mark::of(0.5, "the judge found that they differ only in wording")
         }
         (Ok(one), Ok(other)) if (one.best, other.best) == (FIRST, SECOND) => Mark::of(1.0, one.reason),

@@ -15,7 +15,7 @@ use super::ping::PingTemplate;
 use super::remedy;
 use super::reply::{Completion, ModelReply, Overflow};
 use super::retry::{ChargedReply, RequestRetrier};
-use super::siblings::PrefixSharing;
+
 use super::worst_case::worst_case_usage;
 use crate::error::{Error, Outage, Result, bail};
 use crate::text::pattern;
@@ -33,8 +33,7 @@ impl ModelClient {
     /// Asks for one reply, and pays for every attempt. A reply that comes back is whole, or was cut short after it
     /// said something. A model that only thinks is reminded once, and asked again.
     pub(crate) async fn chat(&self, chat: &ChatRequest<'_>, meter: &dyn Meter) -> Result<Completion> {
-        let sharing = if self.transport.is_llama_cpp() { PrefixSharing::OneAtATime } else { PrefixSharing::AmongAll };
-        let _turn = self.siblings.wait_for_turn(chat, sharing).await;
+        let _turn = self.siblings.wait_for_turn(chat, &self.transport).await;
         match self.send_with_adaptations(chat, meter).await? {
             Completion::Reply(reply) if reply.is_all_thinking() => {}
             completion => return Ok(completion),

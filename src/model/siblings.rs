@@ -11,20 +11,12 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::chat::ChatRequest;
 use super::message::Message;
+use super::transport::Transport;
 
 /// A hosted model reads a shorter prefix for less than the wait is worth.
 const MIN_PREFIX_BYTES: usize = 8000;
 /// A hosted model has cached a prompt once it begins to reply, which is within about this time.
 const MAX_WAIT_FOR_FIRST: Duration = Duration::from_secs(10);
-
-/// How a server shares a cached prefix among requests.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum PrefixSharing {
-    /// Once one request has been read, any number can use its prefix at once.
-    AmongAll,
-    /// A prefix lies in one slot, and no other request can use it while that slot is busy. llama.cpp works so.
-    OneAtATime,
-}
 
 #[derive(Default)]
 pub(super) struct SiblingQueues {
@@ -37,20 +29,24 @@ impl SiblingQueues {
     pub(super) async fn wait_for_turn(
         &self,
         chat: &ChatRequest<'_>,
-        sharing: PrefixSharing,
+        transport: &Transport,
     ) -> Option<OwnedMutexGuard<()>> {
         // Only the first request of a conversation has siblings.
         let [system, Message::User { text, shared_prefix_bytes, .. }] = chat.messages else { return None };
         let prefix = text.get(..*shared_prefix_bytes).filter(|prefix| !prefix.is_empty())?;
-        if sharing == PrefixSharing::AmongAll && prefix.len() < MIN_PREFIX_BYTES {
-            return None;
-        }
         let mut hasher = DefaultHasher::new();
         (system, prefix).hash(&mut hasher);
         let queue = self.queue(hasher.finish()).await;
 
-        if sharing == PrefixSharing::OneAtATime {
-            return Some(queue.lock_owned().await);
+        // In llama.cpp a prefix lies in one slot, which no other request can use while it is busy. A server that has
+        // not answered yet may turn out to be llama.cpp.
+        let may_be_llama_cpp = || transport.is_llama_cpp() != Some(false);
+        if may_be_llama_cpp() {
+            let turn = queue.lock_owned().await;
+            return may_be_llama_cpp().then_some(turn);
+        }
+        if prefix.len() < MIN_PREFIX_BYTES {
+            return None;
         }
         if let Ok(first) = queue.clone().try_lock_owned() {
             return Some(first);

@@ -21,7 +21,7 @@ const BUILT_IN_AGENT_BYTES: usize = 1_500;
 
 // The stock templates give each class of session this much instruction.
 const EDITING_BYTES: usize = 5_000;
-const SELECTION_BYTES: usize = 1_000;
+const SELECTION_BYTES: usize = 1_200;
 const REFLECTION_BYTES: usize = 4_000;
 
 /// The floor has no output, and none of the task's files, since nothing says how much of either there will be.

@@ -18,7 +18,7 @@ use crate::config::Settings;
 use crate::error::Result;
 use crate::evolve::TrialForecast;
 use crate::ledger::UnitCounts;
-use crate::method::{Plan, StreamConfig};
+use crate::method::{Goal, Plan, StreamConfig};
 use crate::money::MicroUsd;
 use crate::records::reader::ProjectReader;
 use crate::store::Store;
@@ -62,7 +62,13 @@ pub(crate) async fn estimate_submission(reader: &ProjectReader, request: &Submit
     if let Some(share) = config.learning_share {
         for (domain, tasks) in tasks_by_domain(&intake)? {
             let evolution = reader.ledger.evolution(&text::slug(&domain)).await?;
-            forecasts.push(TrialForecast::new(&domain, tasks.count, share, evolution.as_ref()));
+            forecasts.push(TrialForecast::new(
+                &domain,
+                tasks.count,
+                share,
+                Plan { goal: Goal::REFINE, ..config.plan },
+                evolution.as_ref(),
+            ));
         }
     }
     Ok(Estimate {

@@ -1,6 +1,6 @@
 //! Writes a trajectory as Markdown, for a person or a model to read.
 
-use super::record::{StepSource, Trajectory, TrajectoryStep};
+use super::record::{RecordedCall, StepSource, Trajectory, TrajectoryStep};
 use crate::text;
 
 const MAX_REASONING_CHARS: usize = 2000;
@@ -52,6 +52,13 @@ impl Trajectory {
     }
 }
 
+impl RecordedCall {
+    /// Writes the call as a page shows it.
+    pub(crate) fn page_input(&self) -> String {
+        format!("> {}: {}", self.name, self.input())
+    }
+}
+
 /// Each part takes a line of its own, and an empty line follows each step.
 pub(crate) fn join_page_parts(parts: &[PagePart]) -> String {
     let mut page = String::new();
@@ -76,7 +83,7 @@ impl PageWriter {
         }
         self.add(if is_agents { PagePartKind::Words } else { PagePartKind::Observed }, step.message.trim().into());
         for call in &step.calls {
-            self.add(PagePartKind::Input { call: self.call }, format!("> {}: {}", call.name, call.input()));
+            self.add(PagePartKind::Input { call: self.call }, call.page_input());
             if let Some(subagent) = call.subagent.and_then(|index| subagents.get(index)) {
                 self.add(PagePartKind::Observed, indented(&subagent.markdown()));
             }

@@ -133,7 +133,7 @@ fn entries_that_adopted_the_same_harness_are_shown_as_one_change() {
     Project::with_model(&model, "", "window: 1").tasks(3).ok("run tasks.jsonl");
     let prompt = last_prompt(&model, "propose");
     assert_eq!(prompt.matches("/EXPERIENCE.md\n").count(), 1);
-    for part in ["The very same change was also adopted by d/t", "Be precise.", "Guessing loses."] {
+    for part in ["This is the very same change as d/t", "Be precise.", "Guessing loses."] {
         assert_contains(&prompt, part);
     }
 }
@@ -165,4 +165,16 @@ fn an_entry_whose_edits_were_reviewed_is_shown_without_its_list_of_attempts() {
     let prompt = last_prompt(&model, "propose");
     assert_contains(&prompt, "It was obeyed.");
     assert!(!prompt.contains("It guessed."));
+}
+
+#[test]
+fn a_tie_that_is_called_in_one_order_only_is_no_win() {
+    let model = FakeModel::new(|request| match request.role().as_str() {
+        "choose" if request.text().contains("A/answer.md\n```\nabout") => {
+            says(json!({"reason": "Both say 4.", "choice": "A", "as_good": ["B"]}))
+        }
+        _ => sensible(request),
+    });
+    let report = Project::with_model(&model, "", "").json("run tasks.jsonl");
+    assert_eq!(report["tasks"][0]["delivered"]["rollout"], "base1");
 }

@@ -110,6 +110,8 @@ fn learning_stays_within_its_share_and_a_cap_pauses_the_stream() {
     let model = FakeModel::new(learns_to_be_exact);
     let project = Project::with_model(&model, "", "").tasks(60);
     project.hone("evolve tasks.jsonl --dry-run").exits(0).says("d: 60 tasks buy about");
+    project.hone("evolve tasks.jsonl --dry-run --learn 2 --k 1").says("buy about 30 duels");
+    project.hone("evolve tasks.jsonl --dry-run --learn 2 --k 4").says("buy about 9 duels");
     project.hone("evolve tasks.jsonl --learn 50").exits(2).says("must be from 0 to 20");
     project.hone("evolve tasks.jsonl --max-usd 0.001").exits(5);
     assert!(model.billed() <= 1000);

@@ -1,20 +1,19 @@
 //! Finds the calls at which one rollout parts from another.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::align::{Alignment, CallLink};
-use crate::trajectory::Trajectory;
+use crate::trajectory::{RecordedCall, Trajectory};
 
 /// Later differences mostly follow from the first few.
-const MAX_DIVERGENCES: usize = 4;
+const MAX_DIVERGENCES: usize = 5;
 
-/// The calls are given by their indices among the rollout's own.
+/// Each call is keyed by its index among the rollout's own. The value is what the other rollout has in its place,
+/// which is empty if that made no such call.
 #[derive(Default)]
 pub(crate) struct DivergentCalls {
-    /// The other rollout made these calls in a slightly different form, or did something else in their place.
-    pub inputs: BTreeSet<usize>,
-    /// The other rollout saw something else here.
-    pub results: BTreeSet<usize>,
+    pub inputs: BTreeMap<usize, String>,
+    pub results: BTreeMap<usize, String>,
 }
 
 impl DivergentCalls {
@@ -24,18 +23,22 @@ impl DivergentCalls {
         let alignment = Alignment::of_trajectories(other, own);
         let is_difference =
             |link: &&CallLink| !matches!(**link, CallLink::Same { old, new } if alignment.has_same_result(old, new));
-        let mut differences = alignment.links.iter().filter(is_difference);
+        let is_shared_call = |link: &CallLink| !matches!(link, CallLink::Unmatched { .. });
+        let differences = alignment.links.iter().filter(is_difference).enumerate();
+        let counted = differences.filter(|(index, link)| *index == 0 || is_shared_call(link));
 
+        let other_calls: Vec<&RecordedCall> = other.turns().flat_map(|turn| &turn.calls).collect();
         let mut calls = Self::default();
-        if let Some(first) = differences.next().and_then(|link| link.new_calls().next()) {
-            calls.inputs.insert(first);
-            calls.results.insert(first);
-        }
-        let shared_calls = differences.filter(|link| !matches!(link, CallLink::Unmatched { .. }));
-        for link in shared_calls.take(MAX_DIVERGENCES) {
-            let differing =
-                if matches!(link, CallLink::Changed { .. }) { &mut calls.inputs } else { &mut calls.results };
-            differing.extend(link.new_calls());
+        for (index, link) in counted.take(MAX_DIVERGENCES) {
+            let Some(call) = link.new_calls().next() else { continue };
+            let counterpart = link.old_calls().next().and_then(|old| other_calls.get(old));
+            let has_same_input = matches!(link, CallLink::Same { .. });
+            if !has_same_input {
+                calls.inputs.insert(call, counterpart.map(|other| other.page_input()).unwrap_or_default());
+            }
+            if has_same_input || index == 0 {
+                calls.results.insert(call, counterpart.map(|other| other.result.trim_end().into()).unwrap_or_default());
+            }
         }
         calls
     }

@@ -35,12 +35,14 @@ pub(super) fn add_library(evidence: &mut Evidence<'_>, job: &Job) -> Result<()> 
         let notes = store.put_bytes(secrets.mask(&job.notes).as_bytes())?;
         evidence.files.insert("library/NOTES.md".parse()?, notes);
     }
-    for LoadedEntry { served, files } in groups.iter().filter_map(|group| group.first()) {
+    // Distilling is rare, and has nothing else to go by, so it is shown every entry whole.
+    let is_distilling = job.unit == Unit::Distil;
+    let shown_of_group = if is_distilling { usize::MAX } else { 1 };
+    for LoadedEntry { served, files } in groups.iter().flat_map(|group| group.iter().take(shown_of_group)) {
         if let Some((name, blob)) = files.get_key_value(experience::FILE) {
             let folder = format!("{EVIDENCE_FOLDER}/{}", folder_of(served));
             evidence.show_file(SectionKind::Library, &served.id, &folder, name, *blob);
-            // Distilling is rare, and has nothing else to go by.
-            if job.unit != Unit::Distil {
+            if !is_distilling {
                 evidence.shorten_last_section(without_list_of_attempts(&store.text(*blob)?).as_ref())?;
             }
         }
@@ -90,7 +92,11 @@ fn index_page(groups: &[Vec<LoadedEntry<'_>>], store: &Store) -> Result<String> 
             let document = text_or_empty(store, files.get(experience::FILE))?;
             let lesson = Experience::parse(&document).unwrap_or_default().lesson;
             let quote = text::one_line(&format!("{} {}", lesson.lesson, lesson.evidence), MAX_QUOTED_LESSON_CHARS);
-            page += &format!("  - The very same change was also adopted by {}. {quote}\n", served.id);
+            page += &served.index_line();
+            page += &format!(
+                "  - This is the very same change as {}, and more evidence for it. {quote}\n",
+                first.served.id
+            );
         }
     }
     Ok(page)

@@ -12,16 +12,21 @@ const MIN_REPEAT_CHARS: usize = 70;
 /// Remembers where each run of `WINDOW_LINES` lines was first shown.
 #[derive(Clone, Default)]
 pub(super) struct ShownLines {
-    places: HashMap<u64, Rc<str>>,
+    /// Each run is keyed by its hash, and given as a text and the index of a line in that.
+    runs: HashMap<u64, (Rc<ShownText>, usize)>,
+}
+
+struct ShownText {
+    place: String,
+    lines: Vec<String>,
 }
 
 impl ShownLines {
     /// `text` must be exactly what the prompt shows, so that no note points at lines that were cut.
     pub(super) fn add(&mut self, text: &str, place: &str) {
-        let place: Rc<str> = place.into();
-        let lines: Vec<&str> = text.lines().collect();
-        for window in lines.windows(WINDOW_LINES) {
-            self.places.entry(hash_of(window)).or_insert_with(|| place.clone());
+        let shown = Rc::new(ShownText { place: place.into(), lines: text.lines().map(String::from).collect() });
+        for (index, window) in shown.lines.windows(WINDOW_LINES).enumerate() {
+            self.runs.entry(hash_of(window)).or_insert_with(|| (shown.clone(), index));
         }
     }
 
@@ -47,17 +52,39 @@ impl ShownLines {
         kept.join("\n")
     }
 
-    /// Returns the place that has shown the first of these lines, and how many of them it has shown.
+    /// Returns the place that has shown the first of these lines, and how many of them stand there in the same order.
     fn repeat_at(&self, lines: &[&str]) -> Option<(&str, usize)> {
-        let mut places = lines.windows(WINDOW_LINES).map(|window| self.places.get(&hash_of(window)));
-        let place = places.next()??;
-        let further_lines = places.take_while(|other| *other == Some(place)).count();
-        Some((place, WINDOW_LINES + further_lines))
+        let (shown, start) = self.runs.get(&hash_of(lines.get(..WINDOW_LINES)?))?;
+        let length = lines.iter().zip(&shown.lines[*start..]).take_while(|(line, earlier)| line == earlier).count();
+        (length >= WINDOW_LINES).then_some((&shown.place, length))
     }
 }
 
-fn hash_of(lines: &[&str]) -> u64 {
+fn hash_of(lines: &[impl Hash]) -> u64 {
     let mut hasher = DefaultHasher::new();
     lines.hash(&mut hasher);
     hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_lines_that_stood_in_the_same_order_count_as_a_repeat() {
+        let job = |name: &str, result: &str| {
+            format!(
+                "job {name}\nstarting the job, which takes a while\nwaiting for it to end, which takes longer\n{result}\nend\nof job\n"
+            )
+        };
+        let mut shown = ShownLines::default();
+        shown.add(&(job("alpha", "PASS") + &job("beta", "FAIL")), "base1, step 1");
+        let swapped = shown.without_repeats(&(job("alpha", "FAIL") + &job("beta", "PASS")));
+        assert!(swapped.starts_with("job alpha\n[2 more lines as in base1, step 1]\nFAIL\n"), "{swapped}");
+        assert!(swapped.contains("\nPASS\n"), "{swapped}");
+
+        let retry = "the server is not up yet, so the client tries again in a second\n";
+        shown.add(&retry.repeat(3), "base1, step 2");
+        assert_eq!(shown.without_repeats(&retry.repeat(60)).matches("[2 more lines").count(), 20);
+    }
 }

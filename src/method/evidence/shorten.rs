@@ -13,6 +13,8 @@ const SHORTENING_FACTOR: usize = 3;
 /// These are tried in turn as the most that a part of weight 1 may keep, until the page is short enough.
 const CHARS_PER_WEIGHT: [usize; 7] = [3200, 1600, 800, 400, 200, 100, 50];
 const DIVERGENT_CALL_CHARS: usize = 4000;
+/// A longer divergent call keeps this much of the start, and of the end, that it shares with its counterpart.
+const SHARED_END_CHARS: usize = 1000;
 /// A cut adds a note of about this length, so a smaller cut saves nothing.
 const MIN_CUT_CHARS: usize = 40;
 
@@ -46,7 +48,7 @@ impl TrajectoryShortener {
             self.shown = shown_before.clone();
             let mut shortened = Vec::new();
             for part in parts {
-                shortened.push(self.shorten(part, label, max_chars(part.kind, divergent, chars_per_weight)));
+                shortened.push(self.shorten(part, label, divergent, chars_per_weight));
             }
             page = join_page_parts(&shortened);
             if page.chars().count() <= wanted_length {
@@ -56,8 +58,27 @@ impl TrajectoryShortener {
         page
     }
 
-    fn shorten(&mut self, part: &PagePart, label: &str, max_chars: usize) -> PagePart {
-        let mut text = self.shown.without_repeats(&part.text);
+    fn shorten(
+        &mut self,
+        part: &PagePart,
+        label: &str,
+        divergent: &DivergentCalls,
+        chars_per_weight: usize,
+    ) -> PagePart {
+        let counterpart = match part.kind {
+            PagePartKind::Input { call } => divergent.inputs.get(&call),
+            PagePartKind::Result { call, .. } => divergent.results.get(&call),
+            _ => None,
+        };
+        let mut max_chars = weight_of(part.kind) * chars_per_weight;
+        let mut text = part.text.clone();
+        if let Some(counterpart) = counterpart {
+            max_chars = max_chars.max(DIVERGENT_CALL_CHARS);
+            if text.chars().count() > max_chars {
+                text = around_differences(&text, counterpart);
+            }
+        }
+        text = self.shown.without_repeats(&text);
         if text.chars().count() > max_chars + MIN_CUT_CHARS {
             text = text::clip(&text, max_chars).into_owned();
         }
@@ -70,15 +91,25 @@ fn place_of(part: &PagePart, label: &str) -> String {
     format!("{label}, step {}", part.step)
 }
 
-fn max_chars(kind: PagePartKind, divergent: &DivergentCalls, chars_per_weight: usize) -> usize {
-    let (weight, is_divergent) = match kind {
-        PagePartKind::Heading | PagePartKind::Words => (2, false),
-        PagePartKind::Input { call } => (16, divergent.inputs.contains(&call)),
-        PagePartKind::Result { call, failed } => (if failed { 10 } else { 3 }, divergent.results.contains(&call)),
-        PagePartKind::Observed => (4, false),
+fn weight_of(kind: PagePartKind) -> usize {
+    match kind {
+        PagePartKind::Heading | PagePartKind::Words => 2,
+        PagePartKind::Result { failed: false, .. } => 3,
+        PagePartKind::Observed => 4,
+        PagePartKind::Result { failed: true, .. } => 10,
+        PagePartKind::Input { .. } => 16,
+    }
+}
+
+/// Cuts the start and the end that `text` shares with `other`. A later cut of its middle then keeps the first and the
+/// last place where they differ.
+fn around_differences(text: &str, other: &str) -> String {
+    let shared_bytes = |pairs: &mut dyn Iterator<Item = (char, char)>| -> usize {
+        pairs.take_while(|(own, others)| own == others).map(|(own, _)| own.len_utf8()).sum()
     };
-    let max_chars = weight * chars_per_weight;
-    if is_divergent { max_chars.max(DIVERGENT_CALL_CHARS) } else { max_chars }
+    let (start, rest) = text.split_at(shared_bytes(&mut text.chars().zip(other.chars())));
+    let (middle, end) = rest.split_at(rest.len() - shared_bytes(&mut rest.chars().rev().zip(other.chars().rev())));
+    format!("{}{middle}{}", text::clip(start, SHARED_END_CHARS), text::clip(end, SHARED_END_CHARS))
 }
 
 #[cfg(test)]
@@ -105,7 +136,7 @@ mod tests {
         };
         let read = |number| step(format!("cat {number}"), numbered_lines(&format!("file {number}"), 200));
         let mut steps: Vec<TrajectoryStep> = (0..12).map(read).collect();
-        let script = format!("{}{setting}\n{}", numbered_lines("the top", 80), numbered_lines("the end", 80));
+        let script = format!("{}{setting}\n{}", numbered_lines("the top", 300), numbered_lines("the end", 300));
         steps.insert(6, step(script, String::new()));
         Trajectory { steps, ..Trajectory::default() }
     }
@@ -120,7 +151,7 @@ mod tests {
 
         assert!(first.len() * 3 <= one.markdown().len());
         assert!(first.contains("\nport = 80\n"));
-        assert!(second.contains("line 0 of the top\n[79 more lines as in base1, step 7]\nport = 443\n"), "{second}");
+        assert!(second.contains(" more lines as in base1, step 7]\nport = 443\n"), "{second}");
         for page in [first, second] {
             assert_eq!(page.matches("Step ").count(), 13);
         }

@@ -43,10 +43,15 @@ impl SelectorAnswer {
         self.choice.iter().chain(&self.as_good).filter_map(|letter| self.letters.get(letter))
     }
 
-    /// Lists the makers of each deliverable that is among the best in every answer.
+    /// Lists the makers of the deliverables that tie in every answer, or else of the one that every answer chose. The
+    /// list is empty if the answers disagree.
     pub(crate) fn best_in_all(answers: &[Self]) -> Vec<&Vec<Unit>> {
         let is_always_best =
             |makers: &&Vec<Unit>| answers.iter().all(|answer| answer.best().any(|best| best == *makers));
-        answers.first().into_iter().flat_map(Self::best).filter(is_always_best).collect()
+        let best: Vec<_> = answers.first().into_iter().flat_map(Self::best).filter(is_always_best).collect();
+        match best[..] {
+            [only] if answers.iter().any(|answer| answer.chosen() != Some(only)) => Vec::new(),
+            _ => best,
+        }
     }
 }

@@ -1,7 +1,5 @@
 //! Addresses and authenticates the requests to one model's server, and keeps its secrets out of messages.
 
-use std::sync::atomic::Ordering;
-
 use async_openai::config::OpenAIConfig;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response};
@@ -52,9 +50,9 @@ impl Transport {
         Ok(Self { openai, sender, base_url, api: settings.api, key, secrets })
     }
 
-    /// Returns false until the server has answered some request, such as the check before a stream begins.
-    pub(in crate::model) fn is_llama_cpp(&self) -> bool {
-        self.sender.is_llama_cpp.load(Ordering::Relaxed)
+    /// Returns `None` until the server has answered some request, such as the check before a stream begins.
+    pub(in crate::model) fn is_llama_cpp(&self) -> Option<bool> {
+        self.sender.is_llama_cpp.get().copied()
     }
 
     pub(in crate::model) fn max_reply_bytes(&self) -> usize {

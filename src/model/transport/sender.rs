@@ -1,8 +1,7 @@
 //! Sends one HTTP request, and reads its reply within the limits on size and time.
 #![expect(clippy::disallowed_methods, reason = "this is where model requests are made")]
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_openai::error::OpenAIError;
@@ -27,8 +26,8 @@ pub(super) struct HttpSender {
     /// These headers come from the model's settings, and go with every request.
     headers: HeaderMap,
     pub max_reply_bytes: usize,
-    /// This is true if the server named itself as llama.cpp in its latest reply.
-    pub is_llama_cpp: Arc<AtomicBool>,
+    /// The first successful reply sets this, by whether the server names itself as llama.cpp.
+    pub is_llama_cpp: Arc<OnceLock<bool>>,
 }
 
 impl HttpSender {
@@ -67,10 +66,10 @@ impl HttpSender {
             }
         }
         let response = self.http.execute(request).await?;
-        let is_llama_cpp = response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
-        self.is_llama_cpp.store(is_llama_cpp, Ordering::Relaxed);
         let status = response.status();
         if status.is_success() {
+            self.is_llama_cpp
+                .get_or_init(|| response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp"));
             return Ok(response);
         }
         let headers = response.headers().clone();
