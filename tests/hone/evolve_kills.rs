@@ -48,7 +48,7 @@ fn a_stream_that_is_killed_again_and_again_decides_the_same() {
 /// Counts what the stream has done for good, which no restart does again.
 fn lasting_progress(project: &Project) -> i64 {
     project.count(
-        "SELECT (SELECT count(assignment) + count(served) + count(*) FILTER (state = 'done') FROM tasks)
+        "SELECT (SELECT count(assignment) + count(served) + count(*) FILTER (WHERE state = 'done') FROM tasks)
               + (SELECT count(*) FROM tasks WHERE assignment IS NOT NULL AND NOT is_provisional)
               + (SELECT count(recorded_at) FROM units)
               + (SELECT count(*) FROM entries)
