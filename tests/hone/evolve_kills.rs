@@ -62,12 +62,17 @@ fn lasting_progress(project: &Project) -> i64 {
 #[ignore = "takes minutes, so it is run by hand"]
 fn a_stream_that_is_killed_at_every_boundary_ends_with_the_same_champion() {
     const COMMAND: &str = "evolve tasks.jsonl --learn 20 --seed 1";
-    const SHORTEST_WITH_PROMOTION: usize = 48;
-    let model = FakeModel::new(learns_to_be_exact);
-    let undisturbed = Project::with_model(&model, "", "").tasks(SHORTEST_WITH_PROMOTION);
-    undisturbed.ok(COMMAND);
 
-    let mut project = Project::with_model(&model, "", "jobs: 1").tasks(SHORTEST_WITH_PROMOTION);
+    let model = FakeModel::new(learns_to_be_exact);
+    let project_with = |tasks| Project::with_model(&model, "", "jobs: 1").tasks(tasks);
+    // The test takes the shortest stream that reaches a promotion.
+    let (tasks, undisturbed) = (48..TASKS)
+        .step_by(4)
+        .map(|tasks| (tasks, project_with(tasks)))
+        .find(|(_, project)| project.json(COMMAND)["promotions"][0].is_object())
+        .unwrap();
+
+    let mut project = project_with(tasks);
     let mut boundary = 1;
     let mut progress = 0;
     let mut kills = 0;
@@ -81,7 +86,7 @@ fn a_stream_that_is_killed_at_every_boundary_ends_with_the_same_champion() {
         boundary = if progress_now > progress { 1 } else { boundary + 1 };
         progress = progress_now;
     }
-    println!("It was killed {kills} times.");
+    println!("A stream of {tasks} tasks was killed {kills} times.");
     assert_eq!(decisions(&project), decisions(&undisturbed));
     project.audit();
 }
