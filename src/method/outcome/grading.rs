@@ -1,6 +1,6 @@
 //! The outcome of grading one task.
 //!
-//! Invariant: only a grade stream makes a grading, and no session is ever shown one.
+//! Invariant: only the unit `grade` makes a grading, and no session is ever shown one.
 
 use std::collections::BTreeMap;
 
