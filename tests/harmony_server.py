@@ -14,6 +14,7 @@ ENCODING = harmony.load_harmony_encoding(harmony.HarmonyEncodingName.HARMONY_GPT
 TOOLS = [tool["function"] for tool in json.loads(Path(sys.argv[2]).read_text())]
 KEEP_ANALYSIS = harmony.RenderConversationConfig(auto_drop_analysis=False)
 START = 200006
+GREETING = "<|start|>assistant<|channel|>final<|message|>Hello.<|return|>"
 
 
 def read(prompt):
@@ -64,13 +65,18 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path == "/tokenize":
+            return self.answer(200, {"tokens": ENCODING.encode(body["prompt"], allowed_special="all")})
         try:
             assert self.path == "/v1/completions" and body["stop_token_ids"] == [200002, 200012]
-            ids = ENCODING.encode(reply(read(body["prompt"])), allowed_special="all")
+            is_doctors_greeting = ENCODING.decode(body["prompt"]).endswith("<|message|>hello<|end|>")
+            text = GREETING if is_doctors_greeting else reply(read(body["prompt"]))
+            ids = ENCODING.encode(text, allowed_special="all")
         except (AssertionError, ValueError, harmony.HarmonyError) as error:
             return self.answer(400, {"error": repr(error)})
         usage = {"prompt_tokens": len(body["prompt"]), "completion_tokens": len(ids)}
-        return self.answer(200, {"choices": [{"token_ids": ids}], "usage": usage})
+        logprobs = {"token_logprobs": [-0.25] * len(ids)} if "logprobs" in body else None
+        return self.answer(200, {"choices": [{"token_ids": ids, "logprobs": logprobs}], "usage": usage})
 
     def answer(self, status, body):
         self.send_response(status)

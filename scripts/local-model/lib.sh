@@ -121,10 +121,23 @@ fetch_encoder() {
     rm -rf "$work"
 }
 
+# Leaves the trainer's libraries, with a torch for CPUs, in $cache/training.
+install_trainer_libraries() {
+    conda_install training python=3.12 pytorch-cpu=2.13 pip
+    [[ -e $cache/training/libraries-ready ]] && return
+    quietly "$cache/training/bin/pip" install transformers==5.27.1 peft==0.22.0 gguf==0.19.0 matplotlib \
+        pytest mypy types-PyYAML types-tqdm
+    touch "$cache/training/libraries-ready"
+}
+
+free_port() {
+    python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
+}
+
 # serve_model NAME [SLOTS] [CONTEXT]: sets $model_url, and stops the server when the calling script exits.
 serve_model() {
     local port log=$cache/server.log family=${1%%-*}
-    port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+    port=$(free_port)
     say "Serving $1 on 127.0.0.1:$port"
     # The models' own chat templates drop tools or tool calls without a word, so ours replace them.
     "$llama/llama-server" -m "$cache/$1.gguf" --alias "$1" --host 127.0.0.1 --port "$port" \

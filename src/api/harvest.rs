@@ -69,3 +69,15 @@ pub(crate) struct HarvestBill {
     pub usd: Option<MicroUsd>,
     pub tokens: i64,
 }
+
+impl HarvestBill {
+    pub(crate) fn add(&mut self, step: Self) {
+        self.usd = step.usd.map(|usd| MicroUsd(usd.0 + self.usd.unwrap_or_default().0));
+        self.tokens += step.tokens;
+    }
+
+    /// Returns how much of a cap the next step may spend.
+    pub(crate) fn left_of(self, max_usd: MicroUsd) -> MicroUsd {
+        MicroUsd((max_usd.0 - self.usd.unwrap_or_default().0).max(0))
+    }
+}

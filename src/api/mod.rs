@@ -13,6 +13,7 @@ pub(crate) mod import_export;
 pub(crate) mod library;
 pub(crate) mod openapi;
 pub(crate) mod promotion;
+pub(crate) mod questions;
 pub(crate) mod report;
 pub(crate) mod route;
 pub(crate) mod search;

@@ -9,7 +9,7 @@ use super::print::{self, OutputFormat};
 use crate::api::harvest::{HarvestBill, HarvestReport, HarvestRequest, HarvestedCommit};
 use crate::error::{Problem, Result, bail};
 use crate::git::short_id;
-use crate::money::MicroUsd;
+
 use crate::project::Project;
 use crate::text::{self, count};
 
@@ -33,11 +33,10 @@ async fn take_steps(connection: &mut OwnerConnection, mut request: HarvestReques
     let mut shown = HashSet::new();
     let mut is_first_step = true;
     loop {
-        request.max_usd = max_usd.map(|max_usd| MicroUsd((max_usd.0 - bill.usd.unwrap_or_default().0).max(0)));
+        request.max_usd = max_usd.map(|max_usd| bill.left_of(max_usd));
         let report = connection.send(&request).await?;
         request.retry = false;
-        bill.usd = report.bill.usd.map(|usd| MicroUsd(usd.0 + bill.usd.unwrap_or_default().0));
-        bill.tokens += report.bill.tokens;
+        bill.add(report.bill);
         if std::mem::take(&mut is_first_step) {
             show_start(&report);
         }

@@ -4,16 +4,27 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::language::CorpusLanguage;
 use super::model::{self, ModelSettings};
 use crate::error::{Context, Result, ensure};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct CorpusSettings {
     /// The embedder and the reranker are each the alias of a model.
     pub embedder: Option<String>,
     pub reranker: Option<String>,
     pub chroma: Option<ChromaSettings>,
+    /// Without this, the language is detected from the documents.
+    pub language: Option<CorpusLanguage>,
+    /// A search compares its query with every vector of a corpus that has at most this many passages.
+    pub exact_up_to: u64,
+}
+
+impl Default for CorpusSettings {
+    fn default() -> Self {
+        Self { embedder: None, reranker: None, chroma: None, language: None, exact_up_to: 50_000 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,7 +38,7 @@ pub(crate) struct ChromaSettings {
 
 impl CorpusSettings {
     pub(super) fn check(&self, name: &str, models: &BTreeMap<String, ModelSettings>) -> Result<()> {
-        let Self { embedder, reranker, chroma } = self;
+        let Self { embedder, reranker, chroma, .. } = self;
         if let Some(chroma) = chroma {
             ensure!(
                 embedder.is_some(),

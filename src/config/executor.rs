@@ -68,7 +68,7 @@ impl ExecutorKind {
 }
 
 /// How the search executor talks to its model.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum SearchWire {
     #[default]

@@ -110,6 +110,7 @@ async fn run_canary(owner: &Owner, session: &AdHocSession, executor: &ExecutorCo
     let files = store_canary_files(store)?;
     let harness_files = files.subtree("harness");
     let request = RunRequest {
+        is_training_sample: false,
         role: Role::Rollout,
         label: "doctor".into(),
         prompt: store.text(files["task.md"])?,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::gpu::vllm_problems;
 use super::report::DoctorReportBuilder;
-use super::search_check::{SearchModelRole, try_search_model};
+use super::search_check::{SearchModelRole, check_chat_wire, try_search_model};
 use crate::config::{Model, ModelSettings, Settings};
 use crate::error::{Result, bail};
 use crate::executor::last_json_in;
@@ -17,6 +17,8 @@ use crate::scheduler::Owner;
 
 struct ModelAbilities {
     calls_tools: bool,
+    /// This is true if the prompt has no more tokens with a tool than without.
+    is_shown_no_tools: bool,
     gives_json: bool,
     /// Each of these says what the model's server refused, and what hone does about that.
     adaptations: Vec<&'static str>,
@@ -47,12 +49,16 @@ pub(super) async fn check_model(
     let result = try_chat_model(owner, snapshot, &settings.frozen(alias)).await;
     if let Some(abilities) = report.ok_or_fail(&name, result) {
         report_abilities(&name, &abilities, report);
+        check_chat_wire(snapshot, &settings.frozen(alias), report).await;
     }
 }
 
 fn report_abilities(name: &str, abilities: &ModelAbilities, report: &mut DoctorReportBuilder) {
     if abilities.calls_tools {
         report.pass(name, "it answers, calls a tool, and takes the result in a second turn");
+    } else if abilities.is_shown_no_tools {
+        let hint = "give its server a chat template that has tools, such as with llama-server's --chat-template-file";
+        report.fail(name, "its server leaves the tools out of the prompt", hint);
     } else {
         let hint = "turn on tool calls in its server, or choose a stronger model";
         report.warn(name, "it answers, but did not call the tool it was asked to", hint);
@@ -79,15 +85,19 @@ async fn try_chat_model(owner: &Owner, snapshot: &ConfigSnapshot, model: &Model)
     let meter = owner.meter_outside_streams(snapshot);
     let temperature = configured_temperature(&snapshot.settings, &model.alias);
     let tools = &[echo_tool()];
-    let request = ChatRequest { model, messages: &[], tools, schema: None, temperature, seed: 0 };
+    let request =
+        ChatRequest { model, messages: &[], tools, schema: None, temperature, seed: 0, is_training_sample: false };
     let mut messages = vec![
         Message::System("You help to test a connection. Be brief.".into()),
         Message::user("Call the tool echo with the word hello."),
     ];
 
+    let opening = messages.clone();
     let tool_turn = take_turn(client, request, &mut messages, &meter).await?;
     let calls_tools = !tool_turn.calls.is_empty();
+    let mut is_shown_no_tools = false;
     if !calls_tools {
+        is_shown_no_tools = drops_tools(client, ChatRequest { messages: &opening, ..request }, &meter).await?;
         Message::push_user_text(&mut messages, "Say that you are done.");
     }
     take_turn(client, request, &mut messages, &meter).await?;
@@ -96,7 +106,18 @@ async fn try_chat_model(owner: &Owner, snapshot: &ConfigSnapshot, model: &Model)
     let schema = reply_schema();
     let json_turn = take_turn(client, ChatRequest { schema: Some(&schema), ..request }, &mut messages, &meter).await?;
     let gives_json = last_json_in(&json_turn.text).is_some_and(|reply| reply["words"].is_array());
-    Ok(ModelAbilities { calls_tools, gives_json, adaptations: client.describe_adaptations() })
+    Ok(ModelAbilities { calls_tools, is_shown_no_tools, gives_json, adaptations: client.describe_adaptations() })
+}
+
+/// Many chat templates have no place for tools, and their servers then drop the tools without a word.
+async fn drops_tools(client: &ModelClient, request: ChatRequest<'_>, meter: &dyn Meter) -> Result<bool> {
+    let mut prompt_tokens = Vec::new();
+    for tools in [request.tools, &[]] {
+        if let Completion::Reply(reply) = client.chat(&ChatRequest { tools, ..request }, meter).await? {
+            prompt_tokens.extend(reply.usage().map(|usage| usage.input));
+        }
+    }
+    Ok(matches!(prompt_tokens[..], [with_tools, without] if with_tools == without))
 }
 
 /// Returns the first temperature that an executor sets for this model.

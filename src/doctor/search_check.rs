@@ -4,16 +4,18 @@ use std::path::Path;
 
 use super::report::DoctorReportBuilder;
 use crate::config::templates::{self, Templates};
-use crate::config::{CorpusSettings, Model, SearchWire, Settings};
+use crate::config::{CorpusSettings, ExecutorKind, Model, SearchWire, Settings};
 use crate::error::Result;
+use crate::model::{Completion, TokenRequest};
 use crate::project::ConfigSnapshot;
 use crate::scheduler::Owner;
 use crate::search::harmony::{self, HarmonyPrompt};
-use crate::search::harness1::wording;
+use crate::search::harness1::{check_reads_harmony, not_harmony, wording};
 
 const SEARCH_TEMPLATES: [&str; 3] = ["search-task.md", "search-says.md", "search-tools.json"];
+const CHECKPOINT_NAME: &str = "harness-1";
 const PING_TEXT: &str = "hello";
-const PING_MAX_OUTPUT: u32 = 8;
+const PING_MAX_OUTPUT: u32 = 32;
 const PING_TEMPERATURE: f64 = 1.0;
 const PING_SEED: u32 = 0;
 
@@ -34,7 +36,7 @@ impl SearchModelRole {
             Some(Self::Embedder)
         } else if settings.corpora.values().any(reranks) {
             Some(Self::Reranker)
-        } else if is_harmony_agent(settings, alias) {
+        } else if is_search_agent(settings, alias, SearchWire::Harmony) {
             Some(Self::HarmonyAgent)
         } else {
             None
@@ -42,10 +44,11 @@ impl SearchModelRole {
     }
 }
 
-fn is_harmony_agent(settings: &Settings, alias: &str) -> bool {
+fn is_search_agent(settings: &Settings, alias: &str, wire: SearchWire) -> bool {
     let domain_executors = settings.domains.values().flat_map(|domain| &domain.executor);
     domain_executors.chain([&settings.executor]).any(|executor| {
-        executor.wire == Some(SearchWire::Harmony)
+        executor.kind == ExecutorKind::Harness1
+            && executor.wire.unwrap_or_default() == wire
             && settings.model_of(executor).is_ok_and(|model| model.alias == alias)
     })
 }
@@ -71,14 +74,40 @@ pub(super) async fn try_search_model(
             Ok("it gives scores")
         }
         SearchModelRole::HarmonyAgent => {
+            owner.state.live_config.servers.ensure(alias, snapshot).await?;
             let model = Model { max_output: PING_MAX_OUTPUT, ..model };
             let mut prompt = HarmonyPrompt::with_tools(&[]);
             prompt.user(PING_TEXT);
-            client
-                .continue_tokens(&model, &prompt.0, &harmony::STOP_TOKENS, PING_TEMPERATURE, PING_SEED, &meter)
-                .await?;
-            Ok("it continues token ids")
+            check_reads_harmony(client, &model).await?;
+            let request = TokenRequest {
+                model: &model,
+                prompt: &prompt.0,
+                stop_tokens: &harmony::STOP_TOKENS,
+                temperature: PING_TEMPERATURE,
+                seed: PING_SEED,
+                is_training_sample: false,
+            };
+            match client.continue_tokens(&request, &meter).await? {
+                Completion::Reply(reply) if harmony::has_message(&reply.ids) => {
+                    Ok("it reads and writes Harmony's token ids")
+                }
+                _ => Err(not_harmony(&model, "its reply has no message of that format").into()),
+            }
         }
+    }
+}
+
+/// Checks a model that a search agent reaches on the chat wire. It reports nothing of any other model.
+pub(super) async fn check_chat_wire(snapshot: &ConfigSnapshot, model: &Model, report: &mut DoctorReportBuilder) {
+    let Ok((settings, client)) = snapshot.model(&model.alias) else { return };
+    if !is_search_agent(&snapshot.settings, &model.alias, SearchWire::Chat) {
+        return;
+    }
+    let served = client.served_checkpoint(model).await;
+    let mut names = served.iter().chain(&settings.serve).chain([&model.name]);
+    if names.any(|name| name.to_lowercase().ends_with(CHECKPOINT_NAME)) {
+        let detail = "it seems to be Harness-1, which was trained on the `harmony` wire, but its executor has `chat`";
+        report.warn(&format!("model {}", model.alias), detail, "set `wire: harmony`");
     }
 }
 

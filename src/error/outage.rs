@@ -14,6 +14,8 @@ pub(crate) enum Outage {
     KeyRefused { model: String, key_env: Option<String>, detail: String },
     #[error("the server of model `{model}` rejected the request: {detail}")]
     Rejected { model: String, detail: String, hint: String },
+    #[error("the model `{model}` does not read the `harmony` wire: {sign}")]
+    WrongWire { model: String, sign: String },
     #[error("the account behind model `{model}` has no credit or quota left: {detail}")]
     QuotaSpent { model: String, detail: String },
     #[error("the rate limit of model `{model}` lets nothing through: {detail}")]
@@ -86,6 +88,7 @@ impl Outage {
             Self::NoSandbox(_) => Retry { at_once: true, later: false },
             Self::KeyRefused { .. }
             | Self::Rejected { .. }
+            | Self::WrongWire { .. }
             | Self::QuotaSpent { .. }
             | Self::OutputLimit { .. }
             | Self::TruncatesPrompts { .. }
@@ -118,6 +121,7 @@ impl Outage {
                 format!("set models.{model}.key_env in hone.yaml to the name of the variable that holds the key")
             }
             Self::Rejected { hint, .. } => hint.clone(),
+Self::WrongWire { .. } => "serve Harness-1 or another gpt-oss model; or set `wire: chat`, and start a new stream".into(),
             Self::QuotaSpent { model, detail } if detail.contains("max_tokens") => {
                 format!("add credit with the provider, or lower models.{model}.max_output in hone.yaml")
             }

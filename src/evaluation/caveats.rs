@@ -12,6 +12,7 @@ use crate::records::reader::ProjectReader;
 use crate::sandbox::SandboxLevel;
 use crate::store::Hash;
 use crate::text::count;
+use crate::unit::Unit;
 
 struct ConfiguredStream {
     stream: Stream,
@@ -53,7 +54,7 @@ pub(super) async fn list_caveats(
         grade_streams.iter().filter_map(|id| streams[id].config.judge.as_ref()).collect();
     for id in sides.streams() {
         let ConfiguredStream { stream, config } = &streams[&id];
-        let has_selection = config.plan.units().len() > 1;
+        let has_selection = config.plan.units().contains(&Unit::Select);
         if has_selection && judges.iter().any(|judge| is_same_model_or_program(judge, &config.selector)) {
             caveats.push(format!(
                 "the judge was also the selector of stream {id}, and may favour its own choices; set `judge` in hone.yaml"

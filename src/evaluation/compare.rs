@@ -117,6 +117,12 @@ async fn build_evaluation<Figures>(
         }
     }
     warnings.extend(list_caveats(reader, sides, &grade_streams).await?);
+    let model_labelled: BTreeSet<_> =
+        grades.a.iter().filter(|run| run.facts.is_model_labelled).map(|run| &run.facts.identity).collect();
+    if !model_labelled.is_empty() {
+        let tasks = count(model_labelled.len(), "task");
+        warnings.push(format!("the grades of {tasks} are model-labelled, and may miss relevant documents"));
+    }
     let domain_names = grades.a.iter().map(|run| (run.domain_slug().to_owned(), run.facts.domain.clone())).collect();
     let runs: Vec<TaskGrades> = grades.a.into_iter().chain(grades.b).collect();
     Ok(Evaluation {

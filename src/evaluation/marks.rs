@@ -12,6 +12,7 @@ use crate::records::history::load_history;
 use crate::records::reader::ProjectReader;
 use crate::search::metrics::{RelevanceJudgments, SearchScore};
 use crate::store::Hash;
+use crate::task::MODEL_LABELLED;
 use crate::unit::Unit;
 use crate::views::bills::task_bill;
 use crate::views::episodes::score_search;
@@ -44,6 +45,7 @@ pub(super) async fn grade_task(
     let grading_key = GradingKey::of(&answer_key, config.searches(&task.visible.domain));
     let mut facts = TaskFacts {
         has_answer_key: !matches!(grading_key, Ok(None)),
+        is_model_labelled: !answer_key.field(MODEL_LABELLED).is_null(),
         task: task.id,
         domain: task.visible.domain.clone(),
         identity: (task.domain.clone(), task.name.clone(), task.hash.to_string()),

@@ -33,6 +33,8 @@ pub(crate) struct Outputs {
     pub removed: BTreeSet<TreePath>,
     /// This archive holds all that the run changed in its container, if its environment keeps that.
     pub container_changes: Option<Blob>,
+    /// This is a search agent's record of each prompt and reply.
+    pub turns: Option<Blob>,
     pub skipped: Vec<Skipped>,
     /// A package manager or a build tool made these folders of `files`.
     pub installed: Vec<TreePath>,

@@ -26,6 +26,8 @@ pub(crate) struct RunRequest<'a> {
     /// need a secret for its work.
     pub secrets: Option<&'a Secrets>,
     pub seed: u32,
+    /// A search agent then samples from its model's own distribution, and asks for each token's probability.
+    pub is_training_sample: bool,
     /// This timeout replaces the executor's own.
     pub timeout: Option<Timeout>,
     pub harness: &'a Harness,

@@ -30,13 +30,16 @@ pub(crate) enum Ending {
     Unparsable,
     Blocked(String),
     Crashed(String),
+    /// The provider declined or rejected a rollout that `hone evolve` had added to its task. Unlike the other endings,
+    /// this one is no evidence: the rollout is never delivered, and no session learns of the cause.
+    NotRun(String),
 }
 
 impl Ending {
     /// Returns the text in the ending that the run itself wrote, so that the caller can mask it.
     pub(crate) fn detail_mut(&mut self) -> Option<&mut String> {
         match self {
-            Self::Blocked(detail) | Self::Crashed(detail) => Some(detail),
+            Self::Blocked(detail) | Self::Crashed(detail) | Self::NotRun(detail) => Some(detail),
             _ => None,
         }
     }
@@ -53,6 +56,7 @@ impl fmt::Display for Ending {
             Self::Unparsable => write!(f, "it made no tool call that could be read"),
             Self::Blocked(reason) => write!(f, "blocked by a hook: {reason}"),
             Self::Crashed(detail) => write!(f, "crashed: {detail}"),
+            Self::NotRun(detail) => write!(f, "not run: {detail}"),
         }
     }
 }

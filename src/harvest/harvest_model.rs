@@ -63,8 +63,15 @@ impl<'a> HarvestModel<'a> {
         let prompt = self.templates.render(&format!("{name}.md"), variables)?;
         let schema = self.templates.render_json(&format!("{name}.schema.json"), variables)?;
         let messages = &[Message::user(self.secrets.mask(&prompt).into_owned())];
-        let request =
-            ChatRequest { model: &self.model, messages, tools: &[], schema: Some(&schema), temperature: None, seed: 0 };
+        let request = ChatRequest {
+            model: &self.model,
+            messages,
+            tools: &[],
+            schema: Some(&schema),
+            temperature: None,
+            seed: 0,
+            is_training_sample: false,
+        };
         match self.client.chat(&request, &self.meter).await? {
             Completion::Reply(reply) => Ok(last_json_in(&reply.turn.text)),
             Completion::Garbled | Completion::Overflow(_) => Ok(None),

@@ -8,7 +8,7 @@ use super::contrast::{ComparedRollout, Comparison, Contrast};
 use super::outcome::{Edit, Grading, Outcome, Reflection, Rollout, Selection};
 use super::plan::Plan;
 use crate::error::{Context, Result, bail};
-use crate::executor::Ending;
+
 use crate::harness::hooks::Hooks;
 use crate::harness::{self, HarnessPart};
 use crate::store::{Store, Stored, Tree, text_or_empty};
@@ -122,9 +122,11 @@ impl History {
         let unedited = self.starting_harness(&baseline)?;
         let mut unedited_probes = Vec::new();
         for (other, other_rollout) in self.rollouts() {
-            // A crash may be the provider's doing, which says nothing about chance.
-            let has_crashed = matches!(other_rollout.ending, Ending::Crashed(_));
-            if other != unit && other_rollout.harness == unedited && !baseline.contains(&other) && !has_crashed {
+            if other != unit
+                && other_rollout.harness == unedited
+                && !baseline.contains(&other)
+                && other_rollout.has_run()
+            {
                 unedited_probes.push(load_for_comparison(other, other_rollout, store)?);
             }
         }

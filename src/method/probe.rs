@@ -15,7 +15,13 @@ pub(crate) async fn run(context: &JobContext<'_>) -> Result<Rollout> {
     let author = context.job.unit.author().context("a probe needs an edit to run")?;
     let edit = context.job.history.edit(author)?;
     let mut rollout = roll_out(context, edit.harness).await?;
-    block_in_place(|| add_contrast(context, edit, &mut rollout))?;
+    let mut can_be_compared = rollout.has_run();
+    for earlier in context.config.plan.baseline(context.job.unit) {
+        can_be_compared &= context.job.history.rollout(earlier)?.has_run();
+    }
+    if can_be_compared {
+        block_in_place(|| add_contrast(context, edit, &mut rollout))?;
+    }
     Ok(rollout)
 }
 

@@ -154,6 +154,8 @@ impl<'a> ReachableBlobs<'a> {
             patched,
             container_changes,
             trajectory,
+            turns,
+            turns_hold_secret: _,
             ending: _,
             flagged: _,
             lacks_output: _,
@@ -172,6 +174,7 @@ impl<'a> ReachableBlobs<'a> {
                     self.add_files(&changes.written);
                 }
                 self.hashes.extend(container_changes.map(|archive| archive.hash));
+                self.hashes.extend(turns.map(|record| record.hash));
                 if let Some(patched) = patched {
                     self.add_tree(*patched);
                 }

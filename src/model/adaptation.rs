@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use strum::VariantArray;
 
 use super::failure::RequestFailure;
+use super::sampling::{LOGPROB_FIELDS, SAMPLING_FIELDS};
 use crate::text::pattern;
 
 const REASONING_FIELDS: [&str; 3] = ["reasoning", "reasoning_content", "reasoning_details"];
@@ -28,6 +29,8 @@ pub(super) enum Adaptation {
     NoReasoningFields,
     NoCacheControl,
     NoUserAfterTool,
+    NoSamplingFields,
+    NoLogprobs,
 }
 
 pub(super) type Adaptations = BTreeSet<Adaptation>;
@@ -55,6 +58,8 @@ impl Adaptation {
             }
             Self::NoCacheControl => failure.names_field("cache_control"),
             Self::NoUserAfterTool => says("role .{0,2}user.{0,2} after role .{0,2}tool"),
+            Self::NoSamplingFields => SAMPLING_FIELDS.iter().any(|field| says(&format!(r"\b{field}\b"))),
+            Self::NoLogprobs => says("logprobs"),
         }
     }
 
@@ -78,6 +83,8 @@ impl Adaptation {
             Self::NoInclude => remove_fields(fields, &["include"]),
             Self::NoStreamOptions => remove_fields(fields, &["stream_options"]),
             Self::NoStream => remove_fields(fields, &["stream", "stream_options"]),
+            Self::NoSamplingFields => remove_fields(fields, &SAMPLING_FIELDS),
+            Self::NoLogprobs => remove_fields(fields, &LOGPROB_FIELDS),
             Self::NoReasoningFields => {
                 for message in objects_in(fields.get_mut("messages")) {
                     remove_fields(message, &REASONING_FIELDS);
@@ -108,6 +115,8 @@ impl Adaptation {
             Self::NoStreamOptions => "refuses `stream_options`, so hone leaves it out",
             Self::NoStream => "cannot stream a reply with its usage, so hone asks for whole replies",
             Self::NoReasoningFields => "refuses the model's own reasoning, so hone does not send it back",
+            Self::NoSamplingFields => "refuses a field that controls sampling, so it samples by its own defaults",
+            Self::NoLogprobs => "refuses `logprobs`, so hone does not ask for them",
             Self::NoCacheControl => "refuses `cache_control`, so hone marks nothing for its cache",
             Self::NoUserAfterTool => {
                 "refuses a user's turn after a tool's, so hone adds such text to the tool's result"

@@ -80,6 +80,7 @@ impl ModelClient {
                     self.remember_adaptations(&adaptations, meter);
                     self.check_prompt_not_truncated(chat.messages.iter().map(Message::text), reply.usage())?;
                     chat.bind_turn(&mut reply.turn, reasoning);
+                    reply.request = body;
                     return Ok(Completion::Reply(reply));
                 }
                 Err(failure) => failure,

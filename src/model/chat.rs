@@ -19,6 +19,8 @@ pub(crate) struct ChatRequest<'a> {
     pub schema: Option<&'a Value>,
     pub temperature: Option<f64>,
     pub seed: u32,
+    /// The reply is sampled from the model's whole distribution, and its tokens are asked for with their probabilities.
+    pub is_training_sample: bool,
 }
 
 /// Says whether a request carries the reasoning of the model's earlier turns.

@@ -65,6 +65,14 @@ fn smallest_chat(client: &ModelClient, api: Api, mut model: Model) -> Value {
     // A budget for thinking would not fit in so short a reply.
     model.extra.shift_remove("thinking");
     let messages = &[Message::user("Hi.")];
-    let chat = ChatRequest { model: &model, messages, tools: &[], schema: None, temperature: None, seed: 0 };
+    let chat = ChatRequest {
+        model: &model,
+        messages,
+        tools: &[],
+        schema: None,
+        temperature: None,
+        seed: 0,
+        is_training_sample: false,
+    };
     client.request_body(api, &chat, &client.adaptation_store.known(), EarlierReasoning::Send)
 }

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::message::AssistantTurn;
 use super::meter::Charge;
+use super::sampling::SampledTokens;
 use crate::config::Model;
 use crate::error::Outage;
 use crate::money::Usage;
@@ -20,6 +23,9 @@ pub(crate) struct ModelReply {
     pub(super) stop_sequence: Option<String>,
     /// This counts only the attempt that succeeded.
     pub elapsed: Duration,
+    pub tokens: SampledTokens,
+    /// This is the body of the request that got the reply, just as it was sent.
+    pub request: Value,
     pub(super) charge: Charge,
     pub(super) was_streamed: bool,
 }

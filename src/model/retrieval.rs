@@ -11,6 +11,8 @@ use super::meter::{Charge, Meter};
 use super::ping::PingTemplate;
 use super::reply::{Completion, Overflow};
 use super::retry::{ChargedReply, RequestRetrier, TimedReply};
+use super::sampling::{SampledTokens, sample_whole_distribution};
+use super::transport::CONNECT_TIMEOUT;
 use crate::config::Model;
 use crate::error::Result;
 use crate::money::Usage;
@@ -23,10 +25,27 @@ const BYTES_PER_TOKEN: usize = 4;
 const MAX_TRUNCATION_ROUNDS: usize = 8;
 const MIN_TEXT_BYTES: usize = 8;
 
+/// The Harness-1 checkpoint was evaluated with this.
+const EVALUATION_TOP_P: f64 = 0.9;
+
+pub(crate) struct TokenRequest<'a> {
+    pub model: &'a Model,
+    pub prompt: &'a [u32],
+    pub stop_tokens: &'a [u32],
+    pub temperature: f64,
+    pub seed: u32,
+    /// This means the same as in a `ChatRequest`.
+    pub is_training_sample: bool,
+}
+
+#[derive(Default)]
 pub(crate) struct TokenCompletion {
     pub ids: Vec<u32>,
+    pub logprobs: Option<Vec<f64>>,
     pub usage: Option<Usage>,
     pub elapsed: Duration,
+    /// This is the body of the request, just as it was sent.
+    pub request: Value,
 }
 
 /// A batch asks for one result for each text, such as an embedding or a score.
@@ -42,32 +61,49 @@ impl ModelClient {
     /// Continues a prompt of token ids, as vLLM offers it.
     pub(crate) async fn continue_tokens(
         &self,
-        model: &Model,
-        prompt: &[u32],
-        stop_tokens: &[u32],
-        temperature: f64,
-        seed: u32,
+        request: &TokenRequest<'_>,
         meter: &dyn Meter,
     ) -> Result<Completion<TokenCompletion>> {
-        let body = json!({
+        let &TokenRequest { model, prompt, stop_tokens, temperature, seed, is_training_sample } = request;
+        let mut body = json!({
             "model": model.name,
             "prompt": prompt,
             "max_tokens": model.max_output,
             "temperature": temperature,
-            "top_p": 0.9,
+            "top_p": EVALUATION_TOP_P,
             "seed": seed,
             "stream": false,
             "stop_token_ids": stop_tokens,
             "return_token_ids": true,
         });
+        if is_training_sample {
+            sample_whole_distribution(&mut body);
+            body["logprobs"] = 1.into();
+        }
         let worst_case = Usage { input: u32::try_from(prompt.len())?, output: model.max_output, ..Usage::default() };
         let body = with_extra_fields(body, model);
         let parse = |reply: &Value| {
             let ids = retrieval_format::token_ids(reply)?;
-            Some(TokenCompletion { ids, usage: chat_completions_usage(reply), elapsed: Duration::ZERO })
+            let logprobs = SampledTokens::of(reply).logprobs.filter(|logprobs| logprobs.len() == ids.len());
+            Some(TokenCompletion { ids, logprobs, usage: chat_completions_usage(reply), ..TokenCompletion::default() })
         };
         let completion = self.post_with_retries(model, "completions", &body, worst_case, meter, parse).await?;
-        Ok(completion.map(|timed| TokenCompletion { elapsed: timed.elapsed, ..timed.reply }))
+        Ok(completion.map(|timed| TokenCompletion { elapsed: timed.elapsed, request: body, ..timed.reply }))
+    }
+
+    /// Returns the ids that the served model gives a text, or `None` if its server does not say. This costs nothing.
+    pub(crate) async fn tokenize(&self, model: &Model, text: &str) -> Option<Vec<u32>> {
+        // vLLM reads the first three fields, and llama.cpp the last.
+        let body = json!({"model": model.name, "prompt": text, "add_special_tokens": false, "content": text});
+        let reply = tokio::time::timeout(CONNECT_TIMEOUT, self.transport.post("../tokenize", &body)).await;
+        serde_json::from_value(reply.ok()?.ok()?.get("tokens")?.clone()).ok()
+    }
+
+    /// Returns the name of the checkpoint that is served as this model, if its server says. This costs nothing.
+    pub(crate) async fn served_checkpoint(&self, model: &Model) -> Option<String> {
+        let listing = tokio::time::timeout(CONNECT_TIMEOUT, self.transport.get("models")).await.ok()?.ok()?;
+        let listed = listing["data"].as_array()?.iter().find(|listed| listed["id"] == model.name.as_str())?;
+        listed["root"].as_str().map(String::from)
     }
 
     pub(crate) async fn embed(&self, model: &Model, texts: &[String], meter: &dyn Meter) -> Result<Vec<Vec<f32>>> {

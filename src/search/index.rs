@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::corpus::{Embedder, IndexBuilder, IndexReport};
+use super::corpus::{Embedder, IndexBuilder, IndexReport, IndexStage};
 use crate::config::{Model, Settings};
 use crate::error::{Problem, Result};
 use crate::project::{Project, stock};
@@ -15,14 +15,16 @@ pub(crate) fn index(
     source: &Path,
     corpus: &str,
     embedding: Option<Embedder<'_>>,
-    progress: &dyn Fn(u64, u64),
+    progress: &dyn Fn(IndexStage, u64, u64),
 ) -> Result<IndexReport> {
     let unopened = Problem::bad_input(
         format!("{} cannot be opened", source.display()),
         "name a folder of documents, or a JSONL file",
     );
     let source = &source.canonicalize().map_err(|error| unopened.because(error))?;
-    if project.settings()?.corpora.get(corpus).is_some_and(|settings| settings.chroma.is_some()) {
+    let settings = project.settings()?;
+    let corpus_settings = settings.corpora.get(corpus).cloned().unwrap_or_default();
+    if corpus_settings.chroma.is_some() {
         return Err(Problem::bad_input(
             format!("the corpus `{corpus}` is a Chroma collection, which hone only reads"),
             "choose another --name",
@@ -38,7 +40,8 @@ pub(crate) fn index(
         corpus,
         source,
         excluded,
-        limits: &project.settings()?.limits,
+        limits: &settings.limits,
+        settings: &corpus_settings,
         embedder: embedding,
         progress,
     }

@@ -11,7 +11,7 @@ use crate::task::AnswerKey;
 use crate::text::json::one_or_many;
 use crate::trajectory::SearchRecord;
 
-// The Harness-1 checkpoint was trained under these rewards and weights.
+// These rewards and weights are the defaults of the script that launches Harness-1's reinforcement learning.
 const NOTHING_CURATED_REWARD: f64 = -0.2;
 const UNPARSABLE_REWARD: f64 = -0.5;
 /// An episode that curated anything gets at least this reward.

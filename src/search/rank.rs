@@ -7,6 +7,9 @@ use crate::error::Result;
 use crate::model::Meter;
 use crate::project::{ConfigSnapshot, Project};
 
+/// The embedder is sent this many queries at once.
+const QUERIES_PER_BATCH: usize = 32;
+
 /// Returns, for each query, the documents that one search would put first.
 pub(crate) async fn rank_documents(
     project: &Project,
@@ -22,11 +25,16 @@ pub(crate) async fn rank_documents(
     }
     let retriever = Retriever::open(&config, &corpora, &snapshot.clients, meter).await?;
     let mut rankings = Vec::new();
-    for query in queries {
-        let passages = retriever.search(query, &HashSet::new()).await?;
-        let mut seen = HashSet::new();
-        let documents = passages.into_iter().map(|passage| passage.name);
-        rankings.push(documents.filter(|name| seen.insert(name.clone())).collect());
+    for batch in queries.chunks(QUERIES_PER_BATCH) {
+        for passages in retriever.search_each(batch, &HashSet::new()).await? {
+            let mut documents: Vec<String> = Vec::new();
+            for passage in passages {
+                if !documents.contains(&passage.name) {
+                    documents.push(passage.name);
+                }
+            }
+            rankings.push(documents);
+        }
     }
     Ok(rankings)
 }

@@ -37,6 +37,7 @@ pub(super) fn all_routes() -> ApiRoutes {
         .add(library::export)
         .add(harvest::commits)
         .add(harvest::sessions)
+        .add(harvest::questions)
         .add(workflows::start)
         .add(workflows::list)
         .add(workflows::watch)
@@ -51,6 +52,7 @@ pub(super) fn all_routes() -> ApiRoutes {
         .add(search::rank)
         .add(search::index_corpus)
         .add(search::episodes)
+        .add(search::turns)
         .add(search::document)
         .add(openapi_document)
 }

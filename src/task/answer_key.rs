@@ -16,8 +16,12 @@ pub(crate) const ANSWER_AS_SHOWN: &str = "answer as shown";
 /// This hidden field holds a list of `{type, value}`.
 pub(crate) const ASSERTIONS: &str = "assert";
 
+/// This hidden field marks a task whose labels a model wrote.
+pub(crate) const MODEL_LABELLED: &str = "model_labelled";
+
 /// A task is graded by these fields, so none of them may be put into its prompt.
-pub(super) const HIDDEN_FIELDS: [&str; 6] = ["answer", "grader", "rubric", ASSERTIONS, "relevant", "gold"];
+pub(super) const HIDDEN_FIELDS: [&str; 7] =
+    ["answer", "grader", "rubric", ASSERTIONS, "relevant", "gold", MODEL_LABELLED];
 
 /// These fields only say how work is graded. Any other may hold the result, which a good agent arrives at by itself.
 const GRADING_FIELDS: [&str; 2] = ["rubric", "grader"];

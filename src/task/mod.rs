@@ -21,7 +21,7 @@ mod sources;
 mod tests;
 mod visible;
 
-pub(crate) use self::answer_key::{ANSWER_AS_SHOWN, ASSERTIONS, AnswerKey};
+pub(crate) use self::answer_key::{ANSWER_AS_SHOWN, ASSERTIONS, AnswerKey, MODEL_LABELLED};
 pub(crate) use self::benchmark_script::{BenchmarkScript, SOLUTION, Solution, VERIFIER, Verifier};
 pub(crate) use self::drafts::TaskDraft;
 pub(crate) use self::hidden_tests::{CommitFix, HiddenTests};

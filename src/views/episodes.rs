@@ -57,6 +57,7 @@ async fn episodes_of_task(reader: &ProjectReader, id: TaskId) -> Result<Vec<Scor
             id: format!("{}/{unit}", task.address()),
             query: task.visible.prompt.clone(),
             delivered: unit == history.winner(),
+            ending: rollout.ending.clone(),
             score,
             trajectory,
         });

@@ -16,3 +16,4 @@ pub(crate) mod paging;
 pub(crate) mod report;
 pub(crate) mod show;
 mod task_summary;
+pub(crate) mod turns;

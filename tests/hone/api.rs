@@ -62,12 +62,19 @@ const CALLS: [(&str, &str, &str, &str); 36] = [
 ];
 
 /// These routes refuse the finished stream of this test, and other tests call them with success.
-const REFUSED_CALLS: [(&str, &str, &str, &str); 7] = [
+const REFUSED_CALLS: [(&str, &str, &str, &str); 9] = [
     ("harvest", "post /v1/harvest", "/v1/harvest", r#"{"repository": "documents", "out": "harvested"}"#),
     ("pause", "post /v1/streams/{stream}/pause", "/v1/streams/1/pause", r#"{"now": true}"#),
     ("cancel", "post /v1/streams/{stream}/cancel", "/v1/streams/1/cancel", r#"{"task": "d/t1"}"#),
     ("retry", "post /v1/streams/{stream}/retry", "/v1/streams/1/retry", "{}"),
     ("episodes", "get /v1/streams/{stream}/episodes", "/v1/streams/1/episodes?min_recall=0.5", ""),
+    ("", "get /v1/streams/{stream}/turns", "/v1/streams/1/turns?episode=1/d/t1/base1", ""),
+    (
+        "questions",
+        "post /v1/questions",
+        "/v1/questions",
+        r#"{"corpus": "notes", "out": "questions.jsonl", "count": 1}"#,
+    ),
     ("", "post /v1/embed", "/v1/embed", r#"{"model": "absent", "texts": ["ferry"]}"#),
     ("", "get /v1/download/{stream}/{domain}/{task}/{unit}", "/v1/download/1/d/t1/final1?path=absent", ""),
 ];

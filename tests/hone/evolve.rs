@@ -187,6 +187,32 @@ fn a_duel_waits_for_a_stream_that_can_pay_and_a_declined_challenger_loses_it() {
 }
 
 #[test]
+fn a_declined_rollout_is_neither_delivered_nor_learned_from() {
+    for selection in ["guarded", "paper"] {
+        let model = FakeModel::new(|request| match request.role().as_str() {
+            "rollout" if request.text().contains("Be exact.") => {
+                Reply::Status(400, r#"{"error": {"code": "content_filter"}}"#)
+            }
+            // With no contrast, there is no observation to cite.
+            "compose" => {
+                says(json!({"decisions": [], "edits": [{"path": "system.md", "old": "", "new": "Be exact."}]}))
+            }
+            _ => sensible(request),
+        });
+        // Every rollout that runs fails the check, so an empty deliverable would be no worse by that rule.
+        let project = Project::with_model(&model, "", &format!("selection: {selection}"));
+        let project = project.rows((0..4).map(|_| json!({"check": "false"})));
+        let report = project.json("evolve tasks.jsonl --learn 20");
+        assert_contains(project.json("show 1/d/t1/inv1")["summary"].to_string(), "not run: the content filter");
+        assert_eq!(report["tasks"][0]["delivered"]["answer"], "about 4");
+        let sessions: Vec<_> = model.requests().into_iter().filter(|request| request.role() != "rollout").collect();
+        assert!(sessions.iter().any(|session| session.text().contains("This harness was not run")));
+        assert!(sessions.iter().all(|session| !session.text().contains("content filter")));
+        assert!(!project.ok("show d/t1").contains("content filter"));
+    }
+}
+
+#[test]
 fn a_selector_that_gives_no_answer_ends_the_trial() {
     let model = FakeModel::new(|request| {
         if request.role() == "choose" && request.text().contains("Later") {

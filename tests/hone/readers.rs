@@ -238,6 +238,11 @@ fn an_index_of_format_1_ranks_and_only_its_documents_are_read_again() {
     assert_eq!(indexed["files_read"], 1);
     assert_eq!(indexed["files_unchanged"], 2);
     assert_eq!(ranked(), [json!(["hinge.txt"]), json!(["deposit.pdf"])]);
+
+    project.write("docs/tower.txt", "東京タワーは赤い。");
+    project.write("queries.jsonl", r#"{"text": "タワー"}"#);
+    project.ok("index docs --name notes");
+    assert_eq!(ranked(), [json!(["tower.txt"])]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::outside::{required_env, run_to_success};
 use crate::search::{prefers_the_ferry, with_documents};
 use crate::support::{ChildProcess, FakeModel, Project, assert_contains, calls, free_port, says, wait_until};
+use crate::turns::json_lines;
 
 /// Returns the settings of a model whose server hone starts with this command. `PORT` stands for a free port.
 fn served_model(command: &[&str]) -> Value {
@@ -40,6 +41,34 @@ fn harmony_episodes_go_through_the_loop_against_a_server_that_reads_them_with_th
     assert_eq!(episode["trajectory"]["extra"]["search"]["tools"], 7);
     assert_contains(episode["trajectory"].to_string(), "verdict: yes");
     assert_contains(episode["trajectory"].to_string(), "<|end|><|start|>system");
+
+    project.hone("doctor").says("it reads and writes Harmony's token ids");
+    project.ok("solve tasks.jsonl --samples 1");
+    let sent = json_lines(&project.ok("episodes 2 --turns"));
+    assert_eq!(sent[0]["request"]["top_p"], 1);
+    assert_eq!(sent[0]["logprobs"].as_array().unwrap().len(), sent[0]["action"].as_array().unwrap().len());
+    let translated = json_lines(&project.ok("episodes 2 --turns --wire chat"));
+    assert_eq!(translated[0]["action"]["tool_calls"][0]["function"]["name"], "search_corpus");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_real_model_that_does_not_fit_its_wire_is_found_before_anything_is_spent() {
+    let project = with_documents(Project::empty());
+    let (server, gguf) = (required_env("HONE_TEST_LLAMA_SERVER"), required_env("HONE_TEST_GGUF"));
+    // This model's own chat template has no place for tools.
+    let mut model = served_model(&[&server, "-m", &gguf, "-c", "2048", "--host", "127.0.0.1", "--port", "PORT"]);
+    model["max_output"] = 16.into();
+    model["name"] = "harness-1".into();
+    let executor = json!({"kind": "harness1", "wire": "harmony", "corpus": "c"});
+    project.write("hone.yaml", &json!({"models": {"small": model}, "executor": executor}).to_string());
+    project.ok("index docs --name c");
+    project.hone("solve tasks.jsonl").exits(4).says("does not read the `harmony` wire");
+    assert_eq!(project.json("status")["today"]["requests"], 0);
+    project.hone("doctor").exits(1).says("its tokenizer gives other ids");
+
+    project.replace("hone.yaml", "harmony", "chat");
+    project.hone("doctor").exits(1).says("leaves the tools out of the prompt").says("set `wire: harmony`");
 }
 
 #[test]

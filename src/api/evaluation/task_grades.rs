@@ -48,6 +48,7 @@ pub(crate) struct TaskFacts {
     /// This is the hash of the task's answer key.
     pub answer_key_hash: Option<Hash>,
     pub has_answer_key: bool,
+    pub is_model_labelled: bool,
     /// This says why the task has no marks, in words that many tasks share and that quote nothing of its answer key.
     pub why_ungraded: Option<String>,
     /// This is what the task delivered. It is set only if the task is done and has nothing to be graded by.

@@ -12,10 +12,10 @@ use crate::api::search::EmbedRequest;
 use crate::cli::connection::OwnerConnection;
 use crate::cli::current_project::find_project;
 use crate::cli::print::{self, OutputFormat};
-use crate::config::Model;
+use crate::config::{CorpusLanguage, Model};
 use crate::error::Result;
 use crate::project::Project;
-use crate::search::corpus::{Embedder, IndexReport};
+use crate::search::corpus::{ApproximateIndexReport, Embedder, IndexReport, IndexStage};
 use crate::search::index::{embedder_of, index};
 use crate::text::count;
 
@@ -35,7 +35,7 @@ pub(super) struct IndexArgs {
 impl IndexArgs {
     pub(super) async fn run(self) -> Result<()> {
         let project = find_project()?;
-        let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left")?;
         let bar = ProgressBar::no_length().with_style(style);
         let settings = project.settings()?;
         let result = match embedder_of(&settings, &self.name)? {
@@ -64,9 +64,17 @@ impl IndexArgs {
     }
 
     fn index(&self, project: &Project, embedder: Option<Embedder<'_>>, bar: &ProgressBar) -> Result<IndexReport> {
-        let on_progress = |bytes_done, bytes_total| {
-            bar.set_length(bytes_total);
-            bar.set_position(bytes_done);
+        let on_progress = |stage, done, total| {
+            let message = match stage {
+                IndexStage::Reading => "Reading",
+                IndexStage::Linking => "Linking the vectors",
+            };
+            if bar.message() != message {
+                bar.reset();
+                bar.set_message(message);
+            }
+            bar.set_length(total);
+            bar.set_position(done);
         };
         block_in_place(|| index(project, &self.path, &self.name, embedder, &on_progress))
     }
@@ -86,8 +94,20 @@ fn describe_index(report: &IndexReport) -> String {
     let documents = count(report.documents, "document");
     let passages = count(report.passages, "passage");
     let files_read = count(report.files_read, "file");
-    format!(
+    let mut text = format!(
         "{corpus}: {documents} in {passages}, and {skipped_count} skipped. \
          {files_read} read, {files_unchanged} unchanged, {files_removed} removed."
-    )
+    );
+    match report.language {
+        CorpusLanguage::English => {}
+        CorpusLanguage::Other => text += "\nNo word is stemmed. Set the corpus's `language` to change that.",
+        language => text += &format!("\nWords are stemmed as `language: {language}`."),
+    }
+    if let Some(ApproximateIndexReport { recall, is_used }) = report.approximate_index {
+        text += &format!("\nThe approximate index finds {:.1}% of the nearest vectors.", 100.0 * recall);
+        if !is_used {
+            text += " That is too few, so each search scans all vectors.";
+        }
+    }
+    text
 }

@@ -20,6 +20,7 @@ mod library;
 mod logs;
 mod pause;
 mod promote;
+mod questions;
 mod rank;
 mod read;
 mod report;
@@ -72,6 +73,8 @@ enum HoneCommand {
     Harvest(harvest::HarvestArgs),
     /// Make documents into a corpus to search, or bring one up to date
     Index(index::IndexArgs),
+    /// Have a model write search tasks from a corpus
+    Questions(questions::QuestionsArgs),
     /// Refine the harness over tasks, and deliver their results
     Run(run::RunArgs),
     /// Deliver every task, learn on a few, and change the harness only on evidence
@@ -148,6 +151,7 @@ impl Cli {
             HoneCommand::Export(args) => args.run().await,
             HoneCommand::Harvest(args) => args.run().await,
             HoneCommand::Index(args) => args.run().await,
+            HoneCommand::Questions(args) => args.run().await,
             HoneCommand::Run(args) => args.run().await,
             HoneCommand::Evolve(args) => args.run().await,
             HoneCommand::Solve(args) => args.run().await,

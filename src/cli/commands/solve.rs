@@ -17,6 +17,9 @@ pub(super) struct SolveArgs {
     /// Run each task this many times, and choose blindly among the results
     #[arg(long, value_name = "N")]
     best_of: Option<u32>,
+    /// Run each search task this many times, sampling as training needs, and choose none of the results
+    #[arg(long, value_name = "N", conflicts_with_all = ["best_of", "oracle", "same_base"])]
+    samples: Option<u32>,
     /// Run each benchmark task's own solution in place of the agent, with no model, to check the benchmark
     #[arg(long, conflicts_with_all = ["harness", "best_of", "same_base"])]
     oracle: bool,
@@ -28,9 +31,14 @@ pub(super) struct SolveArgs {
 
 impl SolveArgs {
     pub(super) async fn run(self) -> Result<()> {
+        let goal = match self.samples {
+            Some(_) => Goal::SAMPLE,
+            None if self.oracle => Goal::ORACLE,
+            None => Goal::SOLVE,
+        };
         let request = SubmitRequest {
-            goal: Some(if self.oracle { Goal::ORACLE } else { Goal::SOLVE }),
-            k: self.best_of,
+            goal: Some(goal),
+            k: self.samples.or(self.best_of),
             harness: self.harness,
             ..self.stream_args.to_request()?
         };

@@ -150,6 +150,7 @@ impl Agent<'_> {
                 schema,
                 temperature: self.temperature,
                 seed: self.request.seed,
+                is_training_sample: false,
             };
             match client.chat(&chat, self.services.meter).await? {
                 Completion::Reply(reply) => {

@@ -11,6 +11,7 @@ use crate::store::Store;
 use crate::trajectory::{Trajectory, join_page_parts};
 use crate::unit::Unit;
 
+const NOT_RUN: &str = "This harness was not run, so nothing is known of its effect. Draw no lesson from that.\n";
 const NO_TRAJECTORY: &str = "The executor left no trajectory.\n\n";
 
 /// The rollouts of one prompt must be added in reading order, and with the same `shortener`.
@@ -22,6 +23,10 @@ pub(super) fn add_rollout(
 ) -> Result<()> {
     let rollout = history.rollout(unit)?;
     let label = unit.label();
+    let path = format!("rollouts/{unit}/trajectory.md");
+    if !rollout.has_run() {
+        return evidence.add_text(SectionKind::Trajectory, &label, &path, NOT_RUN);
+    }
     let mut whole_page = NO_TRAJECTORY.to_owned();
     let mut short_page = NO_TRAJECTORY.to_owned();
     if let Some(trajectory) = rollout.load_trajectory(evidence.store)? {
@@ -34,7 +39,6 @@ pub(super) fn add_rollout(
     }
 
     let ending = describe_ending(rollout);
-    let path = format!("rollouts/{unit}/trajectory.md");
     evidence.add_text(SectionKind::Trajectory, &label, &path, &(whole_page + &ending))?;
     evidence.shorten_last_section(&(short_page + &ending))?;
     evidence.add_deliverable("rollouts", &label, rollout.shown)

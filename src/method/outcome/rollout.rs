@@ -31,6 +31,12 @@ pub(crate) struct Rollout {
     pub container_changes: Option<Blob>,
     /// The trajectory is in ATIF, with any verdict or secret masked.
     pub trajectory: Option<Stored<Value>>,
+    /// This is a search agent's record of each prompt and reply. Nothing in it is masked, and no session is shown it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turns: Option<Blob>,
+    /// This is true if `turns` holds a secret, or what looks like one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub turns_hold_secret: bool,
     /// This is true if a grader's verdict had to be masked.
     pub flagged: bool,
     /// These say how the run fell short of the task's `outputs` and `check`.
@@ -54,6 +60,10 @@ pub(crate) struct Rollout {
 }
 
 impl Rollout {
+    pub(crate) fn has_run(&self) -> bool {
+        !matches!(self.ending, Ending::NotRun(_))
+    }
+
     /// Returns whether the run used an edited part of its harness, or `None` if that is not known.
     pub(crate) fn used(&self, part: &str) -> Option<bool> {
         self.contrast.as_ref()?.used.get(part).copied()

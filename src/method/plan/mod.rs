@@ -16,6 +16,7 @@ mod evolve;
 mod grade;
 mod oracle;
 mod refine;
+mod sample;
 mod solve;
 
 pub(crate) use self::definition::PlanOrigin;

@@ -6,12 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::definition::{PlanDefinition, PlanOrigin};
-use super::{distil, evolve, grade, oracle, refine, solve};
+use super::{distil, evolve, grade, oracle, refine, sample, solve};
 
 /// A new plan adds `Goal(&its_file::PLAN)` to this list. It needs a constant only if other code names it.
 pub(super) const PLANS: &[Goal] = &[
     Goal::REFINE,
     Goal::SOLVE,
+    Goal::SAMPLE,
     Goal::ORACLE,
     Goal::GRADE,
     Goal::DISTIL,
@@ -30,6 +31,7 @@ pub(crate) struct Goal(&'static PlanDefinition);
 impl Goal {
     pub(crate) const REFINE: Self = Self(&refine::PLAN);
     pub(crate) const SOLVE: Self = Self(&solve::PLAN);
+    pub(crate) const SAMPLE: Self = Self(&sample::PLAN);
     pub(crate) const ORACLE: Self = Self(&oracle::PLAN);
     pub(crate) const GRADE: Self = Self(&grade::PLAN);
     pub(crate) const DISTIL: Self = Self(&distil::PLAN);

@@ -1,5 +1,10 @@
 //! Makes the `Rollout` that is stored for a run, and masks verdicts and secrets in all that sessions and reports show.
 
+use crate::config::SearchWire;
+use crate::search::turns::read_turns;
+use crate::text::json::strings;
+use serde_json::Value;
+
 use super::check::TaskCheckResult;
 use super::deliver::{CollectedOutputs, collect_outputs};
 use crate::environment::PreparedEnvironment;
@@ -64,6 +69,8 @@ pub(super) fn record(
         patched: None,
         container_changes: outputs.container_changes,
         trajectory,
+        turns: outputs.turns,
+        turns_hold_secret: outputs.turns.map_or(Ok(false), |turns| holds_secret(turns, &secrets, store))?,
         flagged,
         shortfalls,
         lacks_output,
@@ -75,6 +82,19 @@ pub(super) fn record(
         unused_of_earlier_steps: Vec::new(),
         failed_to_start,
     })
+}
+
+/// Token ids hide their text, so each turn is read in the form of a chat.
+fn holds_secret(turns: Blob, secrets: &Secrets, store: &Store) -> Result<bool> {
+    for turn in read_turns(turns, store)? {
+        let (_, chat) = turn?.into_form_of(Some(SearchWire::Chat));
+        let request = Value::from(chat.request);
+        let mut texts = [&chat.prompt, &chat.action, &request].into_iter().flat_map(strings);
+        if texts.any(|text| secrets.first_in(text.as_bytes()).is_some()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Returns a filter that excuses the task's own markers. A patch is source code, which may well have a test with a

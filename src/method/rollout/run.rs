@@ -13,22 +13,23 @@ use crate::executor::{Collect, Ending, OutputSpec, Outputs, RunRequest, RunResul
 use crate::harness::{self, Harness};
 use crate::method::context::JobContext;
 use crate::method::outcome::Rollout;
+use crate::method::plan::Goal;
 use crate::sandbox::Sandbox;
 use crate::store::{Quota, Stored, Tree};
 use crate::unit::{HARNESS_FOLDER, Role};
 
-/// A failure that the job can pass over is recorded as a crash that delivered nothing.
+/// A failure that the job can pass over is recorded as a rollout that did not run.
 pub(crate) async fn roll_out(context: &JobContext<'_>, harness: Stored<Tree>) -> Result<Rollout> {
     match run_domains_executor(context, harness).await {
         Err(error) if context.can_pass_over(&error) => {
-            let crash = RunResult {
-                ending: Ending::Crashed(format!("{error:#}")),
+            let not_run = RunResult {
+                ending: Ending::NotRun(format!("{error:#}")),
                 message: String::new(),
                 trajectory: None,
                 elapsed: Duration::ZERO,
                 failed_to_start: None,
             };
-            roll_out_with(context, harness, Tree::default(), |_, _| async { Ok((crash, Outputs::default())) }).await
+            roll_out_with(context, harness, Tree::default(), |_, _| async { Ok((not_run, Outputs::default())) }).await
         }
         result => result,
     }
@@ -48,6 +49,7 @@ async fn run_domains_executor(context: &JobContext<'_>, harness: Stored<Tree>) -
         error: None,
         secrets: None,
         seed: context.seed(),
+        is_training_sample: context.config.plan.goal == Goal::SAMPLE,
         timeout: task.timeout,
         harness: &Harness::of(store, &harness_files)?,
         mcp: context.mcp_setup(),

@@ -13,7 +13,7 @@ use crate::unit::Unit;
 pub(super) struct SelectionPool {
     /// The contenders are in the order of their `contender_key`.
     pub contenders: Vec<Contender>,
-    /// The guarded rule left these rollouts out, because they fell short while another did not.
+    /// These rollouts did not run, or the guarded rule left them out because they fell short while another did not.
     pub dropped: Vec<Unit>,
 }
 
@@ -27,19 +27,20 @@ pub(super) struct Contender {
 impl SelectionPool {
     pub(super) fn of(context: &JobContext<'_>) -> Result<Self> {
         let is_guarded = context.config.selection == SelectionRule::Guarded;
-        let references_compete = is_guarded || !context.config.plan.has_finals();
         let mut rollouts = context.job.history.rollouts();
+        let has_final = rollouts.iter().any(|(unit, rollout)| matches!(unit, Unit::Final(_)) && rollout.has_run());
+        let references_compete = is_guarded || !has_final;
         rollouts.retain(|(unit, _)| match unit {
             Unit::Reference(_) => references_compete,
             Unit::Final(_) | Unit::Challenger => true,
             _ => false,
         });
 
-        let any_passes = rollouts.iter().any(|(_, rollout)| rollout.shortfalls.is_empty());
+        let any_passes = rollouts.iter().any(|(_, rollout)| rollout.has_run() && rollout.shortfalls.is_empty());
         let mut competing = Vec::new();
         let mut dropped = Vec::new();
         for (unit, rollout) in rollouts {
-            if is_guarded && any_passes && !rollout.shortfalls.is_empty() {
+            if !rollout.has_run() || (is_guarded && any_passes && !rollout.shortfalls.is_empty()) {
                 dropped.push(unit);
             } else {
                 competing.push((unit, rollout));

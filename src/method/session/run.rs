@@ -88,6 +88,7 @@ impl<'a> Session<'a> {
         let context = self.context;
         let prompt = self.render_prompt(last_refusal)?;
         let request = RunRequest {
+            is_training_sample: false,
             role: self.kind.role,
             label: self.kind.label.map_or_else(|| context.job.unit.label(), String::from),
             prompt: prompt.text,

@@ -6,9 +6,11 @@ use serde_json::{Map, Value, json};
 use super::chat_completions_reply::{ChatCompletionsParser, EXTRA_CONTENT, REASONING_DETAILS};
 use super::fields::{items_of, text_of};
 use super::interface::{ModelApi, ReplyParser};
+use crate::model::adaptation::Adaptation;
 use crate::model::chat::{ChatRequest, EarlierReasoning, ReasoningStatus};
 use crate::model::failure::RequestFailure;
 use crate::model::message::{AssistantTurn, Message, Picture, ToolCall};
+use crate::model::sampling::sample_whole_distribution;
 use crate::model::transport::{ReplyEvents, Transport, events_from_library};
 use crate::text::json::without_nulls;
 
@@ -27,7 +29,7 @@ impl ModelApi for ChatCompletionsApi {
         }
         fill_in_reasoning_content(&mut messages);
         let has_tools = !chat.tools.is_empty();
-        json!({
+        let mut body = json!({
             "model": chat.model.name,
             "messages": messages,
             "tools": has_tools.then_some(chat.tools),
@@ -38,7 +40,15 @@ impl ModelApi for ChatCompletionsApi {
             "max_tokens": chat.model.max_output,
             "stream": true,
             "stream_options": {"include_usage": true},
-        })
+        });
+        if chat.is_training_sample {
+            sample_whole_distribution(&mut body);
+            body["logprobs"] = true.into();
+            // llama.cpp gives no log-probabilities with 0 here, and refuses to stream them beside tools.
+            body["top_logprobs"] = 1.into();
+            Adaptation::NoStream.apply(&mut body);
+        }
+        body
     }
 
     async fn send(&self, transport: &Transport, body: &Value) -> Result<ReplyEvents, RequestFailure> {
@@ -49,6 +59,19 @@ impl ModelApi for ChatCompletionsApi {
     fn reply_parser(&self) -> Box<dyn ReplyParser> {
         Box::new(ChatCompletionsParser::default())
     }
+}
+
+/// Writes messages for any model to read, so what only their own provider understands is left out.
+pub(crate) fn chat_completions_messages(messages: &[Message]) -> Vec<Value> {
+    let mut written = Vec::new();
+    for message in messages {
+        let mut json = message_json(message, ReasoningStatus::Refused);
+        if let Some(reasoning) = message.turn().and_then(|turn| turn.reasoning.as_deref()) {
+            json["reasoning_content"] = reasoning.into();
+        }
+        written.push(json);
+    }
+    written
 }
 
 fn response_format(schema: &Value) -> Value {

@@ -11,6 +11,7 @@ use crate::model::failure::{ErrorTiming, RequestFailure};
 use crate::model::message::{AssistantTurn, ToolCall};
 use crate::model::meter::Charge;
 use crate::model::reply::ModelReply;
+use crate::model::sampling::SampledTokens;
 use crate::money::{MicroUsd, Usage};
 
 /// Servers put reasoning text in one of these fields. It is sent back under the name that it came with.
@@ -33,6 +34,7 @@ pub(super) struct ChatCompletionsParser {
     charge: Charge,
     error: Option<Value>,
     was_streamed: bool,
+    tokens: SampledTokens,
     /// This is true once a whole message has come, or the count of usage that closes a stream.
     is_closed: bool,
     /// This is the latest event, if that was no part of a reply. It is quoted if no reply comes.
@@ -72,6 +74,7 @@ impl ReplyParser for ChatCompletionsParser {
             self.add_message(&choice["delta"], MessageForm::Delta);
         } else if choice["message"].is_object() {
             self.is_closed = true;
+            self.tokens = SampledTokens::of(&event);
             self.add_message(&choice["message"], MessageForm::Whole);
         }
         // Some servers count as they go, so the latest count stands.
@@ -100,7 +103,9 @@ impl ReplyParser for ChatCompletionsParser {
         let charge = self.charge;
         let was_streamed = self.was_streamed;
         let stop_sequence = self.stop_sequence.take();
-        let reply = ModelReply { turn: self.into_turn(), charge, was_streamed, stop_sequence, ..ModelReply::default() };
+        let tokens = std::mem::take(&mut self.tokens);
+        let reply =
+            ModelReply { turn: self.into_turn(), tokens, charge, was_streamed, stop_sequence, ..ModelReply::default() };
         finish_reason::check(&reason, reply)
     }
 }

@@ -17,6 +17,7 @@ mod responses_reply;
 pub(super) mod retrieval_format;
 pub(crate) mod think_tags;
 
+pub(crate) use self::chat_completions::chat_completions_messages;
 pub(super) use self::chat_completions_reply::parse_usage as chat_completions_usage;
 pub(super) use self::dispatch::{implementation, parse_reply};
 pub(super) use self::fields::with_extra_fields;

@@ -9,10 +9,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::draft::{self, Embedder, IndexDraft};
+use super::graph_update::GraphWork;
+use super::keyword_writer::settle_language;
 use super::manifest::{CorpusManifest, IndexedFile, MANIFEST_FORMAT};
 use super::source::{self, SourceFile};
 use super::version::{self, CorpusVersion, DRAFT_FOLDER};
-use crate::config::Limits;
+use crate::config::{CorpusLanguage, CorpusSettings, Limits};
 use crate::error::{Context, Problem, Result, ensure};
 use crate::store::Hash;
 
@@ -26,8 +28,17 @@ pub(crate) struct IndexBuilder<'a> {
     pub excluded: &'a [PathBuf],
     pub limits: &'a Limits,
     pub embedder: Option<Embedder<'a>>,
-    /// The function is called after each document, with the bytes that are done and the bytes in all.
-    pub progress: &'a dyn Fn(u64, u64),
+    pub settings: &'a CorpusSettings,
+    /// The function is given how much of a stage is done, and how much there is in all.
+    pub progress: &'a dyn Fn(IndexStage, u64, u64),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IndexStage {
+    /// Progress is in bytes.
+    Reading,
+    /// Vectors are added to the approximate index, and progress counts them.
+    Linking,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -38,9 +49,21 @@ pub(crate) struct IndexReport {
     pub files_read: usize,
     pub files_unchanged: usize,
     pub files_removed: usize,
+    /// Words are reduced to their stems by the rules of this language.
+    pub language: CorpusLanguage,
+    /// This is null unless the corpus is large enough for an approximate index of its vectors.
+    pub approximate_index: Option<ApproximateIndexReport>,
     pub skipped_count: u64,
     /// The list says what was skipped and why, for the first thousand skips of each file.
     pub skipped: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ApproximateIndexReport {
+    /// On test queries, the index found this share of the 10 passages that an exact scan found.
+    pub recall: f64,
+    /// An index whose recall is too low is not used.
+    pub is_used: bool,
 }
 
 impl IndexReport {
@@ -65,17 +88,37 @@ impl IndexBuilder<'_> {
         let draft_folder = corpus_folder.join(DRAFT_FOLDER);
         let mut manifest = draft::prepare_folder(&draft_folder, previous_folder.as_deref())?;
         manifest.format = MANIFEST_FORMAT;
-        manifest.embedder = embedder_name.clone();
+        manifest.embedder = embedder_name;
 
-        let mut draft = IndexDraft::open(&draft_folder, self.embedder.take(), manifest.next_document())?;
-        let report = self.update(&mut draft, &mut manifest)?;
+        let language = self.settings.language;
+        let mut draft = IndexDraft::open(&draft_folder, language, self.embedder.take(), manifest.next_document())?;
+        let mut report = self.update(&mut draft, &mut manifest)?;
         ensure!(report.documents > 0, self.no_documents(&report));
         draft.finish()?;
+        manifest.language = settle_language(&draft_folder, language)?;
+        let version_folder = self.publish(&draft_folder, &manifest)?;
 
-        let id = format!("{:.VERSION_ID_CHARS$}", Hash::of_value(&manifest)?);
-        let version = CorpusVersion { corpus: self.corpus.into(), id, embedder: embedder_name };
-        draft::publish(&draft_folder, &manifest, &version, self.corpora)?;
+        // The graph goes into a version of its own, so that stopping its build loses no vector that was paid for.
+        if let Some(work) = GraphWork::needed_by(&manifest, self.settings.exact_up_to) {
+            draft::prepare_folder(&draft_folder, Some(&version_folder))?;
+            let on_progress = |done, total| (self.progress)(IndexStage::Linking, done, total);
+            manifest.graph = Some(work.run(&draft_folder, &manifest, on_progress)?);
+            self.publish(&draft_folder, &manifest)?;
+        }
+
+        report.language = manifest.language;
+        report.approximate_index = manifest
+            .graph_in_use(self.settings.exact_up_to)
+            .map(|graph| ApproximateIndexReport { recall: graph.recall, is_used: graph.width.is_some() });
         Ok(report)
+    }
+
+    /// Returns the folder of the new version.
+    fn publish(&self, draft_folder: &Path, manifest: &CorpusManifest) -> Result<PathBuf> {
+        let id = format!("{:.VERSION_ID_CHARS$}", Hash::of_value(manifest)?);
+        let version = CorpusVersion { corpus: self.corpus.into(), id, embedder: manifest.embedder.clone() };
+        draft::publish(draft_folder, manifest, &version, self.corpora)?;
+        Ok(version.folder(self.corpora))
     }
 
     /// Keeps other processes from indexing this corpus, until the returned file is dropped.
@@ -117,8 +160,9 @@ impl IndexBuilder<'_> {
                 report.files_unchanged += 1;
             } else {
                 // A file's text can be longer than the file, so progress is held at the file's end.
-                let on_document =
-                    |text_bytes: u64| (self.progress)((bytes_done + text_bytes).min(bytes_after_file), total_bytes);
+                let on_document = |text_bytes: u64| {
+                    (self.progress)(IndexStage::Reading, (bytes_done + text_bytes).min(bytes_after_file), total_bytes)
+                };
                 let indexed = self.index_file(draft, &name, hashed, manifest.next_document(), on_document)?;
                 manifest.last_document = indexed.documents.end - 1;
                 manifest.files.insert(name, indexed);

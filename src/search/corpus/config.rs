@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chroma::ChromaCollection;
 use super::version::CorpusVersion;
-use crate::config::{ChromaSettings, Model, Settings};
+use crate::config::{ChromaSettings, CorpusSettings, Model, Settings};
 use crate::error::{Problem, Result, bail, ensure};
 use crate::text;
 
@@ -15,6 +15,12 @@ pub(crate) struct CorpusConfig {
     pub place: CorpusLocation,
     pub embedder: Option<Model>,
     pub reranker: Option<Model>,
+    #[serde(default = "default_exact_up_to")]
+    pub exact_up_to: u64,
+}
+
+fn default_exact_up_to() -> u64 {
+    CorpusSettings::default().exact_up_to
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,7 +48,7 @@ impl CorpusConfig {
             let hint = format!("index it again: hone index PATH --name {}", text::shell_word(name));
             bail!(Problem::bad_input(what, hint));
         }
-        Ok(Self { place: location, embedder, reranker })
+        Ok(Self { place: location, embedder, reranker, exact_up_to: corpus_settings.exact_up_to })
     }
 
     pub(crate) fn models(&self) -> impl Iterator<Item = &Model> {

@@ -9,12 +9,13 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::keywords::KeywordIndexWriter;
+use super::keyword_writer::KeywordIndexWriter;
 use super::manifest::{CorpusManifest, IndexedFile, MANIFEST_FILE};
-use super::passage::{Passage, split_into_passages};
+use super::passage::{Passage, PassageKey, split_into_passages};
 use super::source::SourceDocument;
-use super::vectors::{PassageKey, VectorWriter};
+use super::vectors::{VectorFiles, VectorWriter, check_dimensions};
 use super::version::{CURRENT_FILE, CorpusVersion};
+use crate::config::CorpusLanguage;
 use crate::document::DocumentPage;
 use crate::error::{Context, Result};
 use crate::system::crash;
@@ -59,9 +60,14 @@ pub(super) struct IndexDraft<'a> {
 }
 
 impl<'a> IndexDraft<'a> {
-    pub(super) fn open(folder: &Path, embedder: Option<Embedder<'a>>, first_document: u64) -> Result<Self> {
+    pub(super) fn open(
+        folder: &Path,
+        language: Option<CorpusLanguage>,
+        embedder: Option<Embedder<'a>>,
+        first_document: u64,
+    ) -> Result<Self> {
         let embeddings = embedder.map(|embedder| EmbeddingQueue::create(folder, embedder, first_document));
-        let keywords = KeywordIndexWriter::open(folder)?;
+        let keywords = KeywordIndexWriter::open(folder, language)?;
         Ok(Self { keywords, embeddings: embeddings.transpose()? })
     }
 
@@ -83,7 +89,7 @@ impl<'a> IndexDraft<'a> {
                     page: page.number,
                     text: text.into(),
                 };
-                self.keywords.add(id, &passage)?;
+                self.keywords.add(&passage)?;
                 if let Some(embeddings) = &mut self.embeddings {
                     embeddings.push(PassageKey { document: id, part }, passage.text)?;
                 }
@@ -113,12 +119,14 @@ struct EmbeddingQueue<'a> {
     writer: VectorWriter,
     embedder: Embedder<'a>,
     pending: Vec<(PassageKey, String)>,
+    /// This is 0 until the corpus has a vector.
+    dimensions: usize,
 }
 
 impl<'a> EmbeddingQueue<'a> {
     fn create(folder: &Path, embedder: Embedder<'a>, first_document: u64) -> Result<Self> {
         let writer = VectorWriter::create(folder, first_document)?;
-        Ok(Self { writer, embedder, pending: Vec::new() })
+        Ok(Self { writer, embedder, pending: Vec::new(), dimensions: VectorFiles::open(folder)?.dimensions })
     }
 
     fn push(&mut self, key: PassageKey, text: String) -> Result<()> {
@@ -136,6 +144,10 @@ impl<'a> EmbeddingQueue<'a> {
         let (keys, texts): (Vec<PassageKey>, Vec<String>) = self.pending.drain(..).unzip();
         let vectors = (self.embedder.embed)(texts)?;
         for (key, vector) in keys.into_iter().zip(vectors) {
+            if self.dimensions == 0 {
+                self.dimensions = vector.len();
+            }
+            check_dimensions(self.dimensions, vector.len())?;
             self.writer.add(key, &vector)?;
         }
         Ok(())

@@ -1,135 +1,69 @@
-//! The tantivy index of a corpus, which stores each passage whole and ranks passages by BM25.
+//! Searches the tantivy index of a corpus, which stores each passage whole and ranks passages by BM25.
 
-use std::collections::HashSet;
-use std::ops::{Bound, Range};
+use std::collections::{BTreeSet, HashSet};
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use regex::Regex;
-use tantivy::collector::{DocSetCollector, TopDocs};
-use tantivy::directory::MmapDirectory;
-use tantivy::query::{BooleanQuery, RangeQuery, TermQuery};
-use tantivy::schema::{
-    FAST, Field, INDEXED, IndexRecordOption, STORED, Schema, TextFieldIndexing, TextOptions, Value as _,
-};
-use tantivy::tokenizer::{
-    AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, SimpleTokenizer, Stemmer, StopWordFilter, TextAnalyzer,
-};
-use tantivy::{DocAddress, Index, IndexReader, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term};
+use tantivy::collector::DocSetCollector;
+use tantivy::query::{BooleanQuery, Query, TermQuery};
+use tantivy::schema::{IndexRecordOption, Value as _};
+use tantivy::{DocAddress, IndexReader, ReloadPolicy, Searcher, TantivyDocument, Term};
 
-use super::passage::Passage;
+use super::bm25;
+use super::keyword_schema::KeywordSchema;
+use super::passage::{Passage, PassageKey};
 use crate::error::{Context, Result};
-use crate::text;
 
-const ANALYZER_NAME: &str = "english";
-/// All indexing threads share this much memory, whatever the size of the corpus.
-const WRITER_MEMORY_BYTES: usize = 200 << 20;
-const MAX_QUERY_TERMS: usize = 256;
-/// A word of this length or more is not indexed.
-const LONG_WORD_BYTES: usize = 60;
-/// A scan reads the blocks of the store in order, so it needs to cache only one.
-const SCAN_CACHE_BLOCKS: usize = 1;
-
-/// The fields of the index, in which each row is a passage.
-#[derive(Clone, Copy)]
-struct KeywordFields {
-    document: Field,
-    /// This field holds the passage's text, which is indexed but not stored.
-    words: Field,
-    /// This field holds the whole `Passage` as JSON, which is stored but not indexed.
-    passage: Field,
-}
-
-impl KeywordFields {
-    fn document_term(self, document: u64) -> Term {
-        Term::from_field_u64(self.document, document)
-    }
-}
-
-fn schema() -> (Schema, KeywordFields) {
-    let mut schema = Schema::builder();
-    let indexing =
-        TextFieldIndexing::default().set_tokenizer(ANALYZER_NAME).set_index_option(IndexRecordOption::WithFreqs);
-    let fields = KeywordFields {
-        document: schema.add_u64_field("document", INDEXED | FAST),
-        words: schema.add_text_field("words", TextOptions::default().set_indexing_options(indexing)),
-        passage: schema.add_bytes_field("passage", STORED),
-    };
-    (schema.build(), fields)
-}
-
-/// An index stores only its analyzer's name, so the analyzer must be registered each time that the index is opened.
-fn register_analyzer(index: &Index) -> Result<()> {
-    let analyzer = TextAnalyzer::builder(SimpleTokenizer::default())
-        .filter(RemoveLongFilter::limit(LONG_WORD_BYTES))
-        .filter(LowerCaser)
-        .filter(AsciiFoldingFilter)
-        .filter(StopWordFilter::new(Language::English).context("there are no English stop words")?)
-        .filter(Stemmer::new(Language::English));
-    index.tokenizers().register(ANALYZER_NAME, analyzer.build());
-    Ok(())
-}
-
-pub(super) struct KeywordIndexWriter {
-    writer: IndexWriter,
-    fields: KeywordFields,
-}
-
-impl KeywordIndexWriter {
-    pub(super) fn open(folder: &Path) -> Result<Self> {
-        let (schema, fields) = schema();
-        let index = Index::open_or_create(MmapDirectory::open(folder)?, schema)?;
-        register_analyzer(&index)?;
-        Ok(Self { writer: index.writer(WRITER_MEMORY_BYTES)?, fields })
-    }
-
-    pub(super) fn add(&self, document: u64, passage: &Passage) -> Result<()> {
-        let mut row = TantivyDocument::new();
-        row.add_u64(self.fields.document, document);
-        row.add_text(self.fields.words, text::composed(&passage.text));
-        row.add_bytes(self.fields.passage, &serde_json::to_vec(passage)?);
-        self.writer.add_document(row)?;
-        Ok(())
-    }
-
-    pub(super) fn remove(&self, documents: &Range<u64>) -> Result<()> {
-        let start = Bound::Included(self.fields.document_term(documents.start));
-        let end = Bound::Excluded(self.fields.document_term(documents.end));
-        self.writer.delete_query(Box::new(RangeQuery::new(start, end)))?;
-        Ok(())
-    }
-
-    pub(super) fn finish(mut self) -> Result<()> {
-        self.writer.commit()?;
-        self.writer.wait_merging_threads()?;
-        Ok(())
-    }
-}
+const MAX_QUERY_TERMS: usize = 1024;
+/// The store is mapped into memory, and a block is seldom read twice.
+const CACHED_BLOCKS: usize = 0;
+/// The language of a corpus is detected from the starts of about this many passages.
+const SAMPLE_PASSAGES: u64 = 200;
+const SAMPLE_BYTES_PER_PASSAGE: usize = 1200;
+/// A passage is linked to others by this many of its rarest terms.
+const LINK_TERMS: usize = 16;
 
 pub(super) struct KeywordIndex {
     searcher: Searcher,
-    fields: KeywordFields,
+    pub schema: KeywordSchema,
 }
 
 impl KeywordIndex {
     pub(super) fn open(folder: &Path) -> Result<Self> {
-        let (_, fields) = schema();
-        let index = Index::open(MmapDirectory::open(folder)?)?;
-        register_analyzer(&index)?;
-        let reader: IndexReader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
-        Ok(Self { searcher: reader.searcher(), fields })
+        let schema = KeywordSchema::open(folder)?;
+        let builder = schema.index.reader_builder().reload_policy(ReloadPolicy::Manual);
+        let reader: IndexReader = builder.doc_store_cache_num_blocks(CACHED_BLOCKS).try_into()?;
+        Ok(Self { searcher: reader.searcher(), schema })
     }
 
     /// Returns the best passages whose ids are not in `seen`. The query is only words: nothing in it is syntax.
     pub(super) fn search(&self, query: &str, limit: usize, seen: &HashSet<String>) -> Result<Vec<Passage>> {
-        let any_term = BooleanQuery::new_multiterms_query(self.terms_of(query)?);
-        let collector = TopDocs::with_limit(limit + seen.len()).order_by_score();
+        let mut terms = self.terms_of(query)?;
+        terms.truncate(MAX_QUERY_TERMS);
+        self.search_terms(terms, limit, seen)
+    }
+
+    /// Returns the passages that best match the rarest terms of a text. Such terms are mostly names.
+    pub(super) fn sharing_rare_terms(&self, text: &str, limit: usize, seen: &HashSet<String>) -> Result<Vec<Passage>> {
+        let mut by_rarity = BTreeSet::new();
+        for term in self.terms_of(text)? {
+            let passage_count = self.searcher.doc_freq(&term)?;
+            if passage_count > 1 {
+                by_rarity.insert((passage_count, term));
+            }
+        }
+        self.search_terms(by_rarity.into_iter().take(LINK_TERMS).map(|(_, term)| term).collect(), limit, seen)
+    }
+
+    fn search_terms(&self, terms: Vec<Term>, limit: usize, seen: &HashSet<String>) -> Result<Vec<Passage>> {
         let mut passages = Vec::new();
-        for (_, address) in self.searcher.search(&any_term, &collector)? {
+        for address in bm25::best_rows(&self.searcher, self.schema.words, terms, limit + seen.len())? {
             if passages.len() == limit {
                 break;
             }
             let passage = self.passage_at(address)?;
-            if !seen.contains(&passage.id()) {
+            if seen.is_empty() || !seen.contains(&passage.id()) {
                 passages.push(passage);
             }
         }
@@ -139,38 +73,66 @@ impl KeywordIndex {
     /// Scans the whole corpus, until `limit` passages have matched.
     pub(super) fn grep(&self, pattern: &Regex, limit: usize) -> Result<Vec<Passage>> {
         let mut passages = Vec::new();
+        self.scan(|passage| {
+            if pattern.is_match(&passage.text) {
+                passages.push(passage);
+            }
+            Ok(if passages.len() == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        Ok(passages)
+    }
+
+    pub(super) fn scan(&self, mut visit: impl FnMut(Passage) -> Result<ControlFlow<()>>) -> Result<()> {
         for segment in self.searcher.segment_readers() {
-            for row in segment.get_store_reader(SCAN_CACHE_BLOCKS)?.iter(segment.alive_bitset()) {
-                let passage = self.passage_in(&row?)?;
-                if pattern.is_match(&passage.text) {
-                    passages.push(passage);
-                }
-                if passages.len() == limit {
-                    return Ok(passages);
+            for row in segment.get_store_reader(CACHED_BLOCKS)?.iter(segment.alive_bitset()) {
+                if visit(self.passage_in(&row?)?)?.is_break() {
+                    return Ok(());
                 }
             }
         }
-        Ok(passages)
+        Ok(())
+    }
+
+    /// Returns text from all over the corpus.
+    pub(super) fn text_sample(&self) -> Result<String> {
+        let step = usize::try_from(self.searcher.num_docs() / SAMPLE_PASSAGES)?.max(1);
+        let segments = (0..).zip(self.searcher.segment_readers());
+        let rows = segments.flat_map(|(number, segment)| segment.doc_ids_alive().map(move |row| (number, row)));
+        let mut sample = String::new();
+        for (segment, row) in rows.step_by(step) {
+            let text = self.passage_at(DocAddress::new(segment, row))?.text;
+            sample += &text[..text.floor_char_boundary(SAMPLE_BYTES_PER_PASSAGE)];
+            sample.push('\n');
+        }
+        Ok(sample)
     }
 
     /// Returns a document's passages in order.
     pub(super) fn read(&self, document: u64) -> Result<Vec<Passage>> {
-        let query = TermQuery::new(self.fields.document_term(document), IndexRecordOption::Basic);
-        let mut passages = Vec::new();
-        for address in self.searcher.search(&query, &DocSetCollector)? {
-            passages.push(self.passage_at(address)?);
-        }
+        let mut passages = self.with_all_terms([self.schema.document_term(document)])?;
         passages.sort_by_key(|passage| passage.part);
         Ok(passages)
     }
 
-    fn terms_of(&self, query: &str) -> Result<Vec<Term>> {
+    pub(super) fn passage(&self, key: PassageKey) -> Result<Option<Passage>> {
+        let part = self.schema.part.map(|field| Term::from_field_u64(field, key.part.into()));
+        let passages = self.with_all_terms(part.into_iter().chain([self.schema.document_term(key.document)]))?;
+        Ok(passages.into_iter().find(|passage| passage.part == key.part))
+    }
+
+    fn with_all_terms(&self, terms: impl IntoIterator<Item = Term>) -> Result<Vec<Passage>> {
+        let has_term = |term| -> Box<dyn Query> { Box::new(TermQuery::new(term, IndexRecordOption::Basic)) };
+        let query = BooleanQuery::intersection(terms.into_iter().map(has_term).collect());
+        let addresses = self.searcher.search(&query, &DocSetCollector)?;
+        addresses.into_iter().map(|address| self.passage_at(address)).collect()
+    }
+
+    fn terms_of(&self, text: &str) -> Result<Vec<Term>> {
         let mut terms = Vec::new();
-        let mut analyzer = self.searcher.index().tokenizer_for_field(self.fields.words)?;
+        let mut analyzer = self.schema.index.tokenizer_for_field(self.schema.words)?;
         analyzer
-            .token_stream(&text::composed(query))
-            .process(&mut |token| terms.push(Term::from_field_text(self.fields.words, &token.text)));
-        terms.truncate(MAX_QUERY_TERMS);
+            .token_stream(&self.schema.analyzer.normalise(text))
+            .process(&mut |token| terms.push(Term::from_field_text(self.schema.words, &token.text)));
         Ok(terms)
     }
 
@@ -179,7 +141,9 @@ impl KeywordIndex {
     }
 
     fn passage_in(&self, row: &TantivyDocument) -> Result<Passage> {
-        let json = row.get_first(self.fields.passage).and_then(|value| value.as_bytes());
+        let value = row.get_first(self.schema.passage).context("the index is damaged")?;
+        // An index of format 1 stores the JSON as bytes.
+        let json = value.as_str().map(str::as_bytes).or(value.as_bytes());
         Ok(serde_json::from_slice(json.context("the index is damaged")?)?)
     }
 }

@@ -9,13 +9,13 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Limits;
+use crate::config::{CorpusLanguage, Limits};
 use crate::document::{DocumentFormat, READERS_VERSION};
 use crate::error::{Problem, Result, ensure};
 use crate::text;
 
 pub(super) const MANIFEST_FILE: &str = "manifest.json";
-pub(super) const MANIFEST_FORMAT: u32 = 1;
+pub(super) const MANIFEST_FORMAT: u32 = 2;
 const MAX_SKIPS_LISTED: usize = 1000;
 const MAX_SKIP_REASON_CHARS: usize = 300;
 
@@ -26,6 +26,23 @@ pub(super) struct CorpusManifest {
     /// The highest id that a document has had. The id of a removed document is never used again.
     pub last_document: u64,
     pub files: BTreeMap<String, IndexedFile>,
+    #[serde(default)]
+    pub language: CorpusLanguage,
+    pub graph: Option<GraphSummary>,
+}
+
+/// Describes a version's approximate index of vectors.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct GraphSummary {
+    /// The graph lacks the documents with a higher id than this.
+    pub last_document: u64,
+    /// This counts the vectors of removed passages too.
+    pub vectors: u64,
+    /// A component of a vector is multiplied by this to give the byte that the graph holds.
+    pub scale: f32,
+    /// The graph is searched this widely. It is not used if no width gave enough recall.
+    pub width: Option<usize>,
+    pub recall: f64,
 }
 
 impl CorpusManifest {
@@ -40,6 +57,38 @@ impl CorpusManifest {
 
     pub(super) fn next_document(&self) -> u64 {
         self.last_document + 1
+    }
+
+    /// Counts the passages of the documents with a higher id than `document`. Ids begin at 1.
+    pub(super) fn passages_after(&self, document: u64) -> u64 {
+        self.files.values().filter(|file| file.documents.start > document).map(|file| file.passages).sum()
+    }
+
+    pub(super) fn graph_in_use(&self, exact_up_to: u64) -> Option<GraphSummary> {
+        self.graph.filter(|_| self.passages_after(0) > exact_up_to)
+    }
+}
+
+/// The ids of the documents that a version holds.
+pub(super) struct LiveDocuments {
+    sorted_ranges: Vec<Range<u64>>,
+}
+
+impl LiveDocuments {
+    pub(super) fn of(manifest: &CorpusManifest) -> Self {
+        let mut ranges: Vec<Range<u64>> = manifest.files.values().map(|file| file.documents.clone()).collect();
+        ranges.retain(|range| !range.is_empty());
+        ranges.sort_by_key(|range| range.start);
+        Self { sorted_ranges: ranges }
+    }
+
+    pub(super) fn contains(&self, document: u64) -> bool {
+        let index = self.sorted_ranges.partition_point(|range| range.end <= document);
+        self.sorted_ranges.get(index).is_some_and(|range| range.contains(&document))
+    }
+
+    pub(super) fn into_ids(self) -> Vec<u64> {
+        self.sorted_ranges.into_iter().flatten().collect()
     }
 }
 

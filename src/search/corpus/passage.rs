@@ -1,7 +1,5 @@
 //! Passages, which are the pieces that a document is cut into for indexing and retrieval.
 
-use std::fmt::Display;
-
 use serde::{Deserialize, Serialize};
 
 /// This many bytes of English are about 512 tokens.
@@ -25,12 +23,23 @@ pub(crate) struct Passage {
 
 impl Passage {
     pub(crate) fn id(&self) -> String {
-        passage_id(&self.document, self.part)
+        format!("{}_{}", self.document, self.part)
     }
 }
 
-pub(super) fn passage_id(document: impl Display, part: u32) -> String {
-    format!("{document}_{part}")
+/// Identifies a passage of a local corpus.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct PassageKey {
+    pub document: u64,
+    pub part: u32,
+}
+
+impl PassageKey {
+    /// Reads what `Passage::id` gives.
+    pub(super) fn from_id(id: &str) -> Option<Self> {
+        let (document, part) = id.split_once('_')?;
+        Some(Self { document: document.parse().ok()?, part: part.parse().ok()? })
+    }
 }
 
 /// Cuts a text into pieces of a passage's size. Joined again, the pieces are the text.

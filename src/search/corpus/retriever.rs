@@ -16,7 +16,7 @@ use crate::error::{Context, Result};
 use crate::model::{Meter, ModelClient};
 
 enum CorpusBackend {
-    Local(LocalCorpus),
+    Local(Box<LocalCorpus>),
     Chroma(ChromaCollection),
 }
 
@@ -36,7 +36,11 @@ impl<'a> Retriever<'a> {
     ) -> Result<Self> {
         let backend = match &config.place {
             CorpusLocation::Local(version) => {
-                CorpusBackend::Local(block_in_place(|| LocalCorpus::open(corpora, version))?)
+                let corpus = block_in_place(|| match config.embedder {
+                    Some(_) => LocalCorpus::open_with_vectors(corpora, version, config.exact_up_to),
+                    None => LocalCorpus::open(corpora, version),
+                })?;
+                CorpusBackend::Local(Box::new(corpus))
             }
             CorpusLocation::Chroma(settings) => CorpusBackend::Chroma(ChromaCollection::open(settings).await?),
         };
@@ -45,15 +49,32 @@ impl<'a> Retriever<'a> {
 
     /// Returns the passages for a query with the best first, and leaves out those whose ids are in `seen`.
     pub(crate) async fn search(&self, query: &str, seen: &HashSet<String>) -> Result<Vec<Passage>> {
-        let vector = self.embed(query).await?;
-        let passages = match &self.backend {
-            CorpusBackend::Local(corpus) => block_in_place(|| corpus.search(query, vector.as_deref(), seen))?,
-            CorpusBackend::Chroma(collection) => {
-                let vector = vector.context("a Chroma corpus needs an embedder")?;
-                collection.nearest(&vector, seen).await?
+        let mut rankings = self.search_each(&[query.into()], seen).await?;
+        Ok(rankings.pop().unwrap_or_default())
+    }
+
+    /// Searches as `search` does, with one request to the embedder for all the queries.
+    pub(crate) async fn search_each(&self, queries: &[String], seen: &HashSet<String>) -> Result<Vec<Vec<Passage>>> {
+        let vectors = self.embed(queries).await?;
+        let vector_of = |index: usize| vectors.get(index).map(Vec::as_slice);
+        let mut retrieved = Vec::new();
+        match &self.backend {
+            CorpusBackend::Local(corpus) => {
+                let search = |(index, query): (usize, &String)| corpus.search(query, vector_of(index), seen);
+                retrieved = block_in_place(|| queries.iter().enumerate().map(search).collect::<Result<_>>())?;
             }
-        };
-        self.rerank(query, passages).await
+            CorpusBackend::Chroma(collection) => {
+                for index in 0..queries.len() {
+                    let vector = vector_of(index).context("a Chroma corpus needs an embedder")?;
+                    retrieved.push(collection.nearest(vector, seen).await?);
+                }
+            }
+        }
+        let mut rankings = Vec::new();
+        for (query, passages) in queries.iter().zip(retrieved) {
+            rankings.push(self.rerank(query, passages).await?);
+        }
+        Ok(rankings)
     }
 
     /// Puts the most relevant passages first. If the corpus has no reranker, the order stays as it is.
@@ -83,11 +104,10 @@ impl<'a> Retriever<'a> {
         }
     }
 
-    /// Returns `None` if the corpus has no embedder.
-    async fn embed(&self, query: &str) -> Result<Option<Vec<f32>>> {
-        let Some(model) = &self.config.embedder else { return Ok(None) };
-        let mut vectors = self.client(model)?.embed(model, &[query.into()], self.meter).await?;
-        Ok(vectors.pop())
+    /// Returns no vectors if the corpus has no embedder.
+    async fn embed(&self, queries: &[String]) -> Result<Vec<Vec<f32>>> {
+        let Some(model) = &self.config.embedder else { return Ok(Vec::new()) };
+        self.client(model)?.embed(model, queries, self.meter).await
     }
 
     fn client(&self, model: &Model) -> Result<&ModelClient> {

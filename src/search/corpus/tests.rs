@@ -2,18 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::tempdir;
 
 use super::build::{IndexBuilder, IndexReport};
 use super::draft::Embedder;
 use super::local::LocalCorpus;
+use super::manifest::CorpusManifest;
 use super::passage::{Passage, split_into_passages};
 use super::version::{CorpusVersion, stale_versions};
-use crate::config::Limits;
+use crate::config::{CorpusLanguage, CorpusSettings, Limits};
 use crate::error::{Problem, Result};
 
 const CORPUS: &str = "c";
@@ -26,15 +28,14 @@ fn index_with_limits(corpora: &Path, source: &Path, embedding: Option<Embedder<'
         excluded: &[],
         limits,
         embedder: embedding,
-        progress: &|_, _| {},
+        settings: &CorpusSettings::default(),
+        progress: &|_, _, _| {},
     };
     builder.run().unwrap()
 }
 
 fn index(corpora: &Path, source: &Path, embedding: Option<Embedder<'_>>) -> (IndexReport, LocalCorpus) {
-    let report = index_with_limits(corpora, source, embedding, &Limits::default());
-    let version = CorpusVersion::current(corpora, CORPUS).unwrap();
-    (report, LocalCorpus::open(corpora, &version).unwrap())
+    index_with_settings(corpora, source, embedding, &CorpusSettings::default())
 }
 
 fn names(passages: Result<Vec<Passage>>) -> Vec<String> {
@@ -68,7 +69,7 @@ fn indexing_again_reads_only_what_changed_and_leaves_the_old_version_as_it_was()
     assert_eq!(report.files_removed, 1);
     assert_eq!(report.documents, 2);
 
-    let old_corpus = LocalCorpus::open(corpora.path(), &old_version).unwrap();
+    let old_corpus = LocalCorpus::open_with_vectors(corpora.path(), &old_version, u64::MAX).unwrap();
     let none_seen = HashSet::new();
     let boat_vector = [1.0, 0.0];
     assert_eq!(names(old_corpus.search("ferries AND (bread", None, &none_seen)).len(), 2);
@@ -177,4 +178,108 @@ fn rows_that_a_limit_cut_off_are_read_once_it_is_raised() {
     let raised_limit = index_under(1000);
     assert_eq!(raised_limit.files_read, 1);
     assert_eq!(raised_limit.documents, 3);
+}
+
+fn write_rows<Text: AsRef<str>>(path: &Path, texts: impl IntoIterator<Item = Text>) {
+    let row = |text: Text| format!("{}\n", json!({"_id": text.as_ref(), "text": text.as_ref()}));
+    fs::write(path, texts.into_iter().map(row).collect::<String>()).unwrap();
+}
+
+fn index_with_settings(
+    corpora: &Path,
+    source: &Path,
+    embedder: Option<Embedder<'_>>,
+    settings: &CorpusSettings,
+) -> (IndexReport, LocalCorpus) {
+    let limits = &Limits::default();
+    let progress = &|_, _, _| {};
+    let builder = IndexBuilder { corpora, corpus: CORPUS, source, excluded: &[], limits, embedder, settings, progress };
+    let report = builder.run().unwrap();
+    let version = CorpusVersion::current(corpora, CORPUS).unwrap();
+    (report, LocalCorpus::open_with_vectors(corpora, &version, settings.exact_up_to).unwrap())
+}
+
+#[test]
+fn a_word_is_found_in_a_script_that_has_no_spaces() {
+    let cases = [
+        ("北京大学在哪里", "他明年去北京大学读书。"),
+        ("猫", "她的猫喜欢睡觉。"),
+        ("ﾀﾜｰ", "東京タワーは赤と白に塗られています。"),
+        ("gpu", "新しいＧＰＵを買いました。"),
+        ("도서관", "우리는 도서관에서 만났습니다."),
+        ("ข้าวผัด", "ฉันชอบกินข้าวผัดมาก"),
+        ("हिन्दी", "वह हिन्दी बोलता है"),
+        ("acme", "The Acme™ kettle."),
+        ("finishing", "A \u{FB01}n\u{AD}ished floor."),
+    ];
+    let corpora = tempdir().unwrap();
+    let source = tempdir().unwrap();
+    write_rows(&source.path().join("a.jsonl"), cases.map(|(_, text)| text));
+    let (_, corpus) = index(corpora.path(), source.path(), None);
+    for (query, text) in cases {
+        assert_eq!(names(corpus.search(query, None, &HashSet::new()))[0], text);
+    }
+}
+
+#[test]
+fn the_language_is_detected_and_changing_it_reads_and_embeds_nothing_again() {
+    let corpora = tempdir().unwrap();
+    let source = tempdir().unwrap();
+    let text = "Die alten Häuser stehen seit vielen Jahren am Fluss, und niemand möchte sie verkaufen. ".repeat(8);
+    fs::write(source.path().join("a.txt"), text).unwrap();
+    let (report, corpus) = index(corpora.path(), source.path(), Some(boat_embedder()));
+    assert_eq!(report.language, CorpusLanguage::German);
+    assert_eq!(names(corpus.search("Haus", None, &HashSet::new())), ["a.txt"]);
+
+    let unused = Embedder { model: "m".into(), embed: Box::new(|_| panic!("a vector was paid for again")) };
+    let settings = CorpusSettings { language: Some(CorpusLanguage::Other), ..CorpusSettings::default() };
+    let (report, unstemmed) = index_with_settings(corpora.path(), source.path(), Some(unused), &settings);
+    assert_eq!(report.files_read, 0);
+    assert_eq!(names(unstemmed.search("Haus", None, &HashSet::new())), [""; 0]);
+    assert_eq!(names(unstemmed.search("hauser", None, &HashSet::new())), ["a.txt"]);
+    assert_eq!(names(unstemmed.search("x", Some(&[0.0, 1.0]), &HashSet::new())), ["a.txt"]);
+    assert_eq!(names(corpus.search("Haus", None, &HashSet::new())), ["a.txt"]);
+}
+
+fn vector_of_number(number: u64) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(number);
+    (0..20).map(|_| random.f32() - 0.5).collect()
+}
+
+#[test]
+fn the_approximate_index_finds_what_a_scan_finds_as_documents_come_and_go() {
+    let corpora = tempdir().unwrap();
+    let source = tempdir().unwrap();
+    let settings = CorpusSettings { exact_up_to: 100, ..CorpusSettings::default() };
+    let write = |name: &str, numbers: Range<u64>| write_rows(&source.path().join(name), numbers.map(|n| n.to_string()));
+    // This returns how many vectors the graph holds.
+    let index_and_compare = || {
+        let embed = |texts: Vec<String>| Ok(texts.iter().map(|text| vector_of_number(text.parse().unwrap())).collect());
+        let embedder = Embedder { model: "m".into(), embed: Box::new(embed) };
+        let (report, approximate) = index_with_settings(corpora.path(), source.path(), Some(embedder), &settings);
+        assert!(report.approximate_index.unwrap().is_used);
+        let version = CorpusVersion::current(corpora.path(), CORPUS).unwrap();
+        let exact = LocalCorpus::open_with_vectors(corpora.path(), &version, u64::MAX).unwrap();
+        // Each query is the vector of a passage that one of the files has, or had.
+        for query in [3, 610, 702, 800].map(vector_of_number) {
+            let nearest = exact.search("", Some(&query), &HashSet::new()).unwrap();
+            for seen in [HashSet::new(), nearest.iter().map(Passage::id).collect()] {
+                let [found, expected] =
+                    [&approximate, &exact].map(|corpus| names(corpus.search("", Some(&query), &seen)));
+                assert_eq!(found[..10], expected[..10]);
+            }
+        }
+        CorpusManifest::read(&version.folder(corpora.path())).unwrap().graph.unwrap().vectors
+    };
+
+    write("a.jsonl", 0..600);
+    write("b.jsonl", 600..700);
+    assert_eq!(index_and_compare(), 700);
+    write("few.jsonl", 700..705);
+    fs::remove_file(source.path().join("b.jsonl")).unwrap();
+    assert_eq!(index_and_compare(), 700, "a few new vectors are scanned");
+    write("many.jsonl", 705..900);
+    assert_eq!(index_and_compare(), 900, "many are added to the graph");
+    fs::remove_file(source.path().join("a.jsonl")).unwrap();
+    assert_eq!(index_and_compare(), 200, "a graph of mostly removed vectors is built anew");
 }

@@ -1,29 +1,23 @@
-//! The vectors of passages, in flat files that are scanned for each query. Each run of indexing adds one file.
+//! The vectors of passages, in flat files. Each run of indexing adds one file.
 //!
 //! A row is a document (u64), a part (u32), a number of dimensions (u32), and that many floats (f32) of a unit vector.
-//! All of them are little-endian.
+//! All of them are little-endian. The rows are in the order of their keys, and so are the files by their names.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
-use std::ops::Range;
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use super::manifest::CorpusManifest;
-use super::passage::passage_id;
-use crate::error::{Result, ensure};
+use tantivy::Directory;
+use tantivy::directory::{MmapDirectory, OwnedBytes};
+
+use super::passage::PassageKey;
+use crate::error::{Context, Result, ensure};
 
 const EXTENSION: &str = "vectors";
 const ROW_HEADER_BYTES: usize = 16;
 const FLOAT_BYTES: usize = size_of::<f32>();
-const READ_BUFFER_BYTES: usize = 1 << 20;
-
-/// Identifies a passage of a local corpus.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) struct PassageKey {
-    pub document: u64,
-    pub part: u32,
-}
+/// A dot product keeps this many sums, which lets the compiler add them side by side.
+const LANES: usize = 16;
 
 pub(super) struct VectorWriter {
     file: BufWriter<File>,
@@ -40,14 +34,12 @@ impl VectorWriter {
     }
 
     pub(super) fn add(&mut self, key: PassageKey, vector: &[f32]) -> Result<()> {
-        let sum_of_squares: f32 = vector.iter().map(|x| x * x).sum();
-        let norm = sum_of_squares.sqrt().max(f32::MIN_POSITIVE);
         let mut row = Vec::with_capacity(ROW_HEADER_BYTES + FLOAT_BYTES * vector.len());
         row.extend(key.document.to_le_bytes());
         row.extend(key.part.to_le_bytes());
         row.extend(u32::try_from(vector.len())?.to_le_bytes());
-        for component in vector {
-            row.extend((component / norm).to_le_bytes());
+        for component in unit_vector(vector)? {
+            row.extend(component.to_le_bytes());
         }
         self.file.write_all(&row)?;
         Ok(())
@@ -60,79 +52,146 @@ impl VectorWriter {
     }
 }
 
-/// Returns up to `limit` passages, with the nearest to `query` first. Those whose ids are in `seen` are left out.
-pub(super) fn nearest(folder: &Path, query: &[f32], limit: usize, seen: &HashSet<String>) -> Result<Vec<PassageKey>> {
-    let live_documents = LiveDocuments::read(folder)?;
-    let is_wanted =
-        |key: PassageKey| live_documents.contains(key.document) && !seen.contains(&passage_id(key.document, key.part));
-    let mut best: Vec<VectorMatch> = Vec::new();
-    let mut vector_bytes = vec![0; FLOAT_BYTES * query.len()];
-    for entry in folder.read_dir()? {
-        let path = entry?.path();
-        if path.extension().is_none_or(|extension| extension != EXTENSION) {
-            continue;
+pub(super) fn check_dimensions(own: usize, given: usize) -> Result<()> {
+    ensure!(own == given, "the corpus has vectors of {own} numbers, and its embedder now gives {given}");
+    Ok(())
+}
+
+pub(super) fn unit_vector(vector: &[f32]) -> Result<Vec<f32>> {
+    let sum_of_squares: f32 = vector.iter().map(|x| x * x).sum();
+    ensure!(!vector.is_empty() && sum_of_squares.is_finite(), "the embedder gave a vector that is empty or infinite");
+    let norm = sum_of_squares.sqrt().max(f32::MIN_POSITIVE);
+    Ok(vector.iter().map(|component| component / norm).collect())
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct VectorRow<'a> {
+    /// This counts the rows before it, in all files. Files are only ever added, so it is the same in later versions.
+    pub number: usize,
+    pub key: PassageKey,
+    floats: &'a [[u8; FLOAT_BYTES]],
+}
+
+impl<'a> VectorRow<'a> {
+    fn parse(number: usize, row: &'a [u8]) -> Option<Self> {
+        let (document, rest) = row.split_first_chunk()?;
+        let (part, _) = rest.split_first_chunk()?;
+        let key = PassageKey { document: u64::from_le_bytes(*document), part: u32::from_le_bytes(*part) };
+        Some(Self { number, key, floats: row.get(ROW_HEADER_BYTES..)?.as_chunks().0 })
+    }
+
+    pub(super) fn components(self) -> impl Iterator<Item = f32> + use<'a> {
+        self.floats.iter().map(|&bytes| f32::from_le_bytes(bytes))
+    }
+
+    pub(super) fn similarity(self, query: &[f32]) -> f32 {
+        let (own_groups, own_rest) = self.floats.as_chunks::<LANES>();
+        let (query_groups, query_rest) = query.as_chunks::<LANES>();
+        let mut sums = [0.0; LANES];
+        for (own, query) in own_groups.iter().zip(query_groups) {
+            for lane in 0..LANES {
+                sums[lane] += f32::from_le_bytes(own[lane]) * query[lane];
+            }
         }
-        let mut file = BufReader::with_capacity(READ_BUFFER_BYTES, File::open(path)?);
-        while !file.fill_buf()?.is_empty() {
-            let key = read_row_header(&mut file, query.len())?;
-            file.read_exact(&mut vector_bytes)?;
-            let candidate = VectorMatch { similarity: dot_product(&vector_bytes, query), key };
-            let rank = best.partition_point(|other| other.ranks_before(&candidate));
-            if rank < limit && is_wanted(key) {
-                best.insert(rank, candidate);
-                best.truncate(limit);
+        let rest = own_rest.iter().zip(query_rest).map(|(&own, query)| f32::from_le_bytes(own) * query);
+        sums.into_iter().chain(rest).sum()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct VectorMatch {
+    pub similarity: f32,
+    pub key: PassageKey,
+}
+
+/// Keeps the nearest of the passages that it is offered, with the nearest first.
+pub(super) struct NearestPassages {
+    limit: usize,
+    pub matches: Vec<VectorMatch>,
+}
+
+impl NearestPassages {
+    pub(super) fn new(limit: usize) -> Self {
+        Self { limit, matches: Vec::new() }
+    }
+
+    /// The key breaks ties, so that the order of the rows does not matter.
+    pub(super) fn scan<'a>(
+        &mut self,
+        rows: impl IntoIterator<Item = VectorRow<'a>>,
+        query: &[f32],
+        is_wanted: impl Fn(PassageKey) -> bool,
+    ) {
+        for row in rows {
+            let found = VectorMatch { similarity: row.similarity(query), key: row.key };
+            let ranks_before = |other: &VectorMatch| (-other.similarity, other.key) < (-found.similarity, found.key);
+            let is_too_far = self.matches.len() == self.limit && self.matches.last().is_some_and(ranks_before);
+            if !is_too_far && is_wanted(row.key) {
+                self.matches.insert(self.matches.partition_point(ranks_before), found);
+                self.matches.truncate(self.limit);
             }
         }
     }
-    Ok(best.into_iter().map(|found| found.key).collect())
 }
 
-fn read_row_header(file: &mut impl Read, query_dimensions: usize) -> Result<PassageKey> {
-    let mut header = [0; ROW_HEADER_BYTES];
-    file.read_exact(&mut header)?;
-    let document = u64::from_le_bytes(header[..8].try_into()?);
-    let part = u32::from_le_bytes(header[8..12].try_into()?);
-    let dimensions = u32::from_le_bytes(header[12..].try_into()?);
-    ensure!(
-        dimensions as usize == query_dimensions,
-        "the corpus has vectors of {dimensions} numbers, and its embedder now gives {query_dimensions}"
-    );
-    Ok(PassageKey { document, part })
+/// The vector files of a version, mapped into memory. They also have rows for documents that were changed or removed.
+pub(super) struct VectorFiles {
+    pub dimensions: usize,
+    files: Vec<VectorFile>,
 }
 
-fn dot_product(vector_bytes: &[u8], query: &[f32]) -> f32 {
-    let (floats, _) = vector_bytes.as_chunks::<FLOAT_BYTES>();
-    floats.iter().zip(query).map(|(&bytes, component)| f32::from_le_bytes(bytes) * component).sum()
+struct VectorFile {
+    /// The file holds no document with a lower id than this.
+    first_document: u64,
+    first_row: usize,
+    bytes: OwnedBytes,
 }
 
-struct VectorMatch {
-    similarity: f32,
-    key: PassageKey,
-}
-
-impl VectorMatch {
-    /// The key breaks ties, so that the order in which the files are scanned does not matter.
-    fn ranks_before(&self, other: &Self) -> bool {
-        (-self.similarity, self.key) < (-other.similarity, other.key)
+impl VectorFiles {
+    pub(super) fn open(folder: &Path) -> Result<Self> {
+        let directory = MmapDirectory::open(folder)?;
+        let mut opened = Self { dimensions: 0, files: Vec::new() };
+        for entry in folder.read_dir()? {
+            let name = entry?.file_name();
+            let name = Path::new(&name);
+            if name.extension().is_none_or(|extension| extension != EXTENSION) {
+                continue;
+            }
+            let bytes = directory.open_read(name).context("the vectors cannot be read")?.read_bytes()?;
+            let Some(header) = bytes.first_chunk::<ROW_HEADER_BYTES>() else { continue };
+            let dimensions = u32::from_le_bytes(*header.last_chunk().context("the vectors are damaged")?) as usize;
+            if !opened.files.is_empty() {
+                check_dimensions(opened.dimensions, dimensions)?;
+            }
+            opened.dimensions = dimensions;
+            ensure!(bytes.len().is_multiple_of(opened.row_bytes()), "the vectors in {} are damaged", folder.display());
+            let first_document =
+                name.with_extension("").to_string_lossy().parse().context("a file of vectors is misnamed")?;
+            opened.files.push(VectorFile { first_document, first_row: 0, bytes });
+        }
+        opened.files.sort_by_key(|file| file.first_document);
+        let row_bytes = opened.row_bytes();
+        let mut rows = 0;
+        for file in &mut opened.files {
+            file.first_row = rows;
+            rows += file.bytes.len() / row_bytes;
+        }
+        Ok(opened)
     }
-}
 
-/// The documents that a version holds. Its vector files also have rows for documents that were changed or removed.
-struct LiveDocuments {
-    sorted_ranges: Vec<Range<u64>>,
-}
-
-impl LiveDocuments {
-    fn read(folder: &Path) -> Result<Self> {
-        let files = CorpusManifest::read(folder)?.files;
-        let mut ranges: Vec<Range<u64>> = files.into_values().map(|file| file.documents).collect();
-        ranges.retain(|range| !range.is_empty());
-        ranges.sort_by_key(|range| range.start);
-        Ok(Self { sorted_ranges: ranges })
+    fn row_bytes(&self) -> usize {
+        ROW_HEADER_BYTES + FLOAT_BYTES * self.dimensions
     }
 
-    fn contains(&self, document: u64) -> bool {
-        let index = self.sorted_ranges.partition_point(|range| range.end <= document);
-        self.sorted_ranges.get(index).is_some_and(|range| range.contains(&document))
+    /// Lists the rows of the files that were written after a document was indexed. Documents are numbered from 1.
+    pub(super) fn rows_after(&self, document: u64) -> impl Iterator<Item = VectorRow<'_>> {
+        let files = self.files.iter().filter(move |file| file.first_document > document);
+        let rows = files.flat_map(|file| (file.first_row..).zip(file.bytes.chunks_exact(self.row_bytes())));
+        rows.filter_map(|(number, row)| VectorRow::parse(number, row))
+    }
+
+    pub(super) fn row(&self, number: usize) -> Option<VectorRow<'_>> {
+        let file = self.files.iter().rfind(|file| file.first_row <= number)?;
+        VectorRow::parse(number, file.bytes.chunks_exact(self.row_bytes()).nth(number - file.first_row)?)
     }
 }

@@ -11,5 +11,5 @@ mod tokens;
 pub(crate) use self::declarations::declare_tools;
 pub(crate) use self::json::spaced_json;
 pub(crate) use self::prompt::{HarmonyPrompt, SYSTEM_MESSAGE};
-pub(crate) use self::reply::{HarmonyCall, HarmonyReply, parse};
+pub(crate) use self::reply::{HarmonyCall, HarmonyReply, has_message, parse};
 pub(crate) use self::tokens::STOP_TOKENS;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::declarations::declare_tools;
 use super::json::spaced_json;
-use super::tokens::{CALL, CHANNEL, CONSTRAIN, END, MESSAGE, START};
+use super::tokens::{CALL, CHANNEL, CONSTRAIN, END, MESSAGE, RETURN, START};
 use crate::model::tokenizer::encode;
 
 /// This is the format's default system message, with the effort and the date that Harness-1 was trained under.
@@ -38,6 +38,12 @@ impl HarmonyPrompt {
         self.push(START, "assistant");
         self.push(CHANNEL, "analysis");
         self.push_body(text, END);
+    }
+
+    pub(crate) fn answer(&mut self, text: &str) {
+        self.push(START, "assistant");
+        self.push(CHANNEL, "final");
+        self.push_body(text, RETURN);
     }
 
     pub(crate) fn call(&mut self, tool: &str, arguments: &Value) {

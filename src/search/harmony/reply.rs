@@ -24,6 +24,11 @@ pub(crate) struct HarmonyCall {
     pub arguments: String,
 }
 
+/// Returns whether a completion begins a message, as no model of another format would.
+pub(crate) fn has_message(tokens: &[u32]) -> bool {
+    tokens.contains(&MESSAGE)
+}
+
 /// Parses leniently, since these models often garble a header: only a recipient and the word `final` are looked for.
 pub(crate) fn parse(tokens: &[u32]) -> HarmonyReply {
     let mut reply = HarmonyReply::default();

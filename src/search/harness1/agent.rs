@@ -9,12 +9,13 @@ use super::prompt::SearchPrompt;
 use super::sources::SearchSources;
 use super::tool_names::END_SEARCH;
 use super::turn::{SearchCall, SearchToolResult, SearchTurn};
-use super::wire::{self, PolicyClient, PolicyReply};
+use super::wire::{self, PolicyClient, PolicyReply, TurnToRecord};
 use crate::error::{Context, Error, Result};
 use crate::executor::tool_runner::{EarlyExit, ToolRunner};
 use crate::executor::{Ending, RunRequest};
 use crate::harness::hooks::HookEvent;
 use crate::model::{Completion, Overflow};
+use crate::search::turns::TurnWriter;
 use crate::text;
 use crate::trajectory::{RecordedCall, StepSource, TrajectoryStep};
 
@@ -35,6 +36,7 @@ pub(super) struct SearchAgent<'a> {
     pub tool_runner: ToolRunner<'a>,
     pub episode: Episode<'a>,
     pub steps: Vec<TrajectoryStep>,
+    pub turn_writer: TurnWriter,
 }
 
 /// What has gone wrong since the last turn that was taken.
@@ -153,8 +155,9 @@ impl SearchAgent<'_> {
             }
             self.episode.last_prompt_tokens = length;
             match self.policy.ask(&prompt, tools, seed).await? {
-                Completion::Reply(reply) => {
+                Completion::Reply(mut reply) => {
                     self.tool_runner.spend_time(reply.elapsed);
+                    block_in_place(|| self.record_for_training(&prompt, tools, &mut reply))?;
                     return Ok(reply);
                 }
                 // An empty reply holds no call, so it is retried like any other that cannot be parsed.
@@ -166,6 +169,21 @@ impl SearchAgent<'_> {
                 }
             }
         }
+    }
+
+    fn record_for_training(
+        &mut self,
+        prompt: &SearchPrompt<'_>,
+        tools: &[Value],
+        reply: &mut PolicyReply,
+    ) -> Result<()> {
+        let Some(sent) = reply.sent.take() else { return Ok(()) };
+        let api = self.policy.services.client(self.policy.model)?.api();
+        let calls = &wire::parse_calls(&reply.content).unwrap_or_default();
+        let chat_turn = reply.chat_turn.as_ref();
+        let turn =
+            TurnToRecord { wire: self.policy.wire, api, prompt, tools, content: &reply.content, chat_turn, calls };
+        self.turn_writer.push(&turn.with(sent))
     }
 
     /// Returns the reason if a hook refuses to let the episode end.

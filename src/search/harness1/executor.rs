@@ -12,7 +12,7 @@ use super::episode::Episode;
 use super::messages::{SearchMessages, TASK_TEMPLATE};
 use super::skills::matching_skills;
 use super::sources::LiveSources;
-use super::wire::PolicyClient;
+use super::wire::{PolicyClient, check_reads_harmony};
 use crate::config::{ExecutorSettings, Model, SearchWire, Settings};
 use crate::error::{Context, Result};
 use crate::executor::tool_runner::ToolRunner;
@@ -21,7 +21,8 @@ use crate::harness::{Component, PromptDocument};
 use crate::project::Project;
 use crate::sandbox::{Sandbox, SandboxInstance};
 use crate::search::corpus::{CorpusConfig, Retriever};
-use crate::store::{Store, Tree};
+use crate::search::turns::TurnWriter;
+use crate::store::Store;
 use crate::trajectory::{SearchRecord, Trajectory};
 
 const DEFAULT_MAX_TURNS: u32 = 40;
@@ -56,12 +57,12 @@ impl Executor for Harness1Executor {
             workspace = Some(Workspace::open(services.sandbox, services.store, spec, &[]).await?);
         }
         let instance = workspace.as_mut().map(|workspace| &mut workspace.instance);
-        let (result, mut delivered_files) = self.run_episode(services, request, time, instance).await?;
+        let (result, mut outputs) = self.run_episode(services, request, time, instance).await?;
         if let Some(workspace) = workspace {
             workspace.close(services.store).await?;
         }
-        files.append(&mut delivered_files);
-        Ok((result, Outputs { files, ..Outputs::default() }))
+        files.append(&mut outputs.files);
+        Ok((result, Outputs { files, ..outputs }))
     }
 
     async fn check(&self, _sandbox: &Sandbox, _store: &Store) -> Result<Option<String>> {
@@ -105,8 +106,11 @@ impl Harness1Executor {
         request: &RunRequest<'_>,
         time: Duration,
         instance: Option<&mut SandboxInstance>,
-    ) -> Result<(RunResult, Tree)> {
+    ) -> Result<(RunResult, Outputs)> {
         let RunRequest { prompt: question, harness, templates, seed, .. } = request;
+        if self.wire == SearchWire::Harmony {
+            check_reads_harmony(services.client(&self.model)?, &self.model).await?;
+        }
         let retriever = Retriever::open(&self.corpus, services.corpora, services.clients, services.meter).await?;
         let sources = LiveSources { retriever, verifier: &self.verifier, services, seed: *seed };
         let skills = matching_skills(&harness.skills, question);
@@ -114,18 +118,25 @@ impl Harness1Executor {
         let task = templates.render_exactly(TASK_TEMPLATE, &variables)?;
         let token_budget = (self.model.context - self.model.max_output) as usize;
         let mut agent = SearchAgent {
-            policy: PolicyClient { model: &self.model, wire: self.wire, temperature: self.temperature, services },
+            policy: PolicyClient {
+                model: &self.model,
+                wire: self.wire,
+                temperature: self.temperature,
+                is_training_sample: request.is_training_sample,
+                services,
+            },
             max_turns: self.max_turns as usize,
             request,
             on_progress: services.on_progress,
             tool_runner: ToolRunner::new(request, time, instance),
             episode: Episode::new(question, SearchMessages::new(templates), harness.search, token_budget),
             steps: Vec::new(),
+            turn_writer: TurnWriter::new()?,
         };
 
         let ending = agent.run(task, &sources).await?;
 
-        let SearchAgent { episode, tool_runner, steps, .. } = agent;
+        let SearchAgent { episode, tool_runner, steps, turn_writer, .. } = agent;
         let documents = deliverable::documents(&episode.memory);
         let trajectory = Trajectory {
             agent: "harness1".into(),
@@ -144,7 +155,7 @@ impl Harness1Executor {
             trajectory: Some(trajectory),
             elapsed: time - tool_runner.time_left,
         };
-        Ok((result, files))
+        Ok((result, Outputs { files, turns: Some(turn_writer.store(services.store)?), ..Outputs::default() }))
     }
 }
 

@@ -35,3 +35,4 @@ mod wire;
 pub(crate) mod wording;
 
 pub(crate) use self::executor::Harness1Executor;
+pub(crate) use self::wire::{check_reads_harmony, not_harmony};

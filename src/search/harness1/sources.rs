@@ -55,7 +55,15 @@ impl SearchSources for LiveSources<'_> {
     async fn ask_verifier(&self, prompt: String) -> Result<Option<String>> {
         let model = self.verifier;
         let messages = &[Message::user(prompt)];
-        let request = ChatRequest { model, messages, tools: &[], schema: None, temperature: None, seed: self.seed };
+        let request = ChatRequest {
+            model,
+            messages,
+            tools: &[],
+            schema: None,
+            temperature: None,
+            seed: self.seed,
+            is_training_sample: false,
+        };
         match self.services.client(model)?.chat(&request, self.services.meter).await? {
             Completion::Reply(reply) if !reply.turn.text.trim().is_empty() => Ok(Some(reply.turn.text)),
             _ => Ok(None),

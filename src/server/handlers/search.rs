@@ -4,7 +4,9 @@ use tokio::runtime::Handle;
 use tokio::task::block_in_place;
 
 use crate::api::import_export::ReadDocumentRequest;
-use crate::api::search::{EmbedRequest, EpisodesRequest, IndexRequest, RankRequest, ScoredEpisode};
+use crate::api::search::{
+    EmbedRequest, EpisodeTurn, EpisodesRequest, IndexRequest, RankRequest, ScoredEpisode, TurnsRequest,
+};
 use crate::error::{Problem, Result, ensure};
 use crate::search::corpus::{Embedder, IndexReport};
 use crate::search::index::{embedder_of, index};
@@ -12,6 +14,7 @@ use crate::search::rank::rank_documents;
 use crate::server::context::HandlerContext;
 use crate::views::document::read_document;
 use crate::views::episodes::for_each_tasks_episodes;
+use crate::views::turns::{TurnFilter, for_each_turn};
 
 pub(in crate::server) async fn embed(context: HandlerContext, request: EmbedRequest) -> Result<Vec<Vec<f32>>> {
     let snapshot = context.owner.state.live_config.reload()?;
@@ -33,7 +36,7 @@ pub(in crate::server) async fn index_corpus(context: HandlerContext, request: In
     let model = embedder_of(&project.settings()?, &request.name)?;
     let embedder = model.map(|model| blocking_embedder(context.clone(), model.name, model.alias));
     let documents = project.root.join(&request.path);
-    block_in_place(|| index(project, &documents, &request.name, embedder, &|_, _| {}))
+    block_in_place(|| index(project, &documents, &request.name, embedder, &|_, _, _| {}))
 }
 
 /// Indexing is synchronous, so its embedder blocks on the handler of `/v1/embed`.
@@ -58,6 +61,20 @@ pub(in crate::server) async fn episodes(
     };
     for_each_tasks_episodes(context.reader(), request.stream, select).await?;
     Ok(selected)
+}
+
+pub(in crate::server) async fn turns(context: HandlerContext, request: TurnsRequest) -> Result<Vec<EpisodeTurn>> {
+    let TurnsRequest { stream, episode, wire, with_secrets } = request;
+    let filter = TurnFilter { wire, with_secrets, episode: Some(&episode), ..TurnFilter::default() };
+    let mut turns = Vec::new();
+    let collect = |turn| {
+        turns.push(turn);
+        Ok(())
+    };
+    let left_out = for_each_turn(context.reader(), stream, &filter, collect).await?;
+    let saw_secret = Problem::bad_input(format!("the episode {episode} saw a secret"), "ask with `with_secrets=true`");
+    ensure!(left_out.with_secrets.is_empty(), saw_secret);
+    Ok(turns)
 }
 
 pub(in crate::server) async fn document(context: HandlerContext, request: ReadDocumentRequest) -> Result<String> {

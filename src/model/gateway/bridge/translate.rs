@@ -72,6 +72,7 @@ impl Translator {
             temperature: body["temperature"].as_f64(),
             // An agent that asks the same thing twice wants two samples.
             seed: body["seed"].as_u64().and_then(|seed| seed.try_into().ok()).unwrap_or(self.seed ^ number),
+            is_training_sample: false,
         };
         let mut reply = match relay.client.send_with_adaptations(&chat, meter).await? {
             Completion::Reply(reply) => Box::new(reply),

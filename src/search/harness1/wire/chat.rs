@@ -38,7 +38,7 @@ pub(super) fn messages(prompt: &SearchPrompt<'_>) -> Vec<Message> {
 }
 
 /// Returns the model's own turn, with its reasoning and signatures, but with each call as it was understood and run.
-fn assistant_turn(turn: &SearchTurn, turn_index: usize) -> model::AssistantTurn {
+pub(super) fn assistant_turn(turn: &SearchTurn, turn_index: usize) -> model::AssistantTurn {
     let mut assistant_turn = turn.chat_turn.clone().unwrap_or_default();
     // A model that reasons apart from its text gets both back whole. Any other model's text is its reasoning, which
     // the prompt may have cut.

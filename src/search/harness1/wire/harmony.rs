@@ -23,28 +23,32 @@ pub(in crate::search::harness1) fn harmony_tokens(prompt: &SearchPrompt<'_>, too
 }
 
 pub(in crate::search::harness1) fn render_harmony_turn(turn: &SearchTurn, rendered: &mut HarmonyPrompt) {
-    if !turn.reasoning.is_empty() {
-        rendered.reasoning(&turn.reasoning);
-    }
-    if let [call] = turn.calls.as_slice()
-        && let [result] = turn.results.as_slice()
-    {
-        rendered.call(&call.tool, &call.arguments);
+    render_harmony_action(turn, rendered);
+    if let ([call], [result]) = (turn.calls.as_slice(), turn.results.as_slice()) {
         rendered.result(&call.tool, result);
     } else {
-        render_multi_tool_use(turn, rendered);
+        let mut results = Vec::new();
+        for (call, text) in turn.calls.iter().zip(&turn.results) {
+            results.push(json!({"type": "tool_result", "name": call.tool, "content": [text]}));
+        }
+        rendered.result(MULTI_TOOL_USE, &harmony::spaced_json(&results));
     }
     if !turn.summary.is_empty() {
         rendered.user(&turn.summary);
     }
 }
 
-fn render_multi_tool_use(turn: &SearchTurn, rendered: &mut HarmonyPrompt) {
-    let calls = turn.calls.iter().map(|call| json!({"tool_name": call.tool, "parameters": call.arguments}));
-    rendered.call(MULTI_TOOL_USE, &calls.collect());
-    let mut results = Vec::new();
-    for (call, text) in turn.calls.iter().zip(&turn.results) {
-        results.push(json!({"type": "tool_result", "name": call.tool, "content": [text]}));
+/// Renders the part of a turn that the model wrote.
+pub(super) fn render_harmony_action(turn: &SearchTurn, rendered: &mut HarmonyPrompt) {
+    if !turn.reasoning.is_empty() {
+        rendered.reasoning(&turn.reasoning);
     }
-    rendered.result(MULTI_TOOL_USE, &harmony::spaced_json(&results));
+    match turn.calls.as_slice() {
+        [] => {}
+        [call] => rendered.call(&call.tool, &call.arguments),
+        calls => {
+            let calls = calls.iter().map(|call| json!({"tool_name": call.tool, "parameters": call.arguments}));
+            rendered.call(MULTI_TOOL_USE, &calls.collect());
+        }
+    }
 }

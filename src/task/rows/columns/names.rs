@@ -1,6 +1,6 @@
 //! The headings that each field goes by. Every name here is in the form that `heading_key` gives.
 
-use crate::task::answer_key::ASSERTIONS;
+use crate::task::answer_key::{ASSERTIONS, MODEL_LABELLED};
 use crate::text;
 
 pub(super) struct KnownField {
@@ -42,6 +42,7 @@ pub(super) const KNOWN_FIELDS: &[KnownField] = &[
     KnownField::new("gold", &[]),
     CHOICES_FIELD,
     KnownField::new(ASSERTIONS, &[]),
+    KnownField::new(MODEL_LABELLED, &["modellabelled"]),
 ];
 
 /// These name the answer only beside choices. Elsewhere they often hold a class, or a verdict on some other reply.

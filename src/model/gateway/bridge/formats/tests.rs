@@ -23,8 +23,15 @@ fn request_body(api: Api) -> Value {
     let messages =
         [Message::System("Own.".into()), Message::user("Go."), Message::Assistant(turn()), result("a"), result("b")];
     let tools = [json!({"type": "function", "function": {"name": "shell", "parameters": {"type": "object"}}})];
-    let chat =
-        ChatRequest { model: &model, messages: &messages, tools: &tools, schema: None, temperature: None, seed: 0 };
+    let chat = ChatRequest {
+        model: &model,
+        messages: &messages,
+        tools: &tools,
+        schema: None,
+        temperature: None,
+        seed: 0,
+        is_training_sample: false,
+    };
     api::implementation(api).request_body(&chat, EarlierReasoning::Send)
 }
 

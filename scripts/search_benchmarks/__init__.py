@@ -1,0 +1,1 @@
+"""The measurements of scripts/bench-search, which installs what they need and names it in the environment."""
