@@ -15,7 +15,7 @@ pub(crate) enum DuelResult {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum DuelDecider {
     Key,
-    /// One side missed the task's `outputs` or failed its `check`.
+    /// One side missed the task's `outputs`, failed its `check` or was not run.
     Check,
     Selector,
     SameDeliverable,

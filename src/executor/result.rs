@@ -30,8 +30,8 @@ pub(crate) enum Ending {
     Unparsable,
     Blocked(String),
     Crashed(String),
-    /// The provider declined or rejected a rollout that `hone evolve` had added to its task. Unlike the other endings,
-    /// this one is no evidence: the rollout is never delivered, and no session learns of the cause.
+    /// A rollout that `hone evolve` had added to its task failed, as when the provider declined it. Unlike the other
+    /// endings, this one is no evidence: the rollout is never delivered, and no session learns of the cause.
     NotRun(String),
 }
 

@@ -43,7 +43,7 @@ impl<'a> CappedMeter<'a> {
         let mut tally = self.tally();
         if self.max_usd.is_some_and(|max_usd| (tally.total + cost).usd > max_usd) {
             let hint = "run the same command again to go on, with a higher --max-usd if you like";
-            let problem = Problem::new("the harvest stopped at its cap", hint).with_exit(Exit::Capped);
+            let problem = Problem::new("the command stopped at its cap", hint).with_exit(Exit::Capped);
             bail!(
                 problem.because(format!("its next request could cost {}, which --max-usd has no room for", cost.usd))
             );

@@ -132,6 +132,7 @@ impl Ledger {
                  SELECT units.id FROM tasks JOIN units ON task = tasks.id
                  WHERE stream = ? AND recorded_at IS NOT NULL AND NOT reused
                    AND outcome -> '$.rollout.ending.crashed' IS NULL
+                   AND outcome -> '$.rollout.ending.not_run' IS NULL
                    AND visible ->> 'domain' IN (SELECT value FROM json_each(?))
                    AND kind IN (SELECT value FROM json_each(?))
                  ORDER BY units.id DESC LIMIT ?)

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use strum::VariantArray;
 
 use super::failure::RequestFailure;
-use super::sampling::{LOGPROB_FIELDS, SAMPLING_FIELDS};
+
 use crate::text::pattern;
 
 const REASONING_FIELDS: [&str; 3] = ["reasoning", "reasoning_content", "reasoning_details"];
@@ -29,7 +29,11 @@ pub(super) enum Adaptation {
     NoReasoningFields,
     NoCacheControl,
     NoUserAfterTool,
-    NoSamplingFields,
+    NoTopP,
+    NoTopK,
+    NoMinP,
+    NoRepetitionPenalty,
+    NoTokenIds,
     NoLogprobs,
 }
 
@@ -58,7 +62,11 @@ impl Adaptation {
             }
             Self::NoCacheControl => failure.names_field("cache_control"),
             Self::NoUserAfterTool => says("role .{0,2}user.{0,2} after role .{0,2}tool"),
-            Self::NoSamplingFields => SAMPLING_FIELDS.iter().any(|field| says(&format!(r"\b{field}\b"))),
+            Self::NoTopP => says(r"\btop_p\b"),
+            Self::NoTopK => says(r"\btop_k\b"),
+            Self::NoMinP => says(r"\bmin_p\b"),
+            Self::NoRepetitionPenalty => says(r"\brepetition_penalty\b"),
+            Self::NoTokenIds => says(r"\breturn_token_ids\b"),
             Self::NoLogprobs => says("logprobs"),
         }
     }
@@ -83,8 +91,12 @@ impl Adaptation {
             Self::NoInclude => remove_fields(fields, &["include"]),
             Self::NoStreamOptions => remove_fields(fields, &["stream_options"]),
             Self::NoStream => remove_fields(fields, &["stream", "stream_options"]),
-            Self::NoSamplingFields => remove_fields(fields, &SAMPLING_FIELDS),
-            Self::NoLogprobs => remove_fields(fields, &LOGPROB_FIELDS),
+            Self::NoTopP => remove_fields(fields, &["top_p"]),
+            Self::NoTopK => remove_fields(fields, &["top_k"]),
+            Self::NoMinP => remove_fields(fields, &["min_p"]),
+            Self::NoRepetitionPenalty => remove_fields(fields, &["repetition_penalty"]),
+            Self::NoTokenIds => remove_fields(fields, &["return_token_ids"]),
+            Self::NoLogprobs => remove_fields(fields, &["logprobs", "top_logprobs"]),
             Self::NoReasoningFields => {
                 for message in objects_in(fields.get_mut("messages")) {
                     remove_fields(message, &REASONING_FIELDS);
@@ -115,7 +127,11 @@ impl Adaptation {
             Self::NoStreamOptions => "refuses `stream_options`, so hone leaves it out",
             Self::NoStream => "cannot stream a reply with its usage, so hone asks for whole replies",
             Self::NoReasoningFields => "refuses the model's own reasoning, so hone does not send it back",
-            Self::NoSamplingFields => "refuses a field that controls sampling, so it samples by its own defaults",
+            Self::NoTopP => "refuses `top_p`, so hone leaves it out",
+            Self::NoTopK => "refuses `top_k`, so hone leaves it out",
+            Self::NoMinP => "refuses `min_p`, so hone leaves it out",
+            Self::NoRepetitionPenalty => "refuses `repetition_penalty`, so hone leaves it out",
+            Self::NoTokenIds => "refuses `return_token_ids`, so hone leaves it out",
             Self::NoLogprobs => "refuses `logprobs`, so hone does not ask for them",
             Self::NoCacheControl => "refuses `cache_control`, so hone marks nothing for its cache",
             Self::NoUserAfterTool => {

@@ -4,11 +4,8 @@ use serde_json::{Value, json};
 
 /// A gradient is right only for samples from the model's own distribution.
 pub(crate) const TRAINING_TEMPERATURE: f64 = 1.0;
-/// These fields turn off what a server would cut from that distribution by default, and ask for token ids.
-pub(super) const SAMPLING_FIELDS: [&str; 5] = ["top_p", "top_k", "min_p", "repetition_penalty", "return_token_ids"];
-pub(super) const LOGPROB_FIELDS: [&str; 2] = ["logprobs", "top_logprobs"];
 
-/// Sets the fields that are the same for a chat and for a completion of token ids.
+/// Turns off what a server would cut from that distribution by default, and asks for token ids.
 pub(super) fn sample_whole_distribution(body: &mut Value) {
     body["top_p"] = json!(1);
     body["top_k"] = json!(-1);

@@ -9,7 +9,7 @@ use crate::error::{Problem, Result, bail};
 use crate::grading::GradingKey;
 use crate::harness::validate::Validator;
 use crate::ledger::Caps;
-use crate::method::{self, DomainConfig, StreamConfig};
+use crate::method::{self, DomainConfig, Goal, StreamConfig};
 use crate::project::{stock, unpriced_model};
 use crate::sandbox::Sandbox;
 use crate::scheduler::Owner;
@@ -154,6 +154,12 @@ pub(crate) async fn check_stream_config(
     checks_programs: bool,
 ) -> Result<Vec<String>> {
     check_templates(config, store)?;
+    if config.plan.goal == Goal::SAMPLE
+        && let Some(domain) = domains.iter().find(|domain| !config.searches(domain))
+    {
+        let what = format!("the domain `{domain}` does not search, so its samples would have no turns to train on");
+        bail!(Problem::bad_input(what, "give it an executor of `kind: harness1`, or use --best-of"));
+    }
     if checks_programs {
         for executor in config.executors(domains) {
             executor.check_program(sandbox, store).await?;

@@ -66,6 +66,22 @@ fn questions_join_linked_documents_go_on_where_they_stopped_and_serve_as_tasks()
 }
 
 #[test]
+fn a_document_is_tried_once_although_the_server_rejects_it_or_its_id_changes() {
+    let model = FakeModel::new(|request| {
+        if request.text().contains("vessel0") { Reply::Status(400, "invalid input") } else { question_writer(request) }
+    });
+    let project = project_with_pairs(&model, 2);
+    project.hone("questions --corpus c --out q.jsonl").exits(0).says("rejected this one").says("holds 2 tasks");
+    // With an embedder, the corpus is numbered anew.
+    project.write("hone.yaml", &(project.read("hone.yaml") + "\ncorpora: {c: {embedder: fake}}"));
+    project.write("docs/a.txt", "A museum now shows vessel1.");
+    project.ok("index docs --name c");
+    let tried = project.json("questions --corpus c --out q.jsonl")["tried"].clone();
+    assert_eq!(tried.as_array().unwrap().len(), 1);
+    assert_eq!(tried[0]["document"], "a.txt");
+}
+
+#[test]
 fn invented_evidence_gives_no_task_and_a_model_that_always_invents_is_stopped() {
     let model = FakeModel::new(|request| {
         let evidence = json!([{"document": "A", "quote": passage(request, "A")}, {"document": "B", "quote": "It was painted green."}]);
@@ -83,7 +99,7 @@ fn nothing_is_spent_past_the_cap_or_on_tasks_that_could_not_be_used() {
     let project = project_with_pairs(&model, 2);
     project.hone("questions --corpus c --out q.jsonl --max-usd 0.000001").exits(5);
     project.write("mine.jsonl", "{\"prompt\": \"Mine.\"}\n");
-    project.hone("questions --corpus c --out mine.jsonl").exits(2).says("did not write");
+    project.hone("questions --corpus c --out mine.jsonl").exits(2).says("no .mine.jsonl.tried beside it");
     project.hone("questions --corpus c --out q.jsonl --documents 0").exits(2).says("from 1 to 8");
     project.ok("index docs --name other");
     project.hone("questions --corpus other --out q.jsonl").exits(2).says("no domain searches the corpus `other`");

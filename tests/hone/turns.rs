@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::search::{PAPERS, searcher, with_documents};
-use crate::support::{FakeModel, Project, Provider, Reply, assert_contains, says};
+use crate::support::{FakeModel, Project, Provider, Reply, assert_contains, calls};
 
 pub(crate) fn json_lines(printed: &str) -> Vec<Value> {
     printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -17,7 +17,8 @@ fn indexed(project: Project) -> Project {
 
 #[test]
 fn each_request_of_a_group_is_a_row_with_its_reward() {
-    let model = FakeModel::new(|request| if request.number == 0 { says("Hm.") } else { searcher(request) });
+    let model =
+        FakeModel::new(|request| if request.number == 0 { calls("curate", "{broken") } else { searcher(request) });
     let project = indexed(Project::with_model(&model, "", &format!("{PAPERS}\njobs: 1")));
     project.hone("solve tasks.jsonl --samples 2").exits(0);
     let requests = model.requests();
@@ -37,6 +38,7 @@ fn each_request_of_a_group_is_a_row_with_its_reward() {
     let column = |name: &str| -> Value { rows.iter().map(|row| row[name].clone()).collect() };
     assert_eq!(column("turn"), json!([1, 2, 3, 1, 2]));
     assert_eq!(column("readable"), json!([false, true, true, true, true]));
+    assert_eq!(rows[0]["action"]["tool_calls"][0]["function"]["arguments"], "{broken");
     assert_eq!(rows[1]["action"]["tool_calls"][0]["function"]["name"], "search_corpus");
     assert_eq!(rows[4]["reward"], json_lines(&project.ok("episodes 1"))[1]["reward"]);
     assert_eq!(project.ok("episodes 1 --turns --min-recall 0.6"), "");
@@ -89,12 +91,9 @@ fn a_server_that_refuses_the_fields_for_training_is_asked_without_them() {
         }
     });
     let project = indexed(Project::with_model(&model, "", PAPERS));
-    project
-        .hone("solve tasks.jsonl --samples 1")
-        .exits(0)
-        .says("samples by its own defaults")
-        .says("refuses `logprobs`");
-    assert!(json_lines(&project.ok("episodes 1 --turns"))[0]["request"]["top_p"].is_null());
+    project.hone("solve tasks.jsonl --samples 1").exits(0).says("refuses `top_k`").says("refuses `logprobs`");
+    let sent = json_lines(&project.ok("episodes 1 --turns"))[0]["request"].clone();
+    assert_eq!(json!([sent["top_k"], sent["logprobs"], sent["top_p"]]), json!([null, null, 1]));
 }
 
 #[test]
@@ -138,6 +137,7 @@ fn an_episode_that_saw_a_secret_is_left_out_and_one_without_labels_has_no_reward
     assert!(rows[1]["reward"].is_null());
 
     project.write("tasks.jsonl", r#"{"domain": "other", "prompt": "Who?"}"#);
+    project.hone("solve tasks.jsonl --samples 2").exits(2).says("the domain `other` does not search");
     project.ok("solve tasks.jsonl");
     project.hone("episodes 2 --turns").exits(2).says("stream 2 has no turns");
 }

@@ -5,15 +5,14 @@ use std::collections::HashSet;
 use crate::error::Result;
 use crate::search::corpus::{LocalCorpus, Passage};
 
-/// Returns a passage of the document, and after it one of each of the documents that are most closely linked to it.
-pub(super) fn linked_passages(corpus: &LocalCorpus, document: u64, count: usize) -> Result<Vec<Passage>> {
-    let mut own = corpus.read(&document.to_string())?;
+/// Returns one of a document's `own` passages, and after it one of each of the documents that are most closely linked to it.
+pub(super) fn linked_passages(corpus: &LocalCorpus, mut own: Vec<Passage>, count: usize) -> Result<Vec<Passage>> {
     let own_ids: HashSet<String> = own.iter().map(Passage::id).collect();
     // A long document begins with its title page and its contents, so any of its passages may be taken. A short last
     // passage says little.
     let longest = own.iter().map(|passage| passage.text.len()).max().unwrap_or_default();
     own.retain(|passage| 2 * passage.text.len() >= longest);
-    let Some(first) = fastrand::Rng::with_seed(document).choice(own) else { return Ok(Vec::new()) };
+    let Some(first) = fastrand::Rng::with_seed(longest as u64).choice(own) else { return Ok(Vec::new()) };
 
     let candidates = corpus.linked_to(&first, &own_ids)?;
     let mut linked = vec![first];

@@ -46,7 +46,8 @@ pub(super) async fn write_question(
     let variables = json!({"documents": shown, "letters": letters, "min_documents": min_documents});
     let reply = match model.ask("question", &variables).await {
         Ok(reply) => reply.and_then(|reply| serde_json::from_value::<QuestionReply>(reply).ok()),
-        Err(error) if matches!(error.kind(), ErrorKind::Declined) => {
+        // These concern one request alone, which would fail again in every later step.
+        Err(error) if matches!(error.kind(), ErrorKind::Declined | ErrorKind::Other) => {
             return Ok(Err(text::one_line(&format!("{error:#}"), MAX_REASON_CHARS)));
         }
         Err(error) => return Err(error),

@@ -9,7 +9,7 @@ use tokio::task::block_in_place;
 
 use super::linked::linked_passages;
 use super::question::{WrittenQuestion, write_question};
-use super::task_file::{QuestionAttempt, QuestionFile};
+use super::task_file::{DocumentIdentity, QuestionAttempt, QuestionFile};
 use crate::api::questions::{DEFAULT_DOCUMENTS_PER_QUESTION, QuestionsReport, QuestionsRequest, TriedDocument};
 use crate::config::{ExecutorSettings, Settings};
 use crate::error::{Problem, Result, bail, ensure};
@@ -45,10 +45,10 @@ pub(crate) async fn write_questions(owner: &Owner, request: &QuestionsRequest) -
 
     let wanted = request.count.saturating_sub(file.task_count).min(MAX_DOCUMENTS_PER_STEP);
     let mut batch = Vec::new();
-    for document in untried_documents(&corpus, &request.corpus, &file)?.into_iter().take(wanted) {
-        batch.push((document, block_in_place(|| linked_passages(&corpus, document, documents))?));
+    for (document, own) in block_in_place(|| untried_documents(&corpus, &version, &file, wanted))? {
+        batch.push((document, block_in_place(|| linked_passages(&corpus, own, documents))?));
     }
-    let mut step = QuestionStep { request, domain: &domain, model: &model, file, tried: Vec::new() };
+    let mut step = QuestionStep { domain: &domain, model: &model, file, tried: Vec::new() };
     step.ask_about(&batch, documents.min(2)).await?;
 
     let QuestionStep { file, tried, .. } = step;
@@ -72,18 +72,33 @@ fn domain_that_searches(settings: &Settings, corpus: &str) -> Result<String> {
     bail!(Problem::bad_input(format!("no domain searches the corpus `{corpus}`"), hint))
 }
 
-/// The order is random, and the same in every step.
-fn untried_documents(corpus: &LocalCorpus, name: &str, file: &QuestionFile) -> Result<Vec<u64>> {
-    let of_this_corpus = file.attempts.iter().filter(|attempt| attempt.corpus == name);
-    let tried: HashSet<u64> = of_this_corpus.map(|attempt| attempt.document).collect();
-    let mut documents = corpus.document_ids()?;
-    fastrand::Rng::with_seed(0).shuffle(&mut documents);
-    documents.retain(|document| !tried.contains(document));
-    Ok(documents)
+/// Returns up to `count` documents with their passages. Their order is random, and the same in every step.
+fn untried_documents(
+    corpus: &LocalCorpus,
+    version: &CorpusVersion,
+    file: &QuestionFile,
+    count: usize,
+) -> Result<Vec<(DocumentIdentity, Vec<Passage>)>> {
+    let tried = || file.attempts.iter().map(|attempt| &attempt.document);
+    let tried_ids: HashSet<u64> = tried().filter(|tried| tried.version == version.id).map(|tried| tried.id).collect();
+    let mut tried_contents: HashSet<Hash> = tried().map(|tried| tried.content).collect();
+    let mut ids = corpus.document_ids()?;
+    fastrand::Rng::with_seed(0).shuffle(&mut ids);
+    let mut untried = Vec::new();
+    for id in ids.into_iter().filter(|id| !tried_ids.contains(id)) {
+        if untried.len() == count {
+            break;
+        }
+        let passages = corpus.read(&id.to_string())?;
+        let content = Hash::of_value(&Vec::from_iter(passages.iter().map(|passage| (&passage.name, &passage.text))))?;
+        if tried_contents.insert(content) {
+            untried.push((DocumentIdentity { content, version: version.id.clone(), id }, passages));
+        }
+    }
+    Ok(untried)
 }
 
 struct QuestionStep<'a> {
-    request: &'a QuestionsRequest,
     domain: &'a str,
     model: &'a HarvestModel<'a>,
     file: QuestionFile,
@@ -92,16 +107,15 @@ struct QuestionStep<'a> {
 
 impl QuestionStep<'_> {
     /// Every reply is recorded as it comes, and before any error is returned, since it has been paid for.
-    async fn ask_about(&mut self, batch: &[(u64, Vec<Passage>)], min_documents: usize) -> Result<()> {
+    async fn ask_about(&mut self, batch: &[(DocumentIdentity, Vec<Passage>)], min_documents: usize) -> Result<()> {
         let model = self.model;
         let refused_before = self.refused_in_a_row().count();
         let mut replies = FuturesUnordered::new();
         for (document, passages) in batch {
             if passages.len() < min_documents {
-                self.record(*document, passages, Err("no other document shares a rare word with it".into()), false)?;
+                self.record(document, passages, Err("no other document shares a rare word with it".into()), false)?;
             } else {
-                replies
-                    .push(async move { (*document, passages, write_question(model, passages, min_documents).await) });
+                replies.push(async move { (document, passages, write_question(model, passages, min_documents).await) });
             }
         }
         let mut first_error = None;
@@ -136,7 +150,7 @@ impl QuestionStep<'_> {
 
     fn record(
         &mut self,
-        document: u64,
+        document: &DocumentIdentity,
         passages: &[Passage],
         mut written: Result<WrittenQuestion, String>,
         was_asked: bool,
@@ -150,8 +164,8 @@ impl QuestionStep<'_> {
         }
         let left_out = written.as_ref().err().cloned();
         let refused = left_out.clone().filter(|_| was_asked);
-        let corpus = self.request.corpus.clone();
-        self.file.add_attempt(QuestionAttempt { corpus, document, refused, gave_task: written.is_ok() })?;
+
+        self.file.add_attempt(QuestionAttempt { document: document.clone(), refused, gave_task: written.is_ok() })?;
         let document = passages.first().map(|passage| passage.name.clone()).unwrap_or_default();
         self.tried.push(TriedDocument { document, question: written.ok().map(|written| written.question), left_out });
         Ok(())

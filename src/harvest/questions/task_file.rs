@@ -11,12 +11,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Context, Problem, Result, ensure};
+use crate::store::Hash;
 use crate::text;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct DocumentIdentity {
+    /// This is the hash of the document's name and text.
+    pub content: Hash,
+    /// The document had this id in this version of its corpus. While that is current, it need not be read to be known.
+    pub version: String,
+    pub id: u64,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct QuestionAttempt {
-    pub corpus: String,
-    pub document: u64,
+    #[serde(flatten)]
+    pub document: DocumentIdentity,
     /// This says why the model's reply gave no task. It is `None` if it gave one, or if the model was not asked.
     pub refused: Option<String>,
     pub gave_task: bool,
@@ -39,7 +49,8 @@ impl QuestionFile {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let journal_path = path.with_file_name(format!(".{name}.tried"));
         let is_new = fs::metadata(path).map_or(true, |metadata| metadata.len() == 0);
-        ensure!(is_new || journal_path.exists(), unusable("holds tasks that this command did not write"));
+        let lacks_journal = format!("has tasks, but no .{name}.tried beside it to say which documents they are from");
+        ensure!(is_new || journal_path.exists(), unusable(&lacks_journal));
         if !path.exists() {
             // The user has deleted the tasks, to begin again.
             let _ = fs::remove_file(&journal_path);

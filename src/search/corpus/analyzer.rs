@@ -14,8 +14,9 @@ use super::tokenizer::ScriptTokenizer;
 use crate::config::CorpusLanguage;
 use crate::text;
 
-/// A word of this length or more is not indexed.
-const LONG_WORD_BYTES: usize = 60;
+/// A word of this length or more is not indexed. A letter of Tamil takes three bytes.
+const LONG_WORD_BYTES: usize = 130;
+const FORMAT_1_LONG_WORD_BYTES: usize = 60;
 /// A language is not detected from less text than this.
 const MIN_SAMPLE_CHARS: usize = 500;
 const FORMAT_1_NAME: &str = "english";
@@ -84,31 +85,34 @@ impl KeywordAnalyzer {
     }
 
     pub(super) fn build(self) -> TextAnalyzer {
-        let (words, language) = match self {
-            Self::Format1 => (TextAnalyzer::builder(SimpleTokenizer::default()).dynamic(), CorpusLanguage::English),
-            Self::Of(language) => (TextAnalyzer::builder(ScriptTokenizer::default()).dynamic(), language),
-        };
-        let words = words.filter(RemoveLongFilter::limit(LONG_WORD_BYTES)).filter_dynamic(LowerCaser);
-        let stemmer = STEMMERS.iter().find(|(known, ..)| *known == language).map(|&(_, stemmer, _)| stemmer);
-        let terms = match stemmer {
-            None => words.filter_dynamic(AsciiFoldingFilter),
-            Some(Language::English) => stem(words.filter_dynamic(AsciiFoldingFilter), Language::English),
-            // The stemmer of another script leaves Latin words alone, and those are mostly English.
-            Some(own @ (Language::Arabic | Language::Greek | Language::Russian | Language::Tamil)) => {
-                stem(stem(words, own).filter_dynamic(AsciiFoldingFilter), Language::English)
+        let (words, language, long_word_bytes) = match self {
+            Self::Format1 => (
+                TextAnalyzer::builder(SimpleTokenizer::default()).dynamic(),
+                CorpusLanguage::English,
+                FORMAT_1_LONG_WORD_BYTES,
+            ),
+            Self::Of(language) => {
+                (TextAnalyzer::builder(ScriptTokenizer::default()).dynamic(), language, LONG_WORD_BYTES)
             }
-            // These stemmers need the accents.
-            Some(own) => stem(words, own).filter_dynamic(AsciiFoldingFilter),
         };
+        let words = words.filter(RemoveLongFilter::limit(long_word_bytes)).filter_dynamic(LowerCaser);
+        let stemmer = STEMMERS.iter().find(|(known, ..)| *known == language).map(|&(_, stemmer, _)| stemmer);
+        let Some(own) = stemmer else { return words.filter(AsciiFoldingFilter).build() };
+        // Accents go before the stem is taken, so that a word which is typed without them gets the same stem.
+        let mut terms = without_stop_words(words, own).filter(AsciiFoldingFilter).filter_dynamic(Stemmer::new(own));
+        // The stemmer of another script leaves Latin words alone, and those are mostly English.
+        if matches!(own, Language::Arabic | Language::Greek | Language::Russian | Language::Tamil) {
+            terms = without_stop_words(terms, Language::English).filter_dynamic(Stemmer::new(Language::English));
+        }
         terms.build()
     }
 }
 
-fn stem(mut words: TextAnalyzerBuilder, language: Language) -> TextAnalyzerBuilder {
-    if let Some(stop_words) = StopWordFilter::new(language) {
-        words = words.filter_dynamic(stop_words);
+fn without_stop_words(words: TextAnalyzerBuilder, language: Language) -> TextAnalyzerBuilder {
+    match StopWordFilter::new(language) {
+        Some(stop_words) => words.filter_dynamic(stop_words),
+        None => words,
     }
-    words.filter_dynamic(Stemmer::new(language))
 }
 
 /// Returns English where the sample leaves doubt, and for a script that has no stemmer, whose Latin words are mostly

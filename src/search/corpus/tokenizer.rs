@@ -56,7 +56,7 @@ impl Writing {
         }
     }
 
-    /// A term has from so many to so many characters. A single letter says too little to be a term.
+    /// A term has from so many to so many characters. A bare letter says too little to be a term.
     fn term_lengths(self) -> std::ops::RangeInclusive<usize> {
         if self == Self::Syllables { 1..=2 } else { 2..=3 }
     }
@@ -100,8 +100,10 @@ fn overlapping_terms(run: &str, writing: Writing) -> Vec<&str> {
     for length in writing.term_lengths() {
         terms.extend(boundaries.windows(length + 1).map(|window| &run[window[0]..window[length]]));
     }
-    if terms.is_empty() {
-        terms.push(run);
+    if writing == Writing::UnspacedLetters {
+        // A letter with a vowel sign can be a whole word.
+        let characters = boundaries.windows(2).map(|window| &run[window[0]..window[1]]);
+        terms.extend(characters.filter(|character| *character == run || character.contains(is_mark)));
     }
     terms
 }

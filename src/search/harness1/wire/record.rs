@@ -38,8 +38,14 @@ pub(super) fn chat_as_sent(reply: &mut ModelReply) -> PromptAndAction {
     }
 }
 
+/// A prompt holds a malformed call in a form that servers accept, but an action is what the model wrote.
 fn assistant_message(turn: AssistantTurn) -> Value {
-    model::chat_completions_messages(&[Message::Assistant(turn)]).pop().unwrap_or_default()
+    let calls = turn.calls.clone();
+    let mut message = model::chat_completions_messages(&[Message::Assistant(turn)]).pop().unwrap_or_default();
+    for (index, call) in calls.into_iter().enumerate() {
+        message["tool_calls"][index]["function"] = json!({"name": call.name, "arguments": call.arguments});
+    }
+    message
 }
 
 pub(in crate::search::harness1) struct TurnToRecord<'a> {
