@@ -62,7 +62,7 @@ def test_a_template_that_drops_tool_calls_is_refused(session):
 
 
 def test_a_task_without_labels_is_refused_before_it_runs(tmp_path):
-    (tmp_path / "tasks.jsonl").write_text('{"domain": "d", "prompt": "Who?"}')
+    (tmp_path / "tasks.jsonl").write_text('{"domain": "d", "prompt": "Who?", "relevant": {"a.txt": 0}}')
     with pytest.raises(TrainingError, match="task 1 .* would have no reward"):
         read_tasks(tmp_path / "tasks.jsonl")
 
@@ -73,7 +73,7 @@ def test_a_server_that_would_not_have_the_new_weights_is_refused(session):
     with socket.create_server(address), pytest.raises(TrainingError, match="may have older weights"):
         student.check_is_not_running()
     for serve, message in [
-        (["llama-server", "-m", "student.gguf"], "does not load the adapter"),
+        (["llama-server", "--lora", "old-training/current/adapter.gguf"], "does not load the adapter"),
         (["vllm", "serve", "m", "--lora-modules", "other=training/current"], "served as `other`"),
     ]:
         student.settings["models"]["student"]["serve"] = serve

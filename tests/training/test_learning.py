@@ -119,4 +119,6 @@ def test_the_recipes_differ_in_the_bonus_for_tools_and_the_penalty_for_turns():
 
 def test_an_epoch_takes_every_task_once():
     tasks = list(range(10))
-    assert sorted(task for done in range(3, 6) for task in rl.tasks_of_round(tasks, 4, done)) == tasks
+    second_epoch = [rl.tasks_of_round(tasks, 4, done) for done in range(3, 6)]
+    assert sorted(task for drawn in second_epoch for task in drawn) == tasks
+    assert list(map(len, second_epoch)) == [4, 3, 3]

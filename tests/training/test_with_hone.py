@@ -37,7 +37,9 @@ def test_the_server_gets_the_trained_weights_and_a_round_of_equal_rewards_is_an_
     session.hone = Hone(project, caps=("--max-tokens=1000000",))
     with pytest.raises(TrainingError, match="round 1 taught nothing: the rewards were equal"):
         rl.train(session, TASKS, recipe, rounds=1, held_out=[], evaluate_every=1)
-    assert session.run.state.rounds[0]["stream"] == 2, "the paused stream was not resumed"
+    status = json.loads(subprocess.check_output(hone.command("status", "--json")))
+    assert [stream["state"] for stream in status["streams"]] == ["done", "done"], "the paused stream was not resumed"
+    assert session.run.state.rounds == []
 
     rows = [row for row in hone.rows("episodes", "2", "--turns") if row["logprobs"]]
     samples = session.new_packer().pack("all", [session.encoder.of_student(row) for row in rows])

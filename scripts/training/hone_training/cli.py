@@ -1,6 +1,7 @@
 """Runs one stage, and prints an error with its hint."""
 
 import dataclasses
+import os
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -20,6 +21,8 @@ Recipe = TypeVar("Recipe", SftRecipe, RlRecipe)
 
 def main() -> None:
     arguments = parser().parse_args()
+    # The weights are loaded again for each round, and a bar for that would bury the round's own progress.
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
         if arguments.stage == "split":
             split(arguments.tasks, arguments.held_out)

@@ -6,7 +6,12 @@ from .jsonl import Row
 from .messages import TrainingError
 from .plot import plot
 from .session import Session
-from .tasks import query_key
+from .tasks import digest, query_key
+
+
+def is_evaluated(session: Session, tasks: list[Row], checkpoint: str) -> bool:
+    wanted = (checkpoint, digest(tasks))
+    return any((record["checkpoint"], record["tasks"]) == wanted for record in session.run.state.evaluations)
 
 
 def evaluate(session: Session, tasks: list[Row], checkpoint: str) -> None:
@@ -15,7 +20,8 @@ def evaluate(session: Session, tasks: list[Row], checkpoint: str) -> None:
     if checkpoint not in known:
         raise TrainingError(f"there is no checkpoint `{checkpoint}`", f"name one of {', '.join(known)}")
     run.keep_apart(held_out=frozenset(query_key(task["prompt"]) for task in tasks))
-    stream = session.hone.solve(run, session.student, checkpoint, tasks, [])
+    # Each evaluation runs anew, since the harness or the corpus may have changed. Only an unfinished one goes on.
+    stream = session.hone.solve(run, session.student, checkpoint, tasks, [], attempt=len(run.state.evaluations))
 
     episodes = [
         {
@@ -26,12 +32,14 @@ def evaluate(session: Session, tasks: list[Row], checkpoint: str) -> None:
         }
         for episode in session.hone.rows("episodes", str(stream))
     ]
-    record: Row = {"checkpoint": checkpoint, "stream": stream, "queries": len(episodes)}
+    record: Row = {"checkpoint": checkpoint, "tasks": digest(tasks), "stream": stream, "queries": len(episodes)}
     record |= {count: sum(episode[count] for episode in episodes) for count in ("called_tool", "finished")}
     record |= {mean: fmean(episode[mean] for episode in episodes) for mean in ("recall", "reward")}
-    run.state.evaluations = [other for other in run.state.evaluations if other["checkpoint"] != checkpoint] + [record]
+    run.state.evaluations.append(record)
     run.save_state()
     plot(run)
     counts = f"of {record['queries']} episodes, {record['called_tool']} called a tool and {record['finished']} finished"
+    if len(episodes) < len(tasks):
+        counts += f", but {len(tasks) - len(episodes)} more failed and are not counted"
     scores = f"recall {record['recall']:.3f}, reward {record['reward']:.3f}"
     print(f"{checkpoint}: {counts}; {scores} (stream {stream})", flush=True)

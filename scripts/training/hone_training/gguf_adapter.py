@@ -34,7 +34,7 @@ def write_gguf_adapter(path: Path, config: Any, weights: dict[str, torch.Tensor]
         layer, matrix, _ = name.removeprefix("base_model.model.").rsplit(".", 2)
         head_count = heads.get(layer.rpartition(".")[2])
         if matrix == "lora_B" and head_count and architecture in INTERLEAVED:
-            weight = weight.unflatten(0, (head_count, 2, -1)).transpose(1, 2).flatten(0, 2)
+            weight = weight.reshape(head_count, 2, -1, weight.shape[1]).transpose(1, 2).reshape(weight.shape)
         writer.add_tensor(f"{names.get_name(layer)}.weight.{matrix.lower()}", weight.detach().float().cpu().numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -16,7 +16,9 @@ def plot(run: RunFolder) -> None:
     # A point's place is the number of rounds that its weights had been trained for.
     start = SFT if state.sft_losses else BASE
     places = {start: 0} | {f"round-{record['round']}": record["round"] for record in state.rounds}
-    evaluations = {record["checkpoint"]: record for record in state.evaluations}
+    # Only scores on the same tasks can be compared, so those of the latest evaluation are shown.
+    comparable = [record for record in state.evaluations if record["tasks"] == state.evaluations[-1]["tasks"]]
+    evaluations = {record["checkpoint"]: record for record in comparable}
     held_out = {place: evaluations[name] for name, place in places.items() if name in evaluations}
     sampled = {record["round"] - 1: record for record in state.rounds}
     for axes, measure in ((reward_axes, "reward"), (recall_axes, "recall")):

@@ -9,6 +9,7 @@ from typing import Any
 import peft
 import torch
 import transformers
+from transformers.utils.quantization_config import Mxfp4Config
 
 from .gguf_adapter import write_gguf_adapter
 from .messages import TrainingError
@@ -41,12 +42,19 @@ def _not_a_model(name: str, error: Exception) -> TrainingError:
 
 
 def _load_base(name: str, dtype: str | None) -> Any:
-    transformers.logging.disable_progress_bar()
     has_gpu = torch.cuda.is_available()
     try:
-        model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            name, dtype=dtype or ("bfloat16" if has_gpu else "float32"), device_map="auto" if has_gpu else None
-        )
+        options: dict[str, Any] = {"dtype": dtype or ("bfloat16" if has_gpu else "float32")}
+        config = transformers.AutoConfig.from_pretrained(name)
+        if (getattr(config, "quantization_config", None) or {}).get("quant_method") == "mxfp4":
+            # No gradient passes through the 4-bit form in which gpt-oss is published.
+            options["quantization_config"] = Mxfp4Config(dequantize=True)
+        if has_gpu:
+            options["device_map"] = "auto"
+        if has_gpu and config.model_type == "gpt_oss":
+            # Its default attention keeps a score for every pair of tokens, which no GPU holds for a long prompt.
+            options["attn_implementation"] = "flex_attention"
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, **options)
     except (OSError, ValueError) as error:
         raise _not_a_model(name, error) from error
     # A second forward pass is the price of not keeping every layer's activations for a long prompt.
@@ -113,8 +121,12 @@ class Policy:
         token_count = sum(len(sample.action_positions) for sample in batch)
         mean_loss = 0.0
         for sample in batch:
-            loss = loss_of(self.logprobs(sample), sample) / token_count
-            torch.autograd.backward(loss)
+            try:
+                loss = loss_of(self.logprobs(sample), sample) / token_count
+                torch.autograd.backward(loss)
+            except torch.OutOfMemoryError as error:
+                what = f"the GPU has no room for a sample of {len(sample.ids)} tokens"
+                raise TrainingError(what, "use more GPUs, or lower the `context` of the model that searches") from error
             mean_loss += loss.item()
             on_sample()
         norm = torch.nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM).item()

@@ -12,7 +12,7 @@ import torch
 from tqdm import tqdm
 
 from .episodes import advantages, read_groups
-from .evaluate import evaluate
+from .evaluate import evaluate, is_evaluated
 from .jsonl import Row
 from .loss import cispo_loss
 from .messages import TrainingError, say
@@ -35,6 +35,7 @@ class Round:
     # Each group whose rewards differ has a list of samples here.
     groups: list[list[Sample]] = field(default_factory=list)
     equal_groups: int = 0
+    found_relevant: bool = False
     rewards: list[float] = field(default_factory=list)
     recalls: list[float] = field(default_factory=list)
 
@@ -55,12 +56,14 @@ def train(
     last_round = rounds or recipe.epochs * math.ceil(len(tasks) / recipe.queries)
     while True:
         done = len(run.state.rounds)
-        if held_out and (done % evaluate_every == 0 or done >= last_round):
+        is_due = done % evaluate_every == 0 or done >= last_round
+        if held_out and is_due and not is_evaluated(session, held_out, run.state.latest):
             evaluate(session, held_out, run.state.latest)
         if done >= last_round:
             break
         say(f"Round {done + 1} of {last_round}")
-        _take_round(session, done + 1, tasks_of_round(tasks, recipe.queries, done), recipe, max_turns)
+        drawn = tasks_of_round(tasks, recipe.queries, done + run.state.empty_rounds)
+        _take_round(session, done + 1, drawn, recipe, max_turns)
         # The server needs the GPU's memory for the next round.
         gc.collect()
         torch.cuda.empty_cache()
@@ -68,16 +71,21 @@ def train(
 
 
 def tasks_of_round(tasks: list[Row], count: int, rounds_done: int) -> list[Row]:
-    """Each epoch takes every task once, in an order of its own."""
-    epoch, part = divmod(rounds_done, math.ceil(len(tasks) / count))
-    return random.Random(epoch).sample(tasks, len(tasks))[part * count : (part + 1) * count]
+    """Each epoch takes every task once, in an order of its own. Its rounds differ in size by one task at most."""
+    rounds_in_epoch = math.ceil(len(tasks) / count)
+    epoch, part = divmod(rounds_done, rounds_in_epoch)
+    return random.Random(epoch).sample(tasks, len(tasks))[part::rounds_in_epoch]
 
 
 def _take_round(session: Session, number: int, tasks: list[Row], recipe: RlRecipe, max_turns: int) -> None:
     run = session.run
-    options = ["--samples", str(recipe.group), "--seed", str(number)]
+    options = ["--samples", str(recipe.group), "--seed", str(number + run.state.empty_rounds)]
     stream = session.hone.solve(run, session.student, run.state.latest, tasks, options)
     sampled = read_round(session, session.hone.rows("episodes", str(stream), "--turns"), recipe, max_turns)
+    if missing := len(tasks) * recipe.group - len(sampled.rewards):
+        say(f"warning: {missing} episodes have no turns, and are left out of their groups and of the round's means")
+    if not sampled.found_relevant:
+        say("warning: no episode found a relevant document; check that the ids in `relevant` are the corpus's own")
     record: Row = {
         "round": number,
         "stream": stream,
@@ -87,8 +95,7 @@ def _take_round(session: Session, number: int, tasks: list[Row], recipe: RlRecip
         "equal_groups": sampled.equal_groups,
     }
     if not sampled.groups:
-        # The round is recorded, so that the next attempt samples other queries.
-        run.state.rounds.append(record)
+        run.state.empty_rounds += 1
         run.save_state()
         what = f"round {number} taught nothing: the rewards were equal within each of its {sampled.equal_groups} groups"
         hint = "run `sft` first if the model cannot search yet, and otherwise raise --group or --queries"
@@ -119,6 +126,7 @@ def read_round(session: Session, rows: Iterable[Row], recipe: RlRecipe, max_turn
         rewards = [episode.reward(recipe, max_turns) for episode in group]
         sampled.rewards += rewards
         sampled.recalls += [episode.recall for episode in group]
+        sampled.found_relevant |= any(episode.facts["score"]["discovery"] > 0 for episode in group)
         centred = advantages(rewards)
         if centred is None:
             # A wrong tokenizer or template is a likely reason for equal rewards, and this names it.
@@ -149,7 +157,10 @@ def _check_sampling(row: Row) -> None:
 def add_old_logprobs(policy: Policy, samples: list[Sample]) -> float | None:
     """Works out those that the server did not give. Returns the mean gap between its own and the trainer's."""
     given = [(sample, sample.old_logprobs) for sample in samples if sample.old_logprobs is not None]
-    gaps = [(policy.fixed_logprobs(sample) - served).abs() for sample, served in given[:COMPARED_SAMPLES]]
+    if not given:
+        say("warning: the server gave no log-probabilities, so nothing shows that it has the trained weights")
+    compared = given[:: math.ceil(len(given) / COMPARED_SAMPLES) or 1]
+    gaps = [(policy.fixed_logprobs(sample) - served).abs() for sample, served in compared]
     gap = torch.cat(gaps).mean().item() if gaps else None
     if gap is not None and gap > MAX_LOGPROB_GAP:
         what = f"the server's log-probabilities differ from the trained model's by {gap:.2f} a token"

@@ -33,6 +33,8 @@ class RunState:
     sft_plan: str | None = None
     sft_losses: list[float] = field(default_factory=list)
     rounds: list[Row] = field(default_factory=list)
+    # These taught nothing, and are not among `rounds`. They are counted so that the next one takes other queries.
+    empty_rounds: int = 0
     evaluations: list[Row] = field(default_factory=list)
     # These are digests of queries. No query may be in both lists.
     trained_queries: list[str] = field(default_factory=list)

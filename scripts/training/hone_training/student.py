@@ -1,6 +1,7 @@
 """Reads from hone.yaml how the model that is being trained is served and used."""
 
 import json
+import os
 import socket
 from dataclasses import dataclass
 from itertools import pairwise
@@ -77,8 +78,9 @@ class Student:
 
     def check_serves(self, adapter: Path) -> None:
         """Fails unless hone starts the server with the adapter that lies in this folder."""
-        path = f"{adapter.parent.name}/{adapter.name}"
-        words = [word for word in self.serve if path in word]
+        path = os.path.relpath(adapter, self.project)
+        wanted = (os.path.abspath(adapter), os.path.abspath(adapter / "adapter.gguf"))
+        words = [word for word in self.serve if os.path.abspath(self.project / word.rpartition("=")[2]) in wanted]
         if not words:
             hint = f"add `--lora {path}/adapter.gguf` for llama.cpp, or `--lora-modules NAME={path}` for vLLM"
             raise TrainingError(f"models.{self.alias}.serve does not load the adapter in {path}", hint)
@@ -98,4 +100,4 @@ class Student:
         except OSError:
             return
         what = f"a server runs at {url.hostname}:{url.port} already, and may have older weights"
-        raise TrainingError(what, "stop it, and any `hone daemon` of this project")
+        raise TrainingError(what, "wait for any hone command that is still running; or stop the server, and any daemon")

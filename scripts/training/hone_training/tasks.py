@@ -1,6 +1,7 @@
 """Search tasks in JSONL, and their split into those for training and those that are held out."""
 
 import hashlib
+import json
 from pathlib import Path
 
 from .jsonl import Row, read_rows, write_rows
@@ -16,10 +17,20 @@ def read_tasks(path: Path) -> list[Row]:
         for field in ("prompt", "domain"):
             if not isinstance(task.get(field), str):
                 raise TrainingError(f"task {number} of {path} has no `{field}`", "docs/training.md shows a task")
-        if not (task.get("relevant") or task.get("gold")):
+        if not (_names_a_document(task.get("relevant")) or _names_a_document(task.get("gold"))):
             what = f"task {number} of {path} has no `relevant`, so its episodes would have no reward"
             raise TrainingError(what, "list its relevant documents, or remove the task")
     return tasks
+
+
+def _names_a_document(judgments: object) -> bool:
+    if isinstance(judgments, dict):
+        return any(isinstance(grade, int | float) and grade > 0 for grade in judgments.values())
+    return judgments not in (None, "", [])
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
 def query_key(prompt: str) -> str:
