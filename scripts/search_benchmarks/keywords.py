@@ -41,7 +41,7 @@ def write_corpus(folder: Path, documents: int) -> None:
 def speed(folder: Path) -> None:
     """Each side reads the queries' file, opens its index, searches on one thread, and writes the ids as JSON.
 
-    hone also starts a process, and reads each passage that it finds.
+    hone also starts a process.
     """
     bm25s = importlib.import_module("bm25s")
     stemmer = importlib.import_module("Stemmer").Stemmer("english")

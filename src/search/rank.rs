@@ -1,14 +1,9 @@
 //! Ranks a corpus's documents by retrieval alone, with no agent.
 
-use std::collections::HashSet;
-
 use super::corpus::{CorpusConfig, Retriever};
 use crate::error::Result;
 use crate::model::Meter;
 use crate::project::{ConfigSnapshot, Project};
-
-/// The embedder is sent this many queries at once.
-const QUERIES_PER_BATCH: usize = 32;
 
 /// Returns, for each query, the documents that one search would put first.
 pub(crate) async fn rank_documents(
@@ -24,17 +19,16 @@ pub(crate) async fn rank_documents(
         snapshot.model(&model.alias)?;
     }
     let retriever = Retriever::open(&config, &corpora, &snapshot.clients, meter).await?;
-    let mut rankings = Vec::new();
-    for batch in queries.chunks(QUERIES_PER_BATCH) {
-        for passages in retriever.search_each(batch, &HashSet::new()).await? {
-            let mut documents: Vec<String> = Vec::new();
-            for passage in passages {
-                if !documents.contains(&passage.name) {
-                    documents.push(passage.name);
-                }
-            }
-            rankings.push(documents);
+    Ok(retriever.search_names(queries).await?.into_iter().map(without_repeats).collect())
+}
+
+/// A ranking is short, so a set would be slower.
+fn without_repeats(names: Vec<String>) -> Vec<String> {
+    let mut distinct = Vec::with_capacity(names.len());
+    for name in names {
+        if !distinct.contains(&name) {
+            distinct.push(name);
         }
     }
-    Ok(rankings)
+    distinct
 }

@@ -13,10 +13,10 @@ use tantivy::{DocAddress, DocId, Score, Searcher, SegmentReader, TERMINATED, Ter
 use crate::error::Result;
 
 /// The scores of this many rows fit the processor's fastest cache.
-const WINDOW_ROWS: usize = 4096;
+const WINDOW_ROWS: usize = 8192;
 /// The terms that are only looked up can together add at most this share of the threshold. With a greater share, so
 /// many rows stay in reach that looking them up takes longer than summing the term would.
-const LOOKED_UP_SHARE: Score = 0.5;
+const LOOKED_UP_SHARE: Score = 0.45;
 
 struct WeightedTerm {
     weight: Bm25Weight,

@@ -13,6 +13,7 @@ use super::analyzer::KeywordAnalyzer;
 use crate::config::CorpusLanguage;
 use crate::error::{Context, Problem, Result};
 
+pub(super) const NAME_FIELD: &str = "name";
 /// A result is read with the whole block that holds it.
 const STORE_BLOCK_BYTES: usize = 512;
 
@@ -24,8 +25,10 @@ pub(super) struct KeywordSchema {
     pub words: Field,
     /// This field holds the whole `Passage` as JSON, which is stored but not indexed.
     pub passage: Field,
-    /// This field holds the passage's number within its document. An index of format 1 lacks it.
+    /// This field holds the passage's number within its document. An index of format 1 lacks it, and the next.
     pub part: Option<Field>,
+    /// This column holds the document's name, which can so be read without its passage.
+    pub name: Option<Field>,
 }
 
 impl KeywordSchema {
@@ -42,6 +45,7 @@ impl KeywordSchema {
         schema.add_text_field("words", TextOptions::default().set_indexing_options(indexing));
         schema.add_text_field("passage", STORED);
         schema.add_u64_field("part", INDEXED);
+        schema.add_text_field(NAME_FIELD, FAST);
         // Unpacking a compressed block for each result would take longer than the search that found it.
         let settings = IndexSettings {
             docstore_compression: Compressor::None,
@@ -69,7 +73,8 @@ impl KeywordSchema {
         index.tokenizers().register(name, analyzer.build());
         let document = schema.get_field("document")?;
         let passage = schema.get_field("passage")?;
-        Ok(Self { index, analyzer, document, words, passage, part: schema.get_field("part").ok() })
+        let part = schema.get_field("part").ok();
+        Ok(Self { index, analyzer, document, words, passage, part, name: schema.get_field(NAME_FIELD).ok() })
     }
 
     pub(super) fn document_term(&self, document: u64) -> Term {

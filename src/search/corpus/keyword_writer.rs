@@ -42,6 +42,7 @@ impl KeywordIndexWriter {
         let mut row = TantivyDocument::new();
         row.add_u64(self.schema.document, passage.document.parse().context("the index is damaged")?);
         row.add_u64(self.schema.part.context("the index is damaged")?, passage.part.into());
+        row.add_text(self.schema.name.context("the index is damaged")?, &passage.name);
         row.add_text(self.schema.words, self.schema.analyzer.normalise(&passage.text));
         row.add_text(self.schema.passage, serde_json::to_string(passage)?);
         self.writer.add_document(row)?;

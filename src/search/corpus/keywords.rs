@@ -11,7 +11,7 @@ use tantivy::schema::{IndexRecordOption, Value as _};
 use tantivy::{DocAddress, IndexReader, ReloadPolicy, Searcher, TantivyDocument, Term};
 
 use super::bm25;
-use super::keyword_schema::KeywordSchema;
+use super::keyword_schema::{KeywordSchema, NAME_FIELD};
 use super::passage::{Passage, PassageKey};
 use crate::error::{Context, Result};
 
@@ -39,9 +39,40 @@ impl KeywordIndex {
 
     /// Returns the best passages whose ids are not in `seen`. The query is only words: nothing in it is syntax.
     pub(super) fn search(&self, query: &str, limit: usize, seen: &HashSet<String>) -> Result<Vec<Passage>> {
-        let mut terms = self.terms_of(query)?;
-        terms.truncate(MAX_QUERY_TERMS);
-        self.search_terms(terms, limit, seen)
+        self.search_terms(self.terms_of_query(query)?, limit, seen)
+    }
+
+    /// Returns, for each query, the name of the document of each passage that `search` would give.
+    pub(super) fn search_names(&self, queries: &[String], limit: usize) -> Result<Vec<Vec<String>>> {
+        let mut rankings = Vec::new();
+        for query in queries {
+            rankings.push(bm25::best_rows(&self.searcher, self.schema.words, self.terms_of_query(query)?, limit)?);
+        }
+        let mut names = self.names_at(&rankings.concat())?.into_iter();
+        Ok(rankings.iter().map(|rows| names.by_ref().take(rows.len()).collect()).collect())
+    }
+
+    /// A column's dictionary is quick only when it is read in order, so all the names are looked up in one pass.
+    fn names_at(&self, rows: &[DocAddress]) -> Result<Vec<String>> {
+        if self.schema.name.is_none() {
+            return rows.iter().map(|&row| Ok(self.passage_at(row)?.name)).collect();
+        }
+        let mut names = vec![String::new(); rows.len()];
+        for (segment_number, segment) in (0..).zip(self.searcher.segment_readers()) {
+            let column = segment.fast_fields().str(NAME_FIELD)?.context("the index is damaged")?;
+            let own_rows = rows.iter().enumerate().filter(|(_, row)| row.segment_ord == segment_number);
+            let mut wanted: Vec<(u64, usize)> =
+                own_rows.filter_map(|(place, row)| Some((column.ords().first(row.doc_id)?, place))).collect();
+            wanted.sort_unstable();
+            let (ordinals, places): (Vec<u64>, Vec<usize>) = wanted.into_iter().unzip();
+            let mut places = places.into_iter();
+            column.dictionary().sorted_ords_to_term_cb(&ordinals, |name| {
+                if let Some(place) = places.next() {
+                    names[place] = String::from_utf8_lossy(name).into_owned();
+                }
+            })?;
+        }
+        Ok(names)
     }
 
     /// Returns the passages that best match the rarest terms of a text. Such terms are mostly names.
@@ -125,6 +156,12 @@ impl KeywordIndex {
         let query = BooleanQuery::intersection(terms.into_iter().map(has_term).collect());
         let addresses = self.searcher.search(&query, &DocSetCollector)?;
         addresses.into_iter().map(|address| self.passage_at(address)).collect()
+    }
+
+    fn terms_of_query(&self, query: &str) -> Result<Vec<Term>> {
+        let mut terms = self.terms_of(query)?;
+        terms.truncate(MAX_QUERY_TERMS);
+        Ok(terms)
     }
 
     fn terms_of(&self, text: &str) -> Result<Vec<Term>> {

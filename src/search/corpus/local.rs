@@ -45,6 +45,10 @@ impl LocalCorpus {
         Ok(ranking::fuse([by_keywords, by_meaning]))
     }
 
+    pub(super) fn search_names(&self, queries: &[String]) -> Result<Vec<Vec<String>>> {
+        self.keywords.search_names(queries, PASSAGES_PER_RANKER)
+    }
+
     /// Returns the passages that share the rarest terms with one, best first, apart from those whose ids are in `seen`.
     pub(crate) fn linked_to(&self, passage: &Passage, seen: &HashSet<String>) -> Result<Vec<Passage>> {
         self.keywords.sharing_rare_terms(&passage.text, PASSAGES_PER_RANKER, seen)

@@ -15,6 +15,8 @@ use crate::config::Model;
 use crate::error::{Context, Result};
 use crate::model::{Meter, ModelClient};
 
+const QUERIES_PER_EMBEDDING: usize = 32;
+
 enum CorpusBackend {
     Local(Box<LocalCorpus>),
     Chroma(ChromaCollection),
@@ -53,8 +55,25 @@ impl<'a> Retriever<'a> {
         Ok(rankings.pop().unwrap_or_default())
     }
 
+    /// Returns, for each query, the name of the document of each passage that `search` would give.
+    pub(crate) async fn search_names(&self, queries: &[String]) -> Result<Vec<Vec<String>>> {
+        // BM25 alone needs no passage's text.
+        if let CorpusBackend::Local(corpus) = &self.backend
+            && self.config.models().next().is_none()
+        {
+            return block_in_place(|| corpus.search_names(queries));
+        }
+        let mut rankings = Vec::new();
+        for batch in queries.chunks(QUERIES_PER_EMBEDDING) {
+            for passages in self.search_each(batch, &HashSet::new()).await? {
+                rankings.push(passages.into_iter().map(|passage| passage.name).collect());
+            }
+        }
+        Ok(rankings)
+    }
+
     /// Searches as `search` does, with one request to the embedder for all the queries.
-    pub(crate) async fn search_each(&self, queries: &[String], seen: &HashSet<String>) -> Result<Vec<Vec<Passage>>> {
+    async fn search_each(&self, queries: &[String], seen: &HashSet<String>) -> Result<Vec<Vec<Passage>>> {
         let vectors = self.embed(queries).await?;
         let vector_of = |index: usize| vectors.get(index).map(Vec::as_slice);
         let mut retrieved = Vec::new();

@@ -77,6 +77,10 @@ fn indexing_again_reads_only_what_changed_and_leaves_the_old_version_as_it_was()
     assert_eq!(names(old_corpus.search("boat", Some(&boat_vector), &none_seen))[0], "b.txt");
     assert_eq!(names(corpus.search("boat", Some(&boat_vector), &none_seen)), ["c.txt", "a.md"]);
     assert_eq!(names(corpus.search("lamp", Some(&boat_vector), &HashSet::from(["1_0".into()]))), ["c.txt"]);
+    assert_eq!(
+        corpus.search_names(&["lamp ship".into(), "bread".into(), "keeper".into()]).unwrap(),
+        [vec!["c.txt", "a.md"], vec![], vec!["a.md"]]
+    );
     assert_eq!(names(corpus.grep(&Regex::new("A (ferry|ship)").unwrap(), 5)), ["c.txt"]);
     assert_eq!(stale_versions(corpora.path(), &HashSet::new()), [old_version.folder(corpora.path())]);
 }
