@@ -4,12 +4,15 @@ use std::path::Path;
 
 use super::manifest::{CorpusManifest, GraphSummary, LiveDocuments};
 use super::vector_graph::{VectorGraph, scale_for};
-use super::vectors::{NearestPassages, VectorFiles, VectorRow, unit_vector};
+use super::vectors::{NearestPassages, VectorFiles, VectorRow};
 use crate::error::Result;
 
 const TEST_QUERIES: usize = 200;
+/// At most one in this many of the new passages is held out as a query.
+const PASSAGES_PER_TEST_QUERY: usize = 10;
 const TEST_NEIGHBOURS: usize = 10;
-const WANTED_RECALL: f64 = 0.96;
+/// The test's own error is about 0.01, so this leaves room above a true recall of 0.95.
+const WANTED_RECALL: f64 = 0.97;
 const SEARCH_WIDTHS: [usize; 11] = [64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096];
 /// Passages that are newer than the graph are scanned, until they are this share of those in it.
 const MAX_NEWER_SHARE: f64 = 0.02;
@@ -57,14 +60,20 @@ impl GraphWork {
             Self::Build => VectorGraph::new(files.dimensions, before.scale)?,
             Self::Extend(_) => VectorGraph::load(draft_folder, before.scale)?,
         };
-        let newer = &rows[rows.partition_point(|row| row.key.document <= before.last_document)..];
-        graph.add(newer, |added| on_progress(added as u64, newer.len() as u64))?;
-        graph.save(draft_folder)?;
+        let (older, newer) = rows.split_at(rows.partition_point(|row| row.key.document <= before.last_document));
 
-        let tests = recall_tests(&rows)?;
+        // A passage that the graph holds would be too easy a query, since it is linked to its neighbours. So the test's
+        // queries are passages that join the graph only afterwards.
+        let (held_out, others) = hold_out(newer);
+        graph.add(&others, |added| on_progress(added as u64, others.len() as u64))?;
+        let searched = [older, &others].concat();
+        let tests: Vec<RecallTest> = held_out.iter().map(|&row| RecallTest::new(row, &searched)).collect();
+
         let vectors = before.vectors + newer.len() as u64;
         let mut summary = GraphSummary { last_document: manifest.last_document, vectors, width: None, ..before };
-        for width in SEARCH_WIDTHS {
+        // New passages may be easier to find than the old ones, so an extended graph is never searched more narrowly.
+        let narrowest = before.width.unwrap_or_default();
+        for width in SEARCH_WIDTHS.into_iter().filter(|&width| width >= narrowest) {
             summary.recall =
                 measure_recall(&tests, |query| graph.candidates(query, TEST_NEIGHBOURS, width, &files, &live))?;
             if summary.recall >= WANTED_RECALL {
@@ -72,8 +81,18 @@ impl GraphWork {
                 break;
             }
         }
+        graph.add(&held_out, |_| ())?;
+        graph.save(draft_folder)?;
         Ok(summary)
     }
+}
+
+/// Returns the rows that serve as queries, which are spread evenly, and then all the others.
+fn hold_out<'a>(rows: &[VectorRow<'a>]) -> (Vec<VectorRow<'a>>, Vec<VectorRow<'a>>) {
+    let spacing = rows.len().div_ceil(TEST_QUERIES).max(PASSAGES_PER_TEST_QUERY);
+    let held_out = rows.chunks(spacing).map(|chunk| chunk[0]).collect();
+    let others = rows.chunks(spacing).flat_map(|chunk| &chunk[1..]).copied().collect();
+    (held_out, others)
 }
 
 struct RecallTest {
@@ -82,21 +101,14 @@ struct RecallTest {
     similarities: Vec<f32>,
 }
 
-/// A passage's own vector would be too easy a query, since the graph links it to its neighbours. So each query lies
-/// between two passages, as a question lies apart from the passages that answer it.
-fn recall_tests(rows: &[VectorRow<'_>]) -> Result<Vec<RecallTest>> {
-    let mut random = fastrand::Rng::with_seed(0);
-    let mut tests = Vec::new();
-    for _ in 0..TEST_QUERIES {
-        let first = rows[random.usize(..rows.len())].components();
-        let second = rows[random.usize(..rows.len())].components();
-        let sum: Vec<f32> = first.zip(second).map(|(first, second)| first + second).collect();
-        let query = unit_vector(&sum)?;
+impl RecallTest {
+    fn new(query: VectorRow<'_>, searched: &[VectorRow<'_>]) -> Self {
+        let query: Vec<f32> = query.components().collect();
         let mut nearest = NearestPassages::new(TEST_NEIGHBOURS);
-        nearest.scan(rows.iter().copied(), &query, |_| true);
-        tests.push(RecallTest { query, similarities: nearest.matches.iter().map(|found| found.similarity).collect() });
+        nearest.scan(searched.iter().copied(), &query, |_| true);
+        let similarities = nearest.matches.iter().map(|found| found.similarity).collect();
+        Self { query, similarities }
     }
-    Ok(tests)
 }
 
 /// A passage counts as found by its similarity and not by its key, since a copy of it is as good.
@@ -108,5 +120,5 @@ fn measure_recall<'a>(tests: &[RecallTest], search: impl Fn(&[f32]) -> Result<Ve
         found += near_enough.count().min(similarities.len());
     }
     let wanted: usize = tests.iter().map(|test| test.similarities.len()).sum();
-    Ok(found as f64 / wanted as f64)
+    Ok(found as f64 / wanted.max(1) as f64)
 }
