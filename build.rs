@@ -5,7 +5,7 @@ const SOURCES: [&str; 3] = ["migrations", "src", "templates"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     // These folders are embedded by macros, which cannot tell cargo that a file was added.
-    for folder in SOURCES.into_iter().chain(["library", "fixtures/code-words", "fixtures/demo"]) {
+    for folder in SOURCES.into_iter().chain(["docs", "library", "fixtures/code-words", "fixtures/demo"]) {
         println!("cargo::rerun-if-changed={folder}");
     }
     println!("cargo::rustc-env=HONE_BUILD={}+{}", std::env::var("CARGO_PKG_VERSION")?, &hash_of_sources()?[..12]);

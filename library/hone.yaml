@@ -1,4 +1,5 @@
-# hone's docs/settings.md lists every key.
+# yaml-language-server: $schema=hone.schema.json
+# `hone help settings` explains every key.
 models:
   {alias}:
 {model}
@@ -6,6 +7,6 @@ models:
 executor: {{kind: {kind}, model: {alias}, max_steps: {steps}, timeout: 20m}}
 editor: {{kind: agent, model: {alias}}}   # for a small model, add `max_steps: 1`
 
-k: 1            # each task gets 4k rollouts and 3k editing sessions
+k: 1            # a refined task runs the agent 4 × k times, and an editor 3 × k times
 mode: parallel  # or sequential
 pinned: [guardrails.md]

@@ -38,8 +38,8 @@ def measure(rig: Rig) -> Iterator[Row]:
 
     share = cpu["hone"] / min(cpu[peer] for peer in PEERS)
     measured = f"{share:.2f} of the better peer's: {cpu['hone']:.1f} ms; {of_peers(cpu, '{:.0f} ms')}"
-    yield Row("CPU for a five-turn rollout", measured, "at most 0.2", share <= 0.2)
+    yield Row("CPU for a five-turn rollout", measured, "at most 0.15", share <= 0.15)
     measured = f"{slowness['hone']:.2f} times the ideal 5 s; {of_peers(slowness, '{:.1f}')}"
-    yield Row("500 rollouts at once, 1 s a call", measured, "at most 2", slowness["hone"] <= 2)
+    yield Row("500 rollouts at once, 1 s a call", measured, "at most 1.7", slowness["hone"] <= 1.7)
     measured = f"{megabytes['hone']:.0f} MB; {of_peers(megabytes, '{:.0f} MB')}"
     yield Row("the daemon's memory meanwhile", measured, "under 250 MB", megabytes["hone"] < 250)

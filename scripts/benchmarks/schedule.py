@@ -55,7 +55,7 @@ def scarce(rig: Rig, mode: str) -> Row:
     last_task_starts = max({task: start for start, _, task in reversed(spans)}.values())
     busy, whole = busy_until(last_task_starts), busy_until(max(start + seconds for start, seconds, _ in spans))
     measured = f"{busy:.1%} busy while tasks wait; {whole:.1%} with the stream's tail"
-    return Row(f"k={K} {mode}, {SCARCE} slots", measured, "at least 95%", busy >= 0.95)
+    return Row(f"k={K} {mode}, {SCARCE} slots", measured, "at least 95%; 90%", busy >= 0.95 and whole >= 0.9)
 
 
 def measure(rig: Rig) -> Iterator[Row]:

@@ -21,4 +21,5 @@ pub(crate) mod show;
 pub(crate) mod steer;
 pub(crate) mod submit;
 pub(crate) mod upkeep;
+pub(crate) mod verdict;
 pub(crate) mod workflows;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::evaluation::Sides;
 use super::route::{ApiRequest, Route};
 use crate::ledger::{Bill, PromotionId, StreamId};
+use crate::library::ConflictChoice;
 use crate::screen::memorised::MemorisedLine;
 
 /// The request names exactly one of `entry`, `domain`, `champion` and `proposal`.
@@ -24,6 +25,8 @@ pub(crate) struct ProposeRequest {
     pub experiment: Option<String>,
     /// If this is true, the proposal keeps the lines that carry one task's own numbers, names or passages.
     pub with_memorised: bool,
+    /// This settles any conflict with the harness. Without it, a conflict is refused.
+    pub keep: Option<ConflictChoice>,
 }
 
 impl ApiRequest for ProposeRequest {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::route::{ApiRequest, Route};
 use crate::ledger::StreamId;
+use crate::system::activity::ActivityView;
 use crate::task::ReadOptions;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -28,6 +29,14 @@ pub(crate) struct OwnerInfo {
     /// This is hone's version together with a hash of its source. Workers must run the same build.
     #[serde(default)]
     pub build: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ActivitiesRequest {}
+
+impl ApiRequest for ActivitiesRequest {
+    type Response = Vec<ActivityView>;
+    const ROUTE: Route = Route::get("/v1/activities", "Lists the setups, harvests and retries that are under way.");
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -4,23 +4,23 @@
 
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
 use serde::de::IgnoredAny;
 
 use super::connection::{OwnerConnection, RECONNECT_DELAY};
-use super::describe::describe_event;
+use super::describe::{describe_event, describe_progress};
 use super::events::EVENT_BATCH_DELAY;
 use super::print;
+use super::progress_line::ProgressLine;
 use super::signals::{StopSignals, StopUrgency};
 use crate::api::report::StreamReport;
 use crate::api::steer::{PauseRequest, ResumeRequest};
 use crate::error::{PausedBy, Result};
-use crate::ledger::{EventKind, StreamId, StreamState};
+use crate::ledger::{Event, EventKind, StreamId, StreamState};
 use crate::records::reader::ProjectReader;
 use crate::views::report::{stream_report, stream_summary};
 
-const SPINNER_TICK: Duration = Duration::from_millis(120);
-/// The progress bar's figures are read from the ledger at most this often.
+const ENDINGS: [&str; 4] = ["done", "failed", "cancelled", "paused"];
+/// The progress line's figures are read from the ledger at most this often.
 const MIN_REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 /// The figures are read this often while no event arrives.
 const IDLE_REFRESH_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,6 +28,7 @@ const IDLE_REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 /// Says which events are shown. Each level also shows the events of the levels before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Verbosity {
+    Nothing,
     Warnings,
     Stream,
     Tasks,
@@ -35,8 +36,15 @@ pub(super) enum Verbosity {
 }
 
 impl Verbosity {
-    fn shows(self, kind: &EventKind) -> bool {
-        let needed = match kind {
+    /// Returns this level, unless the user has asked for everything.
+    pub(super) fn unless_verbose(self) -> Self {
+        if print::is_verbose() { Self::Units } else { self }
+    }
+
+    fn shows(self, event: &Event) -> bool {
+        let needed = match event.kind {
+            // The summary that follows says how the stream has ended.
+            EventKind::Stream if ENDINGS.contains(&event.text.as_str()) => Self::Tasks,
             // A command that follows a workflow prints its result by itself.
             EventKind::Unit | EventKind::Workflow => Self::Units,
             EventKind::Task => Self::Tasks,
@@ -70,16 +78,21 @@ pub(super) async fn follow_stream(
     verbosity: Verbosity,
 ) -> Result<()> {
     let mut signals = StopSignals::catch()?;
-    let mut progress = StreamProgressBar::start()?;
+    let progress = ProgressLine::start()?;
+    let mut next_refresh = Instant::now();
     loop {
         // The state is read before the events, so that a stream that has stopped has no events left to miss.
         let current = reader.current_stream(stream).await?;
         let events = reader.ledger.events(Some(stream), after).await?;
         for event in &events {
             after = event.id;
-            if verbosity.shows(&event.kind) {
+            if verbosity.shows(event) {
                 progress.print(&describe_event(event));
             }
+        }
+        if progress.is_drawn() && next_refresh <= Instant::now() {
+            progress.show(&describe_progress(&stream_summary(reader, stream).await?));
+            next_refresh = Instant::now() + MIN_REFRESH_INTERVAL;
         }
         if !events.is_empty() {
             tokio::time::sleep(EVENT_BATCH_DELAY).await;
@@ -99,14 +112,13 @@ pub(super) async fn follow_stream(
             continue;
         }
 
-        progress.refresh_if_due(reader, stream).await?;
         tokio::select! {
             waited = connection.client.wait_for_event(stream, after) => {
                 if waited.is_err() {
                     tokio::time::sleep(RECONNECT_DELAY).await;
                 }
             }
-            () = tokio::time::sleep(IDLE_REFRESH_INTERVAL), if !progress.bar.is_hidden() => {}
+            () = tokio::time::sleep(IDLE_REFRESH_INTERVAL), if progress.is_drawn() => {}
             Err(error) = own_server_ended(connection) => return Err(error),
             urgency = signals.next() => {
                 progress.print(stopping_notice(urgency));
@@ -114,7 +126,6 @@ pub(super) async fn follow_stream(
             }
         }
     }
-    progress.bar.finish_and_clear();
     Ok(())
 }
 
@@ -141,37 +152,5 @@ async fn stop_stream(connection: &OwnerConnection, stream: StreamId, urgency: St
             // If the owner has gone, the stream has stopped anyway.
             let _ = connection.client.send_and_read_as::<IgnoredAny>(&PauseRequest { stream, now }).await;
         }
-    }
-}
-
-struct StreamProgressBar {
-    bar: ProgressBar,
-    refreshed_at: Option<Instant>,
-}
-
-impl StreamProgressBar {
-    fn start() -> Result<Self> {
-        let style = ProgressStyle::with_template("{spinner} {pos}/{len} units, {elapsed}, {wide_msg}")?;
-        let bar = ProgressBar::no_length().with_style(style);
-        bar.enable_steady_tick(SPINNER_TICK);
-        Ok(Self { bar, refreshed_at: None })
-    }
-
-    /// Prints a line above the bar.
-    fn print(&self, line: &str) {
-        self.bar.suspend(|| print::progress(line));
-    }
-
-    async fn refresh_if_due(&mut self, reader: &ProjectReader, stream: StreamId) -> Result<()> {
-        let is_fresh = self.refreshed_at.is_some_and(|at| at.elapsed() < MIN_REFRESH_INTERVAL);
-        if self.bar.is_hidden() || is_fresh {
-            return Ok(());
-        }
-        self.refreshed_at = Some(Instant::now());
-        let summary = stream_summary(reader, stream).await?;
-        self.bar.set_length(summary.units_planned.unsigned_abs());
-        self.bar.set_position(summary.unit_counts.total().unsigned_abs());
-        self.bar.set_message(format!("{}, running {}", summary.bill.spending(), summary.in_flight.join(" ")));
-        Ok(())
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::connection::OwnerConnection;
 use super::describe::table;
 use super::print::{self, OutputFormat};
+use super::progress_line::ProgressLine;
 use crate::api::harvest::{HarvestBill, HarvestReport, HarvestRequest, HarvestedCommit};
 use crate::error::{Problem, Result, bail};
 use crate::git::short_id;
@@ -32,19 +33,22 @@ async fn take_steps(connection: &mut OwnerConnection, mut request: HarvestReques
     let mut bill = HarvestBill::default();
     let mut shown = HashSet::new();
     let mut is_first_step = true;
+    let progress = ProgressLine::start()?;
     loop {
         request.max_usd = max_usd.map(|max_usd| bill.left_of(max_usd));
         let report = connection.send(&request).await?;
         request.retry = false;
         bill.add(report.bill);
         if std::mem::take(&mut is_first_step) {
-            show_start(&report);
+            progress.above(|| show_start(&report));
         }
         for commit in report.commits.iter().filter(|commit| is_examined(commit)) {
-            if shown.insert(commit.commit.clone()) {
-                print::progress(format!("[{}/{}] {}", shown.len(), report.commits.len(), describe_commit(commit)));
+            if shown.insert(commit.commit.clone()) && print::is_verbose() {
+                progress.print(&format!("[{}/{}] {}", shown.len(), report.commits.len(), describe_commit(commit)));
             }
         }
+        let examined = format!("{} of {}", shown.len(), count(report.commits.len(), "commit"));
+        progress.show(&format!("{examined} examined; {} made", count(task_count(&report), "task")));
         if report.finished {
             return Ok(HarvestReport { bill, ..report });
         }

@@ -15,8 +15,10 @@ mod events;
 mod follow;
 mod harvest_commits;
 mod harvest_sessions;
+mod manual;
 mod options;
 mod print;
+mod progress_line;
 mod signals;
 mod steer;
 mod submit;
@@ -33,7 +35,7 @@ use crate::error::{Problem, Result};
 
 pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
-    print::init(cli.log_format());
+    print::init(cli.log_format(), cli.verbose);
     match run_in_runtime(cli) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

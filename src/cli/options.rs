@@ -39,9 +39,10 @@ pub(super) struct LearnArgs {
 
 #[derive(Args)]
 pub(super) struct RefineArgs {
-    /// The budget: each task gets 4k rollouts and 3k editing sessions
+    /// The budget: each task runs the agent 4 × K times, and an editor 3 × K times
     #[arg(long, short, allow_negative_numbers = true)]
     k: Option<u32>,
+    /// Whether the edits are made side by side, or each on the one before
     #[arg(long)]
     mode: Option<Mode>,
     /// Run without the library: read no entries, and write none

@@ -18,6 +18,7 @@ use crate::text;
 
 /// This is the folder that the user's shell is in. It is recorded before `-C` changes the current folder.
 static STARTING_FOLDER: OnceLock<PathBuf> = OnceLock::new();
+static IS_VERBOSE: OnceLock<bool> = OnceLock::new();
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub(super) struct OutputFormat {
@@ -42,7 +43,8 @@ pub(super) enum LogFormat {
 }
 
 /// Records the starting folder and sets up logging. It must be called before the current folder changes.
-pub(super) fn init(log_format: LogFormat) {
+pub(super) fn init(log_format: LogFormat, is_verbose: bool) {
+    IS_VERBOSE.get_or_init(|| is_verbose);
     STARTING_FOLDER.get_or_init(|| std::env::current_dir().unwrap_or_default());
     let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let only_hone = Targets::new().with_target("hone", tracing::Level::INFO);
@@ -50,6 +52,11 @@ pub(super) fn init(log_format: LogFormat) {
         LogFormat::Json => logger.json().flatten_event(true).finish().with(only_hone).init(),
         LogFormat::Plain => logger.without_time().with_level(false).finish().with(only_hone).init(),
     }
+}
+
+/// Returns whether the user has asked for detail, with `-v`.
+pub(super) fn is_verbose() -> bool {
+    IS_VERBOSE.get() == Some(&true)
 }
 
 pub(super) fn result(text: impl AsRef<str>) {
@@ -95,6 +102,11 @@ fn diff_line_style(line: &str) -> Style {
 }
 
 pub(super) fn problem(problem: &Problem) {
+    if let Some(conflict) = &problem.conflict {
+        progress(format!(
+            "In this conflict, the lines with - are yours, and those with + are the change's:\n{conflict}"
+        ));
+    }
     write_labelled("error:", &problem.what);
     if let Some(cause) = &problem.cause {
         write_labelled("cause:", cause);

@@ -31,7 +31,8 @@ pub(super) async fn steer(
         let after = reader.ledger.latest_event_id().await?;
         connection.send_ignoring_response(&request).await?;
         if effect == SteerEffect::StartsWork && !connection.owner_is_daemon() {
-            let report = follow_and_report(connection, reader, stream, after, Verbosity::Units).await?;
+            let report =
+                follow_and_report(connection, reader, stream, after, Verbosity::Stream.unless_verbose()).await?;
             return Ok(Some(report));
         }
         // The command does not follow the stream, so this is its only chance to show warnings about changed settings.

@@ -2,7 +2,7 @@
 
 use super::connection::OwnerConnection;
 use super::current_project::find_project;
-use super::describe::{FieldList, describe_forecast, describe_report};
+use super::describe::{FieldList, describe_forecast, describe_outcome};
 use super::follow::{Verbosity, follow_and_report};
 use super::options::NewStreamArgs;
 use super::print::{self, OutputFormat};
@@ -19,11 +19,11 @@ use crate::streams::estimate::estimate_submission;
 use crate::task;
 use crate::text::count;
 
-/// Standard input is sent as one request, and the owner takes no larger one.
 const FLOOR_NOTE: &str = "\
 A floor counts one request a unit, from the sizes of the executor's own prompt, the harness and the tasks.
 An agent sends all that again at every step. Run one task first, with --limit 1, to get a likely cost.
 ";
+/// Standard input is sent as one request, and the owner takes no larger one.
 const MAX_STDIN_MIB: usize = 128;
 const MAX_STDIN_BYTES: usize = MAX_STDIN_MIB << 20;
 
@@ -42,7 +42,7 @@ pub(super) async fn run_or_estimate(
         return format.print(&estimate, describe_estimate);
     }
     let report = OwnerConnection::with(&project, async |connection| {
-        submit_and_follow(connection, &request, Verbosity::Units).await
+        submit_and_follow(connection, &request, Verbosity::Stream.unless_verbose()).await
     })
     .await?;
     finish_with_report(&report, &project, format)
@@ -74,7 +74,7 @@ async fn mention_interrupted_streams(reader: &ProjectReader, new_stream: StreamI
 
 /// Prints the report, and then fails if the stream did not succeed.
 pub(super) fn finish_with_report(report: &StreamReport, project: &Project, format: OutputFormat) -> Result<()> {
-    format.print(report, |report| describe_report(report, project))?;
+    format.print(report, |report| describe_outcome(report, project))?;
     check_stream_outcome(&report.summary)
 }
 
@@ -88,7 +88,7 @@ pub(super) fn check_stream_outcome(summary: &StreamSummary) -> Result<()> {
 
 fn task_lines_from_stdin(project: &Project) -> Result<TaskLines> {
     let text = read_all_stdin(&project.settings()?.limits).map_err(|error| {
-        let hint = "see docs/tasks.md; `hone enqueue -` takes tasks as they come";
+        let hint = "see `hone help tasks`; `hone enqueue -` takes tasks as they come";
         Problem::bad_input("the input cannot be read", hint).because(error)
     })?;
     Ok(TaskLines { text, after: 0, folder: std::env::current_dir()? })

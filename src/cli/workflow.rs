@@ -58,5 +58,5 @@ fn announce(WorkflowStream { stream, purpose }: WorkflowStream) -> Verbosity {
         StreamPurpose::Distilling => return Verbosity::Warnings,
     };
     print::progress(format!("{activity}, as stream {stream}"));
-    Verbosity::Stream
+    Verbosity::Stream.unless_verbose()
 }

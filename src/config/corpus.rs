@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::language::CorpusLanguage;
 use super::model::{self, ModelSettings};
 use crate::error::{Context, Result, ensure};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct CorpusSettings {
-    /// The embedder and the reranker are each the alias of a model.
+    /// The model with this alias makes the vectors. Without it, only keywords are searched.
     pub embedder: Option<String>,
+    /// The model with this alias orders the results.
     pub reranker: Option<String>,
+    /// This collection of a Chroma server is searched, in place of hone's own index.
     pub chroma: Option<ChromaSettings>,
     /// Without this, the language is detected from the documents.
     pub language: Option<CorpusLanguage>,
@@ -27,12 +30,16 @@ impl Default for CorpusSettings {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ChromaSettings {
+    /// This is the server's address.
     pub url: String,
+    /// This is the name of the collection.
     pub collection: String,
+    /// The collection belongs to this tenant. The default is the server's.
     pub tenant: Option<String>,
+    /// The collection is in this database. The default is the server's.
     pub database: Option<String>,
 }
 

@@ -3,21 +3,25 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::mcp::McpServerSettings;
 use super::timeout::Timeout;
 use crate::error::{Context, Result, ensure};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct EnvironmentSettings {
     /// This shell command runs once in the task's folder, with network.
     pub setup: Option<String>,
+    /// Tasks run in this container image. Without it, they use this machine's programs.
     pub image: Option<String>,
+    /// Tasks run in the image that this file builds.
     pub dockerfile: Option<PathBuf>,
     /// Building the image may take this long, and so may `setup`.
     pub timeout: Option<Timeout>,
+    /// The agent gets the tools of these MCP servers.
     pub mcp: BTreeMap<String, McpServerSettings>,
 }
 

@@ -11,26 +11,40 @@ use super::prompt_argument::check_prompt_argument;
 use super::timeout::Timeout;
 use crate::error::{Result, bail, ensure};
 
-/// The keys of all kinds share one flat table, because the errors of a tagged enum would lose their line.
-#[derive(Clone, Debug, Default, Deserialize)]
+/// An executor is an agent, and says how that is run.
+// The keys of all kinds share one flat table, because the errors of a tagged enum would lose their line.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ExecutorSettings {
+    /// This says which program is the agent.
     pub kind: ExecutorKind,
+    /// This is the alias of a model. It may be left out if there is only one, except for `kind: command`.
     pub model: Option<String>,
+    /// The agent may make this many model requests in one run.
     pub max_steps: Option<NonZeroU32>,
+    /// The built-in agent samples at this temperature. The default is the server's.
     pub temperature: Option<f64>,
+    /// For `kind: command`, this lists the program and its arguments. `{prompt}` stands for the task.
     pub run: Vec<String>,
+    /// For a command with a model, these files and folders of the project go with it into the sandbox.
     pub files: Vec<String>,
+    /// For a command with a model, `false` keeps the harness's text out of the system prompt.
     pub inject: Option<bool>,
+    /// For a command with a model, this says where its final message is taken from.
     pub reply: Option<ReplySource>,
+    /// For Claude Code, Codex or OpenCode, this is the name or the absolute path of the executable.
     pub program: Option<String>,
+    /// One run may take this long. The default is 20m.
     pub timeout: Option<Timeout>,
+    /// For `kind: harness1`, this is the corpus to search.
     pub corpus: Option<String>,
+    /// For `kind: harness1`, this is the format in which the model is spoken to.
     pub wire: Option<SearchWire>,
+    /// For `kind: harness1`, the model with this alias checks claims against documents.
     pub verifier: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum ExecutorKind {
     #[default]
@@ -77,7 +91,7 @@ pub(crate) enum SearchWire {
 }
 
 /// Where the final message of a command with a model is taken from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum ReplySource {
     #[default]

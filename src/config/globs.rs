@@ -1,10 +1,11 @@
 //! A list of glob patterns in the settings. It is checked as it is read, so that an error can name its line.
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Glob patterns over relative paths. Letter case does not matter, and `*` stays within one name.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub(crate) struct Globs {
     patterns: Vec<String>,

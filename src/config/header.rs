@@ -1,6 +1,7 @@
 //! A header that the settings add to every request to a model.
 
 use http::{HeaderName, HeaderValue};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::env_variable::is_variable_name;
@@ -8,7 +9,7 @@ use crate::error::{Context, Result, ensure};
 
 const RESERVED_HEADERS: [&str; 5] = ["host", "content-type", "content-length", "transfer-encoding", "accept-encoding"];
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "a header's value must be text in quotes, or {env: VARIABLE}")]
 pub(crate) enum HeaderSource {
     Text(String),

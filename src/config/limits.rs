@@ -1,23 +1,36 @@
 //! The limits on what hone accepts. Each is a key under `limits:`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Limits {
+    /// This is the highest k that a stream may have.
     pub k: u32,
+    /// This limits a task's prompt.
     pub prompt_bytes: u64,
+    /// This limits a task's files together.
     pub task_bytes: u64,
+    /// A task may have this many files.
     pub task_files: usize,
+    /// A stream may have this many tasks.
     pub stream_tasks: usize,
     /// This limits a file of tasks that is read whole, as JSON and YAML are.
     pub table_bytes: u64,
+    /// This limits a harness's files together.
     pub harness_bytes: u64,
+    /// A harness may have this many files.
     pub harness_files: usize,
+    /// This limits the files of a harness that are in every prompt, together.
     pub always_on_chars: usize,
+    /// A tool's output that is longer than this is cut in the middle.
     pub tool_output_chars: usize,
+    /// This limits a deliverable's files together.
     pub deliverable_bytes: u64,
+    /// A deliverable may have this many files.
     pub deliverable_files: usize,
+    /// This limits one reply of a model or a command.
     pub reply_bytes: usize,
     /// This limits one file of a corpus, one line of its JSONL, or a workbook of tasks.
     pub document_bytes: u64,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::env_variable::is_variable_name;
@@ -14,10 +15,12 @@ const DEFAULT_TIMEOUT: Timeout = Timeout::minutes(2);
 const MAX_NAME_CHARS: usize = 32;
 
 /// The server speaks over its standard input and output.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct McpServerSettings {
+    /// This lists the program and its arguments.
     pub command: Vec<String>,
+    /// The server gets these environment variables.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
     /// The server may take this long to start, and as long to answer each call.

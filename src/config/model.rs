@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -21,19 +22,26 @@ const DEFAULT_REQUEST_TIMEOUT: Timeout = Timeout::minutes(120);
 const DEFAULT_IDLE_TIMEOUT: Timeout = Timeout::minutes(10);
 const DEFAULT_SERVE_TIMEOUT: Timeout = Timeout::minutes(20);
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ModelSettings {
+    /// This is the server's address, which usually ends in /v1.
     pub url: String,
+    /// This is the model's name at the server.
     pub name: String,
+    /// The server speaks this API.
     #[serde(default)]
     pub api: Api,
+    /// This is the name of the environment variable that holds the key. It is never the key itself.
     pub key_env: Option<String>,
     /// These headers are sent with every request.
     #[serde(default)]
     pub headers: BTreeMap<String, HeaderSource>,
+    /// A prompt and its reply together may have this many tokens. The default is 32768.
     context: Option<NonZeroU32>,
+    /// A reply may have this many tokens, thinking included. The default is a quarter of `context`, and at most 4096.
     max_output: Option<NonZeroU32>,
+    /// At most this many requests are in flight at once. The default is 32.
     concurrency: Option<NonZeroU32>,
     /// This is true if the model takes pictures.
     #[serde(default)]
@@ -43,16 +51,20 @@ pub(crate) struct ModelSettings {
     /// This command starts the model's server.
     #[serde(default)]
     pub serve: Vec<String>,
+    /// The server may take this long to start. The default is 20m.
     serve_timeout: Option<Timeout>,
+    /// A whole request may take this long. The default is 2h.
     request_timeout: Option<Timeout>,
+    /// The server may be silent for this long. The default is `request_timeout` if that is set, and otherwise 10m.
     idle_timeout: Option<Timeout>,
+    /// Chat Completions gets `max_output` in this field, which is max_tokens or max_completion_tokens.
     max_output_field: Option<String>,
     /// These fields are added to every request. A `null` removes a field that the server rejects.
     #[serde(default)]
     extra: Map<String, Value>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema, clap::ValueEnum, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Api {

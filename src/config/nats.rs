@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::env_variable::is_variable_name;
@@ -12,9 +13,10 @@ use crate::error::{Result, ensure};
 const MAX_FLEET_NAME_BYTES: usize = 64;
 const SMALLEST_MAX_BYTES: i64 = 1 << 20;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct NatsSettings {
+    /// This is the NATS server's address, such as nats://127.0.0.1:4222.
     pub url: String,
     /// The fleet's name separates the projects that share a server.
     pub fleet: String,
@@ -22,13 +24,19 @@ pub(crate) struct NatsSettings {
     pub lease: Timeout,
     /// The files in transit may take this much room on the server. Some accounts demand such a limit.
     pub max_bytes: Option<i64>,
+    /// hone logs in as this user.
     pub user: Option<String>,
+    /// This environment variable holds the user's password.
     pub password_env: Option<String>,
+    /// This environment variable holds a token to log in with.
     pub token_env: Option<String>,
     /// This is a `.creds` file. Its path, like those of the PEM files below, is relative to the project.
     pub credentials: Option<PathBuf>,
+    /// This PEM file holds the authority that signed the server's certificate.
     pub ca: Option<PathBuf>,
+    /// This PEM file holds the client's certificate.
     pub certificate: Option<PathBuf>,
+    /// This PEM file holds the key of the client's certificate.
     pub key: Option<PathBuf>,
 }
 

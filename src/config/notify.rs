@@ -1,10 +1,11 @@
 //! The setting `notify`: the command that tells a person that a stream needs them.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::{Result, ensure};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "notify must be a shell command, or a list of a program and its arguments in quotes")]
 pub(crate) enum NotifyCommand {
     Shell(String),

@@ -3,21 +3,27 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::environment::check_image_name;
 use super::network::Network;
 use crate::error::{Context, Result, ensure};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SandboxSettings {
+    /// This says what confines an agent. `auto` takes the strongest that the machine has.
     pub kind: SandboxKind,
+    /// An agent may reach no host, any host, or the hosts of a list.
     pub network: Network,
+    /// An agent may also read these files and folders of the machine.
     pub read: Vec<PathBuf>,
+    /// An agent gets these environment variables.
     pub env: BTreeMap<String, String>,
-    /// This limit and the next apply to all the processes of one unit together.
+    /// All the processes of one unit together may use this much memory.
     pub max_memory_bytes: Option<u64>,
+    /// One unit may have this many processes.
     pub max_processes: Option<usize>,
     /// This is the name or the path of podman or Docker.
     pub engine: Option<String>,
@@ -25,7 +31,7 @@ pub(crate) struct SandboxSettings {
     pub image: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum SandboxKind {
     #[default]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::corpus::CorpusSettings;
@@ -28,39 +29,60 @@ pub(crate) const FILE: &str = "hone.yaml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const DEFAULT_ANSWER_KEYS: [&str; 4] = ["key/**", "answer{_,-, ,}key*", "rubric{,s}.json", "task.{yaml,yml}"];
 
-#[derive(Debug, Deserialize)]
+/// The settings of a hone project.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "hone.yaml")]
 pub(crate) struct Settings {
+    /// Each model has an alias, by which the other settings name it.
     pub models: BTreeMap<String, ModelSettings>,
+    /// This is the agent whose harness is improved.
     pub executor: ExecutorSettings,
+    /// This agent proposes changes to the harness, and composes them.
     pub editor: ExecutorSettings,
+    /// This agent chooses among deliverables. The default is the editor.
     pub selector: Option<ExecutorSettings>,
+    /// This agent writes a task's lesson. The default is the editor.
     pub reflector: Option<ExecutorSettings>,
+    /// This agent grades what no rule can, for `hone eval`. The default is the selector.
     pub judge: Option<ExecutorSettings>,
+    /// A refined task runs the agent 4 × k times, and an editor 3 × k times.
     pub k: u32,
+    /// This says whether a task's edits are made side by side, or each on the one before.
     pub mode: Mode,
+    /// This says which deliverables compete, and how often the selector is asked.
     pub selection: SelectionRule,
+    /// At most this many units run at once, over all streams.
     pub jobs: NonZeroUsize,
+    /// At most this many tasks of one domain are refined at once.
     pub window: NonZeroU32,
     /// This cap covers all streams together, and a day is a day in UTC.
     pub max_usd_per_day: Option<MicroUsd>,
     /// This command tells a person that a stream needs them.
     pub notify: Option<NotifyCommand>,
+    /// No editor may change the files of the harness that match these patterns.
     pub pinned: Globs,
+    /// These settings say what an agent may see and reach.
     pub sandbox: SandboxSettings,
+    /// This is the repository whose agent the project improves.
     pub repository: Option<RepositorySettings>,
+    /// These settings say what a task needs around it in order to run.
     pub environment: EnvironmentSettings,
+    /// These settings say how each corpus is searched, under its name.
     pub corpora: BTreeMap<String, CorpusSettings>,
+    /// A domain that is named here has settings of its own.
     pub domains: BTreeMap<String, DomainSettings>,
     /// A task's input files that match these patterns belong to its answer key, and are hidden from agents.
     pub answer_keys: Globs,
+    /// These settings say how a grader's verdict is recognised, so that it is kept from editors.
     pub verdicts: VerdictSettings,
+    /// hone refuses input that passes one of these limits.
     pub limits: Limits,
     /// If this is set, workers run the units.
     pub nats: Option<NatsSettings>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum SelectionRule {
     /// The references compete too, and the selector is asked in two orders.
@@ -70,11 +92,14 @@ pub(crate) enum SelectionRule {
     Paper,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct DomainSettings {
+    /// This folder holds the domain's harness, in place of `harness/`.
     pub harness: Option<PathBuf>,
+    /// This agent runs the domain's tasks, in place of the top level's.
     pub executor: Option<ExecutorSettings>,
+    /// The domain's editors are given this text.
     pub guidance: String,
     /// Each key that is given here replaces the same key of the top level.
     pub environment: EnvironmentSettings,
@@ -123,7 +148,7 @@ impl Settings {
 
     fn read(path: &Path, parse: fn(&str) -> Result<Self>) -> Result<Self, Problem> {
         text::read_file(path, MAX_FILE_BYTES, None).and_then(|source| parse(&source)).map_err(|error| {
-            let hint = "correct it; docs/settings.md lists every key";
+            let hint = "correct it; `hone help settings` lists every key";
             Problem::bad_input(format!("{} is not valid", path.display()), hint).because(error)
         })
     }

@@ -4,6 +4,7 @@ use axum::Form;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::form::{non_blank, parse_cap, parse_sides};
 use super::owner_call::PageRequest;
@@ -16,7 +17,8 @@ use crate::api::promotion::{ApplyRequest, ProposeRequest, UndoRequest};
 use crate::api::steer::{CancelRequest, PauseRequest, ResumeRequest, RetryRequest};
 use crate::api::workflows::{TrialRequest, WorkflowRequest, WorkflowResult, WorkflowView};
 use crate::error::{Problem, Result, bail};
-use crate::ledger::{PromotionId, StreamId, StreamState, TaskState, WorkflowState};
+use crate::ledger::{PromotionId, StreamId, TaskState, WorkflowState};
+use crate::library::ConflictChoice;
 use crate::task::ReadOptions;
 use crate::text;
 
@@ -31,6 +33,7 @@ pub(super) struct ActionForm {
     experiment: String,
     text: String,
     with_memorised: bool,
+    keep: Option<ConflictChoice>,
     proposal: PromotionId,
     /// This is the path of a trial's held-out tasks.
     tasks: String,
@@ -86,7 +89,10 @@ async fn is_done(dashboard: &Dashboard, stream: StreamId, task: Option<&str>) ->
     let reader = dashboard.reader().await?;
     match task {
         Some(name) => Ok(reader.task(stream, name).await?.state == TaskState::Done),
-        None => Ok(reader.ledger.stream(stream).await?.state == StreamState::Done),
+        None => {
+            let counts = reader.ledger.task_counts(stream).await?;
+            Ok(counts.tasks_done == counts.tasks_total)
+        }
     }
 }
 
@@ -111,16 +117,26 @@ async fn run_review_command(
     }
     let id = format!("{domain}/{name}");
     let request = review_request(id.clone(), command, form)?;
-    let response = dashboard.call_owner(request).await?;
+    let response = match dashboard.call_owner(request).await.map_err(Problem::from) {
+        Ok(response) => response,
+        Err(problem) if problem.conflict.is_some() && form.keep.is_none() => {
+            let mut view = entry_page_view(dashboard, &id, &form.experiment).await?;
+            view["problem"] = json!(problem);
+            view["with_memorised"] = json!(form.with_memorised);
+            return dashboard.render("conflict.html", view);
+        }
+        Err(problem) => bail!(problem),
+    };
 
-    if let Some(template) = preview_template(command) {
-        let mut view = entry_page_view(dashboard, &id, &form.experiment).await?;
-        view["answer"] = response;
-        return dashboard.render(template, view);
-    }
     let entry_page = format!("/library/{}/{}", url_encode(domain), url_encode(name));
-    let experiment = url_encode(&form.experiment);
-    Ok(dashboard.redirect(&format!("{entry_page}?experiment={experiment}&done={command}")))
+    let query = format!("experiment={}", url_encode(&form.experiment));
+    // `apply` confirms what `propose` shows, and `retract` confirms what `undo` shows.
+    let next_page = match command {
+        "propose" => format!("{entry_page}/promotion/{}?{query}", response["proposal"]),
+        "undo" => format!("{entry_page}/undoing/{}?{query}", response["proposal"]),
+        _ => format!("{entry_page}?{query}&done={command}"),
+    };
+    Ok(dashboard.redirect(&next_page))
 }
 
 fn review_request(id: String, command: &str, form: &ActionForm) -> Result<PageRequest> {
@@ -133,6 +149,7 @@ fn review_request(id: String, command: &str, form: &ActionForm) -> Result<PageRe
             entry: Some(id),
             experiment,
             with_memorised: form.with_memorised,
+            keep: form.keep,
             ..ProposeRequest::default()
         }),
         "apply" => PageRequest::Apply(ApplyRequest { proposal, trial: None }),
@@ -143,16 +160,6 @@ fn review_request(id: String, command: &str, form: &ActionForm) -> Result<PageRe
         _ => bail!(no_such_action()),
     };
     Ok(request)
-}
-
-/// Returns the page for a command that only shows what would change.
-/// `apply` confirms what `propose` showed, and `retract` confirms what `undo` showed.
-fn preview_template(command: &str) -> Option<&'static str> {
-    match command {
-        "propose" => Some("promote.html"),
-        "undo" => Some("undo.html"),
-        _ => None,
-    }
 }
 
 async fn start_trial(dashboard: &Dashboard, form: &ActionForm) -> Result<Response> {

@@ -20,11 +20,10 @@ use crate::views::detail::delivered_file;
 
 /// At most this many chunks wait to be sent, so that a file of a gigabyte is never in memory.
 const MAX_BUFFERED_CHUNKS: usize = 4;
-const FINAL_MESSAGE_FILE_NAME: &str = "answer.md";
 
 #[derive(Deserialize)]
 pub(super) struct DownloadQuery {
-    path: Option<String>,
+    pub path: Option<String>,
 }
 
 pub(super) async fn file(
@@ -47,9 +46,9 @@ pub(crate) async fn download_response(
     unit: &str,
     path: Option<&str>,
 ) -> Result<Response> {
-    let file = delivered_file(&reader, task, unit, path).await?;
+    let (path, file) = delivered_file(&reader, task, unit, path).await?;
     let body = stream_from_store(reader, file.hash);
-    let file_name = path.and_then(|path| path.rsplit('/').next()).unwrap_or(FINAL_MESSAGE_FILE_NAME);
+    let file_name = path.rsplit('/').next().unwrap_or_default();
     let encoded_name = url_encode(&text::printable(file_name));
     let headers = [
         (CONTENT_TYPE, "application/octet-stream".into()),

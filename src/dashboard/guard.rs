@@ -26,7 +26,8 @@ pub(super) async fn check_request(State(dashboard): DashboardState, request: Req
         (CONTENT_SECURITY_POLICY, CONTENT_POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "same-origin"),
-        (CACHE_CONTROL, "private, no-cache"),
+        // A page that Back leads to must show the present state, and not buttons that no longer apply.
+        (CACHE_CONTROL, "no-store"),
     ];
     for (name, value) in security_headers {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

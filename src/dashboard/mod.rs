@@ -4,11 +4,13 @@
 
 mod actions;
 mod download;
+mod duels;
 mod evaluation_cache;
 mod form;
 mod guard;
 mod owner_call;
 mod pages;
+mod promotions;
 pub(crate) mod render;
 mod routes;
 mod serve;

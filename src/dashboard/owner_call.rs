@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use crate::api::library::{NoteRequest, RevokeRequest};
 use crate::api::promotion::{ApplyRequest, ProposeRequest, UndoRequest};
 use crate::api::steer::{CancelRequest, PauseRequest, ResumeRequest, RetryRequest};
+use crate::api::verdict::VerdictRequest;
 use crate::api::workflows::WorkflowRequest;
 use crate::error::Result;
 
@@ -30,4 +31,5 @@ pub(crate) enum PageRequest {
     Note(NoteRequest),
     Revoke(RevokeRequest),
     Workflow(WorkflowRequest),
+    Verdict(VerdictRequest),
 }

@@ -11,12 +11,14 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use super::form::{non_blank, parse_pool, parse_sides};
-use super::render::{ChampionCharts, PlanGraph, StreamStatusView, spending_by_role};
+use super::render::{ChampionCharts, PlanGraphs, StreamStatusView, fold_equal_rows, spending_by_role};
 use super::state::{Dashboard, DashboardState};
 use crate::api::evaluation::Pool;
 use crate::api::workflows::WorkflowView;
 use crate::error::{Problem, Result};
 use crate::ledger::{StreamId, TaskState};
+use crate::project::Project;
+use crate::project::stock::EXAMPLE_TASKS;
 use crate::promotion::review::readers_of_entry;
 use crate::views::detail::{rollout_detail, task_detail};
 use crate::views::entries::entry_view;
@@ -60,7 +62,28 @@ async fn streams_page_view(dashboard: &Dashboard, query: &PageQuery) -> Result<V
     let workflow_rows = dashboard.reader().await?.ledger.latest_workflows(WORKFLOWS_SHOWN).await?;
     let workflows: Vec<WorkflowView> = workflow_rows.into_iter().map(WorkflowView::try_from).collect::<Result<_>>()?;
     let streams: Vec<StreamStatusView> = status.streams.iter().map(StreamStatusView::from).collect();
-    Ok(json!({"status": status, "streams": streams, "workflows": workflows, "paging": paging}))
+    Ok(json!({
+        "status": status,
+        "streams": streams,
+        "workflows": workflows,
+        "paging": paging,
+        "activities": dashboard.activities().await,
+        "first_run": suggest_first_run(&dashboard.project),
+    }))
+}
+
+/// Returns the tasks and the cap for a first stream. A cap in dollars needs a price for every model.
+fn suggest_first_run(project: &Project) -> Value {
+    let tasks = ["tasks", EXAMPLE_TASKS].into_iter().find(|folder| project.root.join(folder).is_dir());
+    let models = project.settings().map(|settings| settings.models).unwrap_or_default();
+    let cap = if models.is_empty() {
+        ""
+    } else if models.values().all(|model| model.usd_per_million.is_some()) {
+        " --max-usd 5"
+    } else {
+        " --max-tokens 1000000"
+    };
+    json!({"tasks": tasks.unwrap_or("TASKS"), "cap": cap})
 }
 
 pub(super) async fn stream(
@@ -83,6 +106,7 @@ async fn stream_page_view(dashboard: &Dashboard, stream: StreamId, query: &PageQ
         "tasks": tasks,
         "paging": paging,
         "events": events,
+        "activities": dashboard.activities().await,
         "filter": query,
     }))
 }
@@ -109,7 +133,7 @@ async fn task_page_view(dashboard: &Dashboard, stream: StreamId, task_name: &str
     let task = reader.task(stream, task_name).await?;
     let detail = task_detail(&reader, &task).await?;
     let mut view = json!(detail);
-    view["graph"] = json!(PlanGraph::lay_out(&detail.task.units));
+    view["graphs"] = json!(PlanGraphs::lay_out(&detail.task.units));
     view["summary"] = json!(stream_summary(&reader, stream).await?);
     if let Some(learned) = &detail.task.summary.learned
         && let Some(entry_id) = &learned.entry
@@ -133,7 +157,9 @@ async fn rollout_page_view(dashboard: &Dashboard, stream: StreamId, task_name: &
     let reader = dashboard.reader().await?;
     let task = reader.task(stream, task_name).await?;
     let detail = rollout_detail(&reader, &task, unit).await?;
-    Ok(json!(detail))
+    let mut view = json!(detail);
+    view["row_groups"] = json!(fold_equal_rows(&detail.rows, detail.reference.is_some()));
+    Ok(view)
 }
 
 pub(super) async fn library(State(dashboard): DashboardState, Query(query): Query<PageQuery>) -> Response {
@@ -186,11 +212,15 @@ async fn results_page_view(dashboard: &Dashboard, query: &PageQuery) -> Result<V
     let default_pool = reader.latest_delivering_stream().await?.map(Pool::from);
     let Some(pool) = chosen_pool.or(default_pool) else { return Ok(json!({})) };
 
-    let first_stream = pool.0[0];
-    let summary = stream_summary(&reader, first_stream).await?;
-    let roles = role_stats(&reader, summary.stream, summary.plan).await?;
+    let summary = stream_summary(&reader, pool.0[0]).await?;
     let pool_name = pool.to_string();
     let sides = parse_sides(&pool_name, &query.against)?.unwrap_or_default();
+    let mut spending = Vec::new();
+    for &stream in sides.a.0.iter().chain(&sides.b.0) {
+        let summary = stream_summary(&reader, stream).await?;
+        let roles = role_stats(&reader, stream, summary.plan).await?;
+        spending.push(json!({"stream": summary, "roles": spending_by_role(&roles)}));
+    }
     let delivering_streams = reader.delivering_streams().await?;
     let stream_choices: Vec<String> = delivering_streams.into_iter().rev().map(|stream| stream.to_string()).collect();
     let evaluation = dashboard.evaluations.latest(&reader, sides).await?;
@@ -199,7 +229,7 @@ async fn results_page_view(dashboard: &Dashboard, query: &PageQuery) -> Result<V
         "name": pool_name,
         "against": query.against.trim(),
         "streams": stream_choices,
-        "roles": spending_by_role(&roles),
+        "spending": spending,
         "results": evaluation.view,
         "is_fresh": evaluation.is_fresh,
     }))

@@ -9,7 +9,7 @@ use axum::response::Redirect;
 use axum::routing::{MethodRouter, get, post};
 
 use super::state::Dashboard;
-use super::{actions, download, guard, pages};
+use super::{actions, download, duels, guard, pages, promotions};
 use crate::config::templates;
 
 pub(super) fn router(dashboard: Arc<Dashboard>) -> Router {
@@ -26,6 +26,11 @@ pub(super) fn router(dashboard: Arc<Dashboard>) -> Router {
         .route("/library", get(pages::library))
         .route("/library/{domain}/{name}", get(pages::entry))
         .route("/library/{domain}/{name}/{command}", post(actions::review))
+        .route("/library/{domain}/{name}/promotion/{proposal}", get(promotions::proposal))
+        .route("/library/{domain}/{name}/undoing/{proposal}", get(promotions::undoing))
+        .route("/duels/{domain}", get(duels::page))
+        .route("/duels/{domain}/{task}", post(duels::verdict))
+        .route("/duels/{domain}/{task}/{side}/download", get(duels::download))
         .route("/results", get(pages::results))
         .route("/results/grade", post(actions::grade));
     let home = format!("{}/", dashboard.root);

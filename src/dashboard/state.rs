@@ -1,6 +1,7 @@
 //! Holds what all of the dashboard's handlers share, and makes their responses.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::response::{Html, IntoResponse, Redirect, Response};
@@ -10,15 +11,21 @@ use tokio::sync::{OnceCell, mpsc, oneshot};
 use super::evaluation_cache::EvaluationCache;
 use super::owner_call::{OwnerCall, PageRequest};
 use super::render::render_template;
+use crate::api::client::ApiClient;
 use crate::api::route::status_of;
+use crate::api::upkeep::ActivitiesRequest;
 use crate::error::{Context, Problem, Result};
 use crate::project::Project;
 use crate::records::reader::ProjectReader;
+use crate::system::activity::ActivityView;
+
+/// A page does not wait longer than this for an owner that is suspended or overloaded.
+const MAX_WAIT_FOR_OWNER: Duration = Duration::from_millis(500);
 
 pub(super) type DashboardState = State<Arc<Dashboard>>;
 
 pub(super) struct Dashboard {
-    project: Project,
+    pub project: Project,
     /// Every address starts with this, which is `/TOKEN`. The token is in the path and not in a cookie, because a
     /// browser would send a cookie to every other port of this machine.
     pub root: String,
@@ -47,6 +54,12 @@ impl Dashboard {
         // A call that cannot be sent is dropped along with its sender, which the receiver reports.
         let _ = self.owner_calls.send(OwnerCall { request, response_sender: sender });
         receiver.await.context("`hone ui` is stopping")?
+    }
+
+    /// Asks the project's owner what it is busy with. A project that has no owner is busy with nothing.
+    pub(super) async fn activities(&self) -> Vec<ActivityView> {
+        let ask = async { ApiClient::connect(&self.project).await?.send(&ActivitiesRequest {}).await.ok() };
+        tokio::time::timeout(MAX_WAIT_FOR_OWNER, ask).await.ok().flatten().unwrap_or_default()
     }
 
     /// Renders a template with the variables in `view`, and with those that every page needs.

@@ -39,7 +39,7 @@ const SECRETS_CHECK: ListCheck = ListCheck {
     name: "secrets",
     status: CheckStatus::Failed,
     hint: Some(
-        "replace the secret with its provider, since git keeps it; docs/secrets.md shows how to clear the history",
+        "replace the secret with its provider, since git keeps it; `hone help secrets` shows how to clear the history",
     ),
     all_clear: "the library holds none, also in its history",
 };

@@ -98,7 +98,7 @@ fn report_components(name: &str, run: &CanaryRun, report: &mut DoctorReportBuild
     }
     if !ignored.is_empty() {
         let detail = format!("{cli_version} ignores: {}", ignored.join(", "));
-        report.fail(name, detail, "docs/agents.md names the versions that hone was tested with");
+        report.fail(name, detail, "`hone help agents` names the versions that hone was tested with");
     }
 }
 

@@ -124,7 +124,7 @@ pub(super) fn check_search_wording(owner: &Owner, report: &mut DoctorReportBuild
         report.pass("wording", detail);
     } else {
         detail += &format!(". Not so: {}", comparison.different.join(", "));
-        report.warn("wording", detail, "see docs/search.md; white space counts");
+        report.warn("wording", detail, "see `hone help search`; white space counts");
     }
 }
 

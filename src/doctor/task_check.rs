@@ -18,7 +18,9 @@ use crate::text;
 const TASKS_CHECK: ListCheck = ListCheck {
     name: "tasks",
     status: CheckStatus::Failed,
-    hint: Some("install it with environment.setup, or name an environment.image that has it; see docs/environments.md"),
+    hint: Some(
+        "install it with environment.setup, or name an environment.image that has it; see `hone help environments`",
+    ),
     all_clear: "they are valid, and their checks find their programs",
 };
 
@@ -31,7 +33,7 @@ pub(super) async fn check_tasks(
 ) {
     let Some(intake) = report.ok_or_fail(TASKS_CHECK.name, intake) else { return };
     for fault in unreadable_key_warnings(&intake) {
-        report.warn("keys", fault, "see docs/evaluation.md");
+        report.warn("keys", fault, "see `hone help evaluation`");
     }
     let missing = missing_programs(&intake, preflight).await;
     report.add_findings(TASKS_CHECK, missing);

@@ -12,6 +12,7 @@ use crate::error::{Context, Outage, Result};
 use crate::sandbox::{ContainerEngine, ContainerImage, Sandbox};
 use crate::screen::secrets::Secrets;
 use crate::store::{Hash, Store, Tree};
+use crate::system::activity::{Activity, ActivityKind};
 
 pub(super) struct FoundImage {
     pub image: ContainerImage,
@@ -80,7 +81,9 @@ impl ImageFinder<'_> {
         files: &Tree,
         entry: &CacheEntry,
     ) -> Result<ContainerImage> {
-        tracing::info!("Building the image of {}", self.task);
+        let description = format!("Building the image of {}", self.task);
+        tracing::info!("{description}");
+        let _activity = Activity::begin(ActivityKind::Setup, description);
         let folder = tempfile::tempdir_in(self.scratch)?;
         block_in_place(|| context.check_out(files, folder.path(), self.store))?;
         let mut secrets = Secrets::default();

@@ -18,6 +18,7 @@ use crate::sandbox::{
 };
 use crate::screen::secrets::Secrets;
 use crate::store::{Hash, Store, Tree};
+use crate::system::activity::{Activity, ActivityKind};
 
 const MAX_OUTPUT_BYTES: usize = 6000;
 /// What the setup made must not show in `git status`, be staged by `git add .`, or be removed by `git clean`.
@@ -74,7 +75,9 @@ impl Setup<'_> {
     }
 
     async fn run(&self, key: &KeyLock<'_>) -> Result<SetupResult> {
-        tracing::info!("Running the setup of {}", self.task);
+        let description = format!("Running the setup of {}", self.task);
+        tracing::info!("{description}");
+        let _activity = Activity::begin(ActivityKind::Setup, description);
         let folder = block_in_place(|| self.create_folder())?;
         let certificates = network_variables::copy_certificates(&folder.home())?;
         let mut instance = self.sandbox.launch(&folder, &[])?;

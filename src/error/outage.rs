@@ -149,24 +149,24 @@ Self::WrongWire { .. } => "serve Harness-1 or another gpt-oss model; or set `wir
             Self::LibraryLocked(_) => "let git finish in library/; if no git is running, remove that .lock file".into(),
             Self::NoSandbox(_) => "check the `sandbox` settings in hone.yaml".into(),
             Self::NoContainerEngine(_) => "install one and start it, or name it as sandbox.engine; `--without-image` runs a benchmark on this machine's programs".into(),
-Self::EnvironmentFails { .. } => "mend `environment` in hone.yaml or in the task; see docs/environments.md".into(),
+Self::EnvironmentFails { .. } => "mend `environment` in hone.yaml or in the task; see `hone help environments`".into(),
 Self::NoProgram { .. } => {
                 "install it under /usr, or add its folder to sandbox.read and sandbox.env.PATH in hone.yaml".into()
             }
             Self::NoTool { tool, .. } => {
-                format!("install {tool}, or give its path as the executor's `program`; see docs/agents.md")
+                format!("install {tool}, or give its path as the executor's `program`; see `hone help agents`")
             }
             Self::NoMcpServer { server, .. } => format!(
-                "correct environment.mcp.{server} in hone.yaml, or install the server with environment.setup; see docs/mcp.md"
+                "correct environment.mcp.{server} in hone.yaml, or install the server with environment.setup; see `hone help mcp`"
             ),
             Self::AgentFails(_) => {
                 "mend the program or the `sandbox` settings; if only this task makes it fail, `hone cancel` the task"
                     .into()
             }
             Self::NoModelRequest { .. } => {
-                "mend the agent or `run`; it must take its server from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and what it imports from the project must be listed, as in `files: [node_modules]`; see docs/own-agent.md".into()
+                "mend the agent or `run`; it must take its server from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and what it imports from the project must be listed, as in `files: [node_modules]`; see `hone help own-agent`".into()
             }
-            Self::RefusedByGateway(_) => "docs/own-agent.md lists what the gateway takes, and what it translates".into(),
+            Self::RefusedByGateway(_) => "`hone help own-agent` lists what the gateway takes, and what it translates".into(),
             Self::ReportedByProgram { .. } => "mend what the program depends on".into(),
             Self::WorkerLost(_) => "check the worker's log and its machine, or raise nats.lease in hone.yaml".into(),
             Self::Transport(_) => "check the NATS server's log, and that its storage and both disks have room".into(),

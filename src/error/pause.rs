@@ -1,12 +1,12 @@
 //! Describes why a stream must stop starting units, and what would let it go on.
 
+use std::fmt::Display;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Problem;
-use crate::money::MicroUsd;
-
-const MICRO_USD_PER_CENT: i64 = 10_000;
+use crate::money::{MICRO_USD_PER_CENT, MicroUsd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
@@ -42,16 +42,28 @@ pub(crate) enum SuggestedCap {
 impl SuggestedCap {
     /// Suggests twice what the stream will have spent after its next request, in whole cents.
     pub(crate) fn in_dollars(after_next_request: MicroUsd) -> Self {
-        let doubled = 2 * after_next_request.0;
-        let rounded_cents = (doubled + MICRO_USD_PER_CENT / 2) / MICRO_USD_PER_CENT;
+        Self::in_whole_cents(2 * after_next_request.0)
+    }
+
+    /// Raises the cap, where that is needed, to a tenth more than what the whole stream is projected to cost.
+    pub(crate) fn covering(self, projected_usd: Option<MicroUsd>, projected_tokens: Option<i64>) -> Self {
+        let with_margin = |projected: i64| projected + projected / 10;
+        match self {
+            Self::MaxUsd(cap) => Self::in_whole_cents(cap.0.max(with_margin(projected_usd.unwrap_or_default().0))),
+            Self::MaxTokens(cap) => Self::MaxTokens(cap.max(with_margin(projected_tokens.unwrap_or_default()))),
+        }
+    }
+
+    fn in_whole_cents(micro_usd: i64) -> Self {
+        let rounded_cents = (micro_usd + MICRO_USD_PER_CENT / 2) / MICRO_USD_PER_CENT;
         Self::MaxUsd(MicroUsd(rounded_cents.max(1) * MICRO_USD_PER_CENT))
     }
 
-    /// Returns the command-line option that sets this cap.
-    pub(crate) fn to_cli_option(self) -> String {
+    /// Returns the command that resumes a stream under this cap.
+    pub(crate) fn to_command(self, stream: impl Display) -> String {
         match self {
-            Self::MaxUsd(usd) => format!("--max-usd {:.2}", f64::from(usd)),
-            Self::MaxTokens(tokens) => format!("--max-tokens {tokens}"),
+            Self::MaxUsd(usd) => format!("hone resume {stream} --max-usd {:.2}", f64::from(usd)),
+            Self::MaxTokens(tokens) => format!("hone resume {stream} --max-tokens {tokens}"),
         }
     }
 }

@@ -16,6 +16,9 @@ pub(crate) struct Problem {
     /// This is true if the fault lies in one line of the tasks that were sent, so that later lines may still be taken.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_in_line: bool,
+    /// If a change conflicts with the user's files, this is a diff from the user's lines to those of the change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conflict: Option<Box<str>>,
 }
 
 /// The status with which a command exits because of a problem.
@@ -31,7 +34,7 @@ pub(crate) enum Exit {
 
 impl Problem {
     pub(crate) fn new(what: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { what: what.into(), cause: None, hint: hint.into(), exit: Exit::Error, is_in_line: false }
+        Self { what: what.into(), cause: None, hint: hint.into(), exit: Exit::Error, is_in_line: false, conflict: None }
     }
 
     pub(crate) fn bad_input(what: impl Into<String>, hint: impl Into<String>) -> Self {

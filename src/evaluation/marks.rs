@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::recorded::{GradingLookup, GradingReason, NeededGrading, look_up_grading};
-use crate::api::evaluation::{Marks, TaskFacts, TaskGrades};
+use crate::api::evaluation::{Marks, TaskFacts, TaskGrades, WhyUngraded};
 use crate::error::Result;
 use crate::grading::{ExpectedAnswer, GradingKey};
 use crate::ledger::{GradingSubject, TaskRow, TaskState};
@@ -19,17 +19,8 @@ use crate::views::episodes::score_search;
 
 enum TaskMarking {
     Marked(Marks),
-    /// Both fields say why the task has no marks, but `summary` quotes nothing of its answer key.
-    Ungraded {
-        summary: String,
-        full_cause: String,
-    },
-}
-
-impl TaskMarking {
-    fn ungraded(cause: String) -> Self {
-        Self::Ungraded { summary: cause.clone(), full_cause: cause }
-    }
+    /// The text is the cause in full, which may quote the answer key.
+    Ungraded(WhyUngraded, String),
 }
 
 /// If the task's marks depend on a grade stream, that grading is added to `gradings`.
@@ -58,20 +49,17 @@ pub(super) async fn grade_task(
 
     let is_done = task.state == TaskState::Done;
     let marking = if !is_done {
-        TaskMarking::ungraded(format!("it is {}", task.state))
+        TaskMarking::Ungraded(WhyUngraded::NOT_DONE, format!("it is {}", task.state))
     } else if units.iter().any(|row| row.tainted) {
-        TaskMarking::Ungraded {
-            summary: "it is tainted".into(),
-            full_cause: "it is tainted: a tool showed words of its hidden part".into(),
-        }
+        TaskMarking::Ungraded(WhyUngraded::TAINTED, "it is tainted: a tool showed words of its hidden part".into())
     } else {
         match grading_key {
             Ok(Some(key)) => mark_by_key(reader, key, task, &history, &mut facts.search_scores, gradings).await?,
             Ok(None) => {
                 facts.keyless_deliverable = Some(history.delivered()?.deliverable);
-                TaskMarking::ungraded("it has no `answer`, `grader`, `rubric` or `relevant`".into())
+                TaskMarking::Ungraded(WhyUngraded::NO_KEY, WhyUngraded::NO_KEY.reason.into())
             }
-            Err(error) => TaskMarking::Ungraded { summary: error.to_string(), full_cause: format!("{error:#}") },
+            Err(error) => TaskMarking::Ungraded(WhyUngraded::BROKEN_KEY, format!("{error:#}")),
         }
     };
 
@@ -87,8 +75,8 @@ pub(super) async fn grade_task(
     };
     match marking {
         TaskMarking::Marked(marks) => grades.marks = marks,
-        TaskMarking::Ungraded { summary, full_cause } => {
-            grades.facts.why_ungraded = Some(summary);
+        TaskMarking::Ungraded(why, full_cause) => {
+            grades.facts.why_ungraded = Some(why);
             grades.ungraded = Some(full_cause);
         }
     }
@@ -184,6 +172,6 @@ async fn recorded_marks(
             let marks = grading.marks.into_iter().map(|(unit, mark)| (unit, mark.by(graded_by)));
             Ok(TaskMarking::Marked(marks.collect()))
         }
-        GradingLookup::Missing { cause } => Ok(TaskMarking::ungraded(cause)),
+        GradingLookup::Missing { cause } => Ok(TaskMarking::Ungraded(WhyUngraded::NOT_GRADED, cause)),
     }
 }

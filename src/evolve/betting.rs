@@ -28,6 +28,13 @@ impl Wealth {
         }
     }
 
+    /// Makes the wealth what it would be if the bet on `observation` had never been made.
+    pub(super) fn withdraw_bet_on(&mut self, observation: f64) {
+        for (wealth, stake) in self.0.iter_mut().zip(STAKES) {
+            *wealth /= 1.0 + stake * observation.max(WORST_OBSERVATION);
+        }
+    }
+
     /// Gives each gambler who has lost a fresh start. The wealth then shows a change that began at any time, and a
     /// false alarm at a threshold takes, on average, at least about that many observations.
     pub(super) fn forgive_losses(&mut self) {

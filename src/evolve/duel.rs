@@ -1,5 +1,8 @@
 //! Reads the result of a duel from its task's outcomes.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::method::{History, SelectorAnswer};
 use crate::unit::Unit;
 
@@ -19,6 +22,8 @@ pub(crate) enum DuelDecider {
     Check,
     Selector,
     SameDeliverable,
+    /// The user gave their own verdict.
+    User,
 }
 
 impl DuelResult {
@@ -53,5 +58,24 @@ impl DuelResult {
             Self::Scored(score) => score,
             Self::Undecided => 0.0,
         }
+    }
+}
+
+/// This says whose deliverable was the better one.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum DuelWinner {
+    Champion,
+    Challenger,
+    Tie,
+}
+
+impl DuelWinner {
+    pub(super) fn result(self) -> DuelResult {
+        DuelResult::Scored(match self {
+            Self::Champion => -1.0,
+            Self::Challenger => 1.0,
+            Self::Tie => 0.0,
+        })
     }
 }

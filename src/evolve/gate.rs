@@ -53,6 +53,9 @@ pub(crate) struct DuelTally {
     pub by_check: u32,
     #[serde(default)]
     pub by_selector: u32,
+    /// The user gave their own verdict on so many of the duels.
+    #[serde(default)]
+    pub by_user: u32,
     /// These two sums are in the measure of the domain's learning, so only their ratio has a meaning.
     #[schemars(skip)]
     champion_cost: f64,
@@ -104,8 +107,9 @@ impl DuelTally {
 
     /// Says in a sentence what the scores rest on.
     pub(crate) fn describe_deciders(&self) -> String {
-        let Self { by_key, by_check, by_selector, .. } = self;
-        format!("Keys scored {by_key}, checks {by_check} and the selector {by_selector}.")
+        let Self { by_key, by_check, by_selector, by_user, .. } = *self;
+        let of_user = if by_user > 0 { format!(" You scored {by_user}.") } else { String::new() };
+        format!("Keys scored {by_key}, checks {by_check} and the selector {by_selector}.{of_user}")
     }
 
     /// Returns the opponent's cost as a share of the champion's.
@@ -113,14 +117,26 @@ impl DuelTally {
         if self.champion_cost > 0.0 { self.opponent_cost / self.champion_cost } else { 1.0 }
     }
 
+    /// Adds `change`, which is 1 or -1, to each count that such a duel is part of.
+    fn count(&mut self, result: DuelResult, decider: DuelDecider, change: i32) {
+        let by_score = match result.score() {
+            0.0 => &mut self.ties,
+            ..0.0 => &mut self.losses,
+            _ => &mut self.wins,
+        };
+        *by_score = by_score.saturating_add_signed(change);
+        let by_decider = match decider {
+            DuelDecider::Key => &mut self.by_key,
+            DuelDecider::Check => &mut self.by_check,
+            DuelDecider::Selector => &mut self.by_selector,
+            DuelDecider::User => &mut self.by_user,
+            DuelDecider::SameDeliverable => return,
+        };
+        *by_decider = by_decider.saturating_add_signed(change);
+    }
+
     fn add(&mut self, duel: PricedDuel) {
-        let score = duel.result.score();
-        self.wins += u32::from(score > 0.0);
-        self.losses += u32::from(score < 0.0);
-        self.ties += u32::from(score == 0.0);
-        self.by_key += u32::from(duel.decider == DuelDecider::Key);
-        self.by_check += u32::from(duel.decider == DuelDecider::Check);
-        self.by_selector += u32::from(duel.decider == DuelDecider::Selector);
+        self.count(duel.result, duel.decider, 1);
         self.champion_cost += duel.champion_cost;
         self.opponent_cost += duel.opponent_cost;
     }
@@ -150,20 +166,38 @@ impl Gate {
 
     /// Returns `None` while the trial goes on.
     pub(super) fn add(&mut self, duel: PricedDuel) -> Option<GateVerdict> {
-        let score = duel.result.score();
-        let cautious_score = if duel.result == DuelResult::Undecided { UNDECIDED_AGAINST_NO_WORSE } else { score };
         // The saving is from -1 to 1, and is 0 if the challenger costs just the cheap share.
         let cheap_cost = CHEAP_SHARE * duel.champion_cost;
         let saving = (cheap_cost - duel.opponent_cost) / (cheap_cost + duel.opponent_cost).max(f64::MIN_POSITIVE);
 
         self.tally.add(duel);
-        self.better.bet_on(score);
-        self.not_better.bet_on(SMALLEST_GAIN_SOUGHT - score);
-        self.no_worse.bet_on(cautious_score + MARGIN);
-        self.worse.bet_on(-cautious_score - MARGIN);
+        self.for_each_bet_on_score(duel.result, Wealth::bet_on);
         self.cheaper.bet_on(saving);
         self.not_cheaper.bet_on(-saving);
         self.verdict()
+    }
+
+    /// Puts the user's result in place of one that has been added. Returns `None` while the trial goes on.
+    pub(super) fn replace(
+        &mut self,
+        old: DuelResult,
+        old_decider: DuelDecider,
+        new: DuelResult,
+    ) -> Option<GateVerdict> {
+        self.tally.count(old, old_decider, -1);
+        self.for_each_bet_on_score(old, Wealth::withdraw_bet_on);
+        self.tally.count(new, DuelDecider::User, 1);
+        self.for_each_bet_on_score(new, Wealth::bet_on);
+        self.verdict()
+    }
+
+    fn for_each_bet_on_score(&mut self, result: DuelResult, apply: fn(&mut Wealth, f64)) {
+        let score = result.score();
+        let cautious_score = if result == DuelResult::Undecided { UNDECIDED_AGAINST_NO_WORSE } else { score };
+        apply(&mut self.better, score);
+        apply(&mut self.not_better, SMALLEST_GAIN_SOUGHT - score);
+        apply(&mut self.no_worse, cautious_score + MARGIN);
+        apply(&mut self.worse, -cautious_score - MARGIN);
     }
 
     /// A weighted sum of wealths is a wealth too, so both ways to win share the one threshold.

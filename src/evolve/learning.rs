@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::allowance::Purchase;
-use super::duel::{DuelDecider, DuelResult};
+use super::duel::{DuelDecider, DuelResult, DuelWinner};
 use super::gate::{ChallengerAim, DuelTally, GateVerdict, PricedDuel, Watch};
 use super::planner::MAX_TASKS_IN_ROUND;
 use super::spend::Spend;
@@ -52,6 +52,7 @@ pub(crate) enum Learning {
     /// The selector gave no valid answer in a duel of this trial.
     UnscoredDuel {
         trial: u32,
+        opponent_cost: Spend,
     },
     Duel {
         trial: u32,
@@ -65,6 +66,18 @@ pub(crate) enum Learning {
 pub(crate) struct Saving {
     pub champion: Stored<Tree>,
     pub harness: Stored<Tree>,
+}
+
+impl Learning {
+    /// A duel takes the result of the verdict, if there is one. Anything else stays as it is.
+    pub(super) fn with_verdict(self, verdict: Option<DuelWinner>) -> Self {
+        match (self, verdict) {
+            (Self::Duel { trial, opponent_cost, .. } | Self::UnscoredDuel { trial, opponent_cost }, Some(winner)) => {
+                Self::Duel { trial, result: winner.result(), decider: DuelDecider::User, opponent_cost }
+            }
+            (learning, _) => learning,
+        }
+    }
 }
 
 impl Evolution {
@@ -85,7 +98,7 @@ impl Evolution {
             self.unused_for = unused.into_iter().map(count_on).collect();
         }
 
-        match result.learning {
+        match result.learning.with_verdict(self.verdicts.get(&task).copied()) {
             Learning::Nothing => {}
             Learning::Refined { is_adopted, saving } => {
                 self.allowance.note_price(Purchase::Refining, result.learning_cost);
@@ -96,23 +109,28 @@ impl Evolution {
                 self.allowance.note_price(Purchase::Distilling, result.learning_cost);
                 self.add_distilled(from, challenger);
             }
-            Learning::UnscoredDuel { trial } => {
+            Learning::UnscoredDuel { trial, .. } => {
                 self.allowance.note_price(Purchase::Duel, result.learning_cost);
                 self.add_unscored_duel(trial);
             }
             Learning::Duel { trial, result: duel_result, decider, opponent_cost } => {
                 self.allowance.note_price(Purchase::Duel, result.learning_cost);
-                let measure = self.allowance.measure();
-                let champion_cost = result.solving_cost.unwrap_or_default().amount(measure);
-                let duel = PricedDuel {
-                    result: duel_result,
-                    decider,
-                    champion_cost,
-                    opponent_cost: opponent_cost.amount(measure),
-                };
+                let duel = self.priced(duel_result, decider, result.solving_cost, opponent_cost);
                 self.add_duel(trial, duel, place);
             }
         }
+    }
+
+    pub(super) fn priced(
+        &self,
+        result: DuelResult,
+        decider: DuelDecider,
+        champion_cost: Option<Spend>,
+        opponent_cost: Spend,
+    ) -> PricedDuel {
+        let measure = self.allowance.measure();
+        let champion_cost = champion_cost.unwrap_or_default().amount(measure);
+        PricedDuel { result, decider, champion_cost, opponent_cost: opponent_cost.amount(measure) }
     }
 
     /// Awaits the result of an abandoned task anew, since it has been retried. Returns false for any other task.
@@ -237,7 +255,7 @@ impl Evolution {
         }
     }
 
-    fn end_trial(&mut self, trial: RunningTrial, verdict: GateVerdict, place: Place) {
+    pub(super) fn end_trial(&mut self, trial: RunningTrial, verdict: GateVerdict, place: Place) {
         let RunningTrial { challenger, gate, .. } = trial;
         let duels = describe_duels(&gate.tally);
         self.is_removal_due = self.challengers_tried % (CHALLENGERS_BEFORE_REMOVAL + 1) == CHALLENGERS_BEFORE_REMOVAL;

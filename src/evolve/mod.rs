@@ -22,8 +22,9 @@ mod simulation;
 mod spend;
 mod state;
 mod trouble;
+mod verdict;
 
-pub(crate) use self::duel::DuelResult;
+pub(crate) use self::duel::{DuelResult, DuelWinner};
 pub(crate) use self::forecast::TrialForecast;
 pub(crate) use self::gate::DuelTally;
 pub(crate) use self::learning::{Learning, Saving, TaskResult};

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::allowance::{Allowance, Purchase};
+use super::duel::DuelWinner;
 use super::gate::{ChallengerAim, DuelTally, Gate, Watch};
 use crate::ledger::{StreamId, TaskId};
 use crate::store::{Stored, Tree};
@@ -44,6 +45,9 @@ pub(crate) struct Evolution {
     pub(super) failures_in_a_row: u32,
     /// No task is refined until `tasks_planned` has reached this.
     pub(super) rests_until: u32,
+    /// The user has given these verdicts on the duels of the latest trial.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub verdicts: BTreeMap<TaskId, DuelWinner>,
     /// These sentences say what has happened since they were last taken.
     #[serde(skip)]
     pub news: Vec<String>,
@@ -86,7 +90,7 @@ pub(crate) struct Challenger {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RunningTrial {
-    pub(super) number: u32,
+    pub number: u32,
     pub challenger: Challenger,
     pub gate: Gate,
     pub(super) unscored_duels: u32,
@@ -175,6 +179,7 @@ impl Evolution {
             last_trial_number: 0,
             failures_in_a_row: 0,
             rests_until: 0,
+            verdicts: BTreeMap::new(),
             news: Vec::new(),
         }
     }
@@ -217,6 +222,7 @@ impl Evolution {
         }
         self.news.push(format!("A trial begins for {}.", challenger.title));
         self.challengers_tried += 1;
+        self.verdicts.clear();
         self.last_trial_number += 1;
         let gate = Gate::new(challenger.aim, self.challengers_tried);
         self.trial = Some(RunningTrial { number: self.last_trial_number, challenger, gate, unscored_duels: 0 });

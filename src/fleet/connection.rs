@@ -35,7 +35,7 @@ pub(crate) struct NatsConnection {
 impl NatsConnection {
     /// Fails if the first connection cannot be made. After that, the client reconnects whenever the connection breaks.
     pub(crate) async fn open(settings: &NatsSettings, project_root: &Path) -> Result<Self> {
-        let unusable = Problem::bad_input("the `nats` settings cannot be used", "correct them; see docs/fleet.md");
+        let unusable = Problem::bad_input("the `nats` settings cannot be used", "correct them; see `hone help fleet`");
         let options = connect_options(settings, project_root).await.map_err(|error| unusable.because(error))?;
         let client = options.connect(&settings.url).await.map_err(|error| {
             let hint = match error.kind() {

@@ -72,7 +72,7 @@ impl BlobTransfer {
         };
         let result = tokio::time::timeout(STALL_TIMEOUT, round_trip).await.context("the server does not answer");
         let bucket_name = self.connection.storage_name();
-        let hint = format!("let this account publish to `$O.{bucket_name}.>`; docs/fleet.md lists the subjects");
+        let hint = format!("let this account publish to `$O.{bucket_name}.>`; `hone help fleet` lists the subjects");
         let problem = Problem::bad_input("files cannot pass through the NATS server", hint);
         Ok(result.flatten().map_err(|error| problem.because(error))?)
     }

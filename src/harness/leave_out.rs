@@ -12,6 +12,7 @@ use crate::config::yaml;
 use crate::error::Result;
 use crate::screen::memorised::MemorisedLine;
 use crate::store::{Blob, Store, Tree, TreePath, added_lines, text_or_empty};
+use crate::text::with_line_endings_of;
 
 /// Two lines that are at least this similar may be one line, before and after an edit.
 const MIN_EDIT_SIMILARITY: f64 = 0.5;
@@ -160,8 +161,7 @@ impl LineRemoval<'_> {
         let original = base_blob.or(self.adopted.get(&path).copied());
         match original {
             Some(original) if !lines.is_empty() => {
-                let line_end = if self.store.text(original)?.contains("\r\n") { "\r\n" } else { "\n" };
-                let text = lines.join(line_end) + line_end;
+                let text = with_line_endings_of(&self.store.text(original)?, &(lines.join("\n") + "\n"));
                 let blob = self.store.put_bytes(text.as_bytes())?;
                 self.general.insert(path, Blob { executable: original.executable, ..blob });
             }

@@ -16,7 +16,7 @@ use crate::project::Project;
 use crate::records::reader::ProjectReader;
 
 pub(crate) async fn export_harness(reader: &ProjectReader, request: &ExportRequest) -> Result<TransferReport> {
-    let bad_request = |what: &str| Problem::bad_input(what, "see docs/daemon.md");
+    let bad_request = |what: &str| Problem::bad_input(what, "see `hone help daemon`");
     ensure!(
         request.entry.is_none() || request.domain.is_none(),
         bad_request("an export names an entry or a domain, and not both")

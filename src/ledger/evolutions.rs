@@ -167,6 +167,16 @@ impl Ledger {
         Ok(select.bind(task.hash.to_string()).fetch_all(&self.readers).await?)
     }
 
+    /// Lists the finished duels of one of a domain's trials, the oldest first.
+    pub(crate) async fn duels_of_trial(&self, domain: &str, trial: u32) -> Result<Vec<TaskId>> {
+        let select = query_scalar(
+            "SELECT id FROM tasks
+             WHERE assignment IS NOT NULL AND +domain = ? AND +state = 'done' AND assignment ->> '$.opponent.trial' = ?
+             ORDER BY id",
+        );
+        Ok(select.bind(domain).bind(trial).fetch_all(&self.readers).await?)
+    }
+
     /// Lists the task's recorded units. An attempt that was lost, as in a kill, counts only if `with_lost` is set.
     pub(crate) async fn unit_spending(&self, task: TaskId, with_lost: bool) -> Result<Vec<UnitSpending>> {
         let select = query_as(

@@ -1,18 +1,36 @@
 //! Three-way merges of the store's trees. `merge_text.rs` merges the text of a file that both sides changed.
 
-use super::merge_text::{MergeSides, git_merge, line_merge, with_line_endings_of};
+use git2::{FileFavor, MergeFileOptions};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::merge_text::{MergeSides, git_merge, line_merge};
 use crate::error::Result;
 use crate::store::{Blob, Store, Tree, TreePath};
-use crate::text;
+use crate::text::{self, with_line_endings_of};
 
 /// The merged tree, or else the files in which the two sides conflict.
 type MergedTree = Result<Tree, Vec<TreePath>>;
 
-#[derive(Clone, Copy)]
-enum MergeStrategy {
-    Git,
-    /// Markdown files are merged line by line, and other files as git would merge them.
-    Prose,
+/// This says which lines stay where a change conflicts with the user's own files.
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema, clap::ValueEnum, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum ConflictChoice {
+    /// Your lines, and then those of the change
+    Both,
+    /// Your lines
+    Mine,
+    /// The lines of the change
+    Theirs,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct MergeStrategy {
+    /// If this is set, Markdown files are merged line by line. Other files are always merged as git would merge them.
+    pub is_prose: bool,
+    /// Without a choice, a conflict fails the merge.
+    pub keep: Option<ConflictChoice>,
 }
 
 enum MergedFile {
@@ -23,13 +41,19 @@ enum MergedFile {
 
 /// Applies the changes that lead from `base` to `theirs` to `ours`, as git would merge them.
 pub(crate) fn merge(store: &Store, base: &Tree, ours: &Tree, theirs: &Tree) -> Result<MergedTree> {
-    merge_trees(store, MergeSides { base, ours, theirs }, MergeStrategy::Git)
+    MergeStrategy::default().merge(store, base, ours, theirs)
 }
 
 /// Works like `merge`, except in Markdown files. There, only a line that both sides changed is a conflict, and lines
 /// that both sides add in one place are all kept.
 pub(crate) fn merge_prose(store: &Store, base: &Tree, ours: &Tree, theirs: &Tree) -> Result<MergedTree> {
-    merge_trees(store, MergeSides { base, ours, theirs }, MergeStrategy::Prose)
+    MergeStrategy { is_prose: true, keep: None }.merge(store, base, ours, theirs)
+}
+
+impl MergeStrategy {
+    pub(crate) fn merge(self, store: &Store, base: &Tree, ours: &Tree, theirs: &Tree) -> Result<MergedTree> {
+        merge_trees(store, MergeSides { base, ours, theirs }, self)
+    }
 }
 
 fn merge_trees(store: &Store, trees: MergeSides<&Tree>, strategy: MergeStrategy) -> Result<MergedTree> {
@@ -37,7 +61,11 @@ fn merge_trees(store: &Store, trees: MergeSides<&Tree>, strategy: MergeStrategy)
     let mut conflicts = Vec::new();
     for path in trees.base.differences(trees.theirs) {
         let files = trees.map(|tree| tree.get(path).copied());
-        match merge_file(store, path, files, strategy)? {
+        let merged_file = match merge_file(store, path, files, strategy)? {
+            MergedFile::Conflict => choose_whole_file(files, strategy.keep),
+            merged_file => merged_file,
+        };
+        match merged_file {
             MergedFile::Present(blob) => {
                 merged.insert(path.clone(), blob);
             }
@@ -56,6 +84,17 @@ fn merge_trees(store: &Store, trees: MergeSides<&Tree>, strategy: MergeStrategy)
     if conflicts.is_empty() { Ok(Ok(merged)) } else { Ok(Err(conflicts)) }
 }
 
+/// Settles a conflict that is not between lines, as when one side has deleted the file, or it is not text.
+fn choose_whole_file(files: MergeSides<Option<Blob>>, keep: Option<ConflictChoice>) -> MergedFile {
+    let chosen = match (keep, files.ours.xor(files.theirs)) {
+        (Some(ConflictChoice::Mine), _) => files.ours,
+        (Some(ConflictChoice::Theirs), _) => files.theirs,
+        (Some(ConflictChoice::Both), Some(only_file)) => Some(only_file),
+        (Some(ConflictChoice::Both), None) | (None, _) => return MergedFile::Conflict,
+    };
+    chosen.map_or(MergedFile::Deleted, MergedFile::Present)
+}
+
 /// Merges a file that their side added, changed or deleted. A side that lacks the file is `None`.
 fn merge_file(
     store: &Store,
@@ -71,7 +110,7 @@ fn merge_file(
         Some(base) => base,
         // Both sides may have filled one of the always-on texts at the top of a harness, which count as present even
         // while they are empty.
-        None if !path.contains('/') => store.put_bytes(b"")?,
+        None if !path.contains('/') || strategy.keep.is_some() => store.put_bytes(b"")?,
         None => return Ok(MergedFile::Conflict),
     };
     merge_contents(store, path, MergeSides { base, ours, theirs }, strategy)
@@ -85,10 +124,16 @@ fn merge_contents(store: &Store, path: &str, blobs: MergeSides<Blob>, strategy: 
     let (Ok(base), Ok(ours), Ok(theirs)) = (base, ours, theirs) else { return Ok(MergedFile::Conflict) };
 
     let texts = MergeSides { base: &base, ours: &ours, theirs: &theirs }.map(|content| text::unix_lines(content));
-    let merged = match strategy {
-        MergeStrategy::Prose if path.ends_with(".md") => line_merge(&texts),
-        MergeStrategy::Prose | MergeStrategy::Git => git_merge(&texts, None)?,
-    };
+    let is_by_lines = strategy.is_prose && path.ends_with(".md");
+    let mut merged = if is_by_lines { line_merge(&texts) } else { git_merge(&texts, None)? };
+    if let (None, Some(keep)) = (&merged, strategy.keep) {
+        let favor = match keep {
+            ConflictChoice::Both => FileFavor::Union,
+            ConflictChoice::Mine => FileFavor::Ours,
+            ConflictChoice::Theirs => FileFavor::Theirs,
+        };
+        merged = git_merge(&texts, Some(MergeFileOptions::new().favor(favor)))?;
+    }
     let Some(merged) = merged else { return Ok(MergedFile::Conflict) };
 
     let blob = store.put_bytes(with_line_endings_of(&ours, &merged).as_bytes())?;

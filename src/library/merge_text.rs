@@ -6,7 +6,7 @@ use git2::{FileFavor, MergeFileInput, MergeFileOptions};
 use similar::{DiffTag, TextDiff};
 
 use crate::error::Result;
-use crate::text;
+use crate::text::{self, with_line_endings_of};
 
 /// The inputs of a three-way merge. `ours` and `theirs` were both made from `base`.
 #[derive(Clone, Copy)]
@@ -112,12 +112,6 @@ fn without_duplicates(sorted_changes: Vec<LineChange<'_>>) -> Vec<LineChange<'_>
         }
     }
     kept
-}
-
-/// Gives a text with Unix line endings the endings that `example` uses.
-pub(super) fn with_line_endings_of(example: &str, text: &str) -> String {
-    let line_ending = if example.contains("\r\n") { "\r\n" } else { "\n" };
-    text.replace('\n', line_ending)
 }
 
 /// Makes in `ours` the change that leads from `base` to `theirs`. Returns `None` if both changed the same lines.

@@ -31,7 +31,7 @@ mod transaction;
 mod write;
 
 pub(crate) use self::branch::Branch;
-pub(crate) use self::merge::{merge, merge_prose};
+pub(crate) use self::merge::{ConflictChoice, MergeStrategy, merge, merge_prose};
 pub(crate) use self::merge_text::merge_texts;
 pub(crate) use self::new_entry::NewEntry;
 pub(crate) use self::repository::Library;

@@ -42,7 +42,7 @@ impl DomainConfig {
         let default_folder = if executor.corpus().is_some() { "search-harness" } else { "harness" };
         let folder = domain.harness.as_deref().unwrap_or(Path::new(default_folder));
         let tree = harness::read(&project.root.join(folder), store, &settings.limits).map_err(|error| {
-            let hint = "a harness is a folder of plain files; see docs/harness.md";
+            let hint = "a harness is a folder of plain files; see `hone help harness`";
             Problem::bad_input(format!("the harness in {} cannot be used", folder.display()), hint).because(error)
         })?;
         let records = ImportRecord::all(project, folder)?;
@@ -103,7 +103,7 @@ fn freeze_environment(
 ) -> Result<Environment> {
     let freeze = |written| {
         Environment::freeze(written, &project.root, &settings.limits, store).map_err(|error| {
-            let hint = "correct environment.dockerfile in hone.yaml; see docs/environments.md";
+            let hint = "correct environment.dockerfile in hone.yaml; see `hone help environments`";
             Problem::bad_input("the Dockerfile cannot be used", hint).because(error)
         })
     };

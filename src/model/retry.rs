@@ -15,6 +15,7 @@ use super::ping::PingTemplate;
 use crate::config::Model;
 use crate::error::{Error, Result, format_error};
 use crate::money::Usage;
+use crate::system::activity::{Activity, ActivityKind};
 use crate::system::clock;
 
 /// Each failure may have been billed, so one request gets only this many that may be its own fault. After this many
@@ -182,6 +183,7 @@ impl<'a> RequestRetrier<'a> {
                 "a request failed, and will be tried again: {}",
                 self.client.redacted_detail(failure)
             );
+            let _activity = Activity::begin(ActivityKind::Retry, outage.to_string());
             let wait = failure.retry_after.map_or(back_off, |retry_after| retry_after.min(MAX_RETRY_AFTER));
             self.client.health.sleep_unless_woken(wait).await;
             return Ok(());
@@ -228,8 +230,12 @@ impl<'a> RequestRetrier<'a> {
     async fn wait_for_server(&self) -> Result<Option<HealthCheckClaim>> {
         let health = &self.client.health;
         let mut claim = None;
-        // The user is not told of a server that is back by the first check.
-        while claim.is_none() && health.downtime().is_some_and(|downtime| downtime.failed_checks == 0) {
+        // A stream is not said to be waiting for a server that is back by the first check.
+        while claim.is_none()
+            && let Some(downtime) = health.downtime().filter(|downtime| downtime.failed_checks == 0)
+        {
+            let outage = self.client.error_for(&downtime.last_failure, self.model);
+            let _activity = Activity::begin(ActivityKind::Retry, outage.to_string());
             claim = self.wait_for_next_check().await?;
         }
         while claim.is_none()

@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) const MICRO_USD_PER_CENT: i64 = 10_000;
 const MICROS_PER_DOLLAR: i64 = 1_000_000;
 const MAX_DOLLARS: f64 = 1e9;
 const NOT_DOLLARS: &str = "it must be an amount of dollars, such as 20 or 0.50";
@@ -46,13 +47,28 @@ impl FromStr for MicroUsd {
     }
 }
 
-impl fmt::Display for MicroUsd {
-    /// Writes the cents, and as many more digits as it takes to be exact.
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+impl MicroUsd {
+    /// Returns the cents, and as many more digits as it takes to be exact. A cap is shown so, as its user typed it.
+    pub(crate) fn exactly(self) -> String {
         let sign = if self.0 < 0 { "-" } else { "" };
         let dollars = (self.0 / MICROS_PER_DOLLAR).abs();
         let fraction = format!("{:06}", (self.0 % MICROS_PER_DOLLAR).abs());
-        write!(f, "{sign}${dollars}.{:0<2}", fraction.trim_end_matches('0'))
+        format!("{sign}${dollars}.{:0<2}", fraction.trim_end_matches('0'))
+    }
+}
+
+impl fmt::Display for MicroUsd {
+    /// Rounds to cents. An amount below a cent keeps two digits, so that it is not taken for free.
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let magnitude = self.0.saturating_abs();
+        let step = match magnitude {
+            0..100 => 1,
+            100..1000 => 10,
+            1000..MICRO_USD_PER_CENT => 100,
+            _ => MICRO_USD_PER_CENT,
+        };
+        let rounded = magnitude.saturating_add(step / 2) / step * step;
+        f.write_str(&Self(self.0.signum() * rounded).exactly())
     }
 }
 
@@ -84,7 +100,19 @@ mod tests {
     use super::MicroUsd;
 
     #[test]
-    fn a_negative_amount_has_one_sign() {
-        assert_eq!(MicroUsd(-1_250_000).to_string(), "-$1.25");
+    fn an_amount_is_shown_in_cents_and_never_as_free() {
+        for (micro_usd, shown) in [
+            (1_471_623, "$1.47"),
+            (19_995_000, "$20.00"),
+            (-1_250_000, "-$1.25"),
+            (9_970, "$0.01"),
+            (4_449, "$0.0044"),
+            (123, "$0.00012"),
+            (1, "$0.000001"),
+            (0, "$0.00"),
+        ] {
+            assert_eq!(MicroUsd(micro_usd).to_string(), shown);
+        }
+        assert_eq!(MicroUsd(15_000).exactly(), "$0.015");
     }
 }

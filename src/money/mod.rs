@@ -6,6 +6,6 @@ mod amount;
 mod price;
 mod usage;
 
-pub(crate) use self::amount::{Cost, MicroUsd};
+pub(crate) use self::amount::{Cost, MICRO_USD_PER_CENT, MicroUsd};
 pub(crate) use self::price::{Price, Rate, Tier};
 pub(crate) use self::usage::Usage;

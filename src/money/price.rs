@@ -1,5 +1,6 @@
 //! Works out what a request costs from a model's prices.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::amount::MicroUsd;
@@ -10,31 +11,42 @@ const RATE_SCALE: u32 = 1_000_000;
 const MAX_USD_PER_MILLION_TOKENS: f64 = 1e6;
 
 /// A model's rates. They are written as dollars per million tokens, which equals micro-dollars per token.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Price {
+    /// This is the price of a prompt.
     pub input: Rate,
+    /// This is the price of a reply.
     pub output: Rate,
+    /// This is the price of the part of a prompt that is read from the cache.
     pub cached_input: Option<Rate>,
+    /// This is the price of the part of a prompt that is written to the cache. The default is 1.25 times `input`.
     pub cache_write: Option<Rate>,
+    /// These prices apply to long prompts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tiers: Vec<Tier>,
 }
 
 /// The rates that apply to the whole of a request whose prompt has more than `above` tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tier {
+    /// The tier applies to a request whose prompt has more tokens than this.
     pub above: u32,
+    /// This is the price of a prompt.
     pub input: Rate,
+    /// This is the price of a reply.
     pub output: Rate,
+    /// This is the price of the part of a prompt that is read from the cache.
     pub cached_input: Option<Rate>,
+    /// This is the price of the part of a prompt that is written to the cache.
     pub cache_write: Option<Rate>,
 }
 
 /// A price per token. It counts millionths of a micro-dollar, so that no bill passes through floating point.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "f64", try_from = "f64")]
+#[schemars(description = "A price in dollars per million tokens.")]
 pub(crate) struct Rate(u64);
 
 impl From<Rate> for f64 {

@@ -12,6 +12,7 @@ use crate::error::{Context, Result};
 
 pub(crate) static STOCK: Dir = include_dir!("$CARGO_MANIFEST_DIR/library");
 
+pub(crate) const EXAMPLE_TASKS: &str = "example-tasks";
 pub(crate) const SEARCH_HARNESS: &str = "search-harness";
 
 const SCRIPT_MODE: u32 = 0o755;

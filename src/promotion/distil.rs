@@ -128,7 +128,7 @@ pub(crate) async fn propose_distilled(
         duels: Vec::new(),
     };
     let session = open_ad_hoc_session(owner).await?;
-    let mut response = propose_change(owner, change, request.with_memorised, &session).await?;
+    let mut response = propose_change(owner, change, request.with_memorised, None, &session).await?;
     response.cost = Some(ledger.bill(BillScope::Stream(stream)).await?);
     Ok(response)
 }

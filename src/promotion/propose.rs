@@ -11,12 +11,12 @@ use crate::evolve::Evolution;
 use crate::harness::generalise_change;
 use crate::harness::validate::{Validator, always_on_cap};
 use crate::ledger::{Ledger, PromotionId, PromotionState};
-use crate::library::{self, Branch};
+use crate::library::{Branch, ConflictChoice, MergeStrategy};
 use crate::method::{self, StreamConfig};
 use crate::records::promotions::{Proposal, ProposedChange};
 use crate::records::reader::ProjectReader;
 use crate::scheduler::Owner;
-use crate::store::Tree;
+use crate::store::{Tree, TreePath};
 use crate::streams::ad_hoc::{AdHocSession, open_ad_hoc_session};
 use crate::text;
 use crate::views::entries::{adopted_tree, domain_of_entry, entry_view};
@@ -39,7 +39,7 @@ pub(crate) async fn propose_entry(owner: &Owner, request: &ProposeRequest) -> Re
             "hone promote DOMAIN/TASK"
         )),
     };
-    propose_change(owner, change, request.with_memorised, &session).await
+    propose_change(owner, change, request.with_memorised, request.keep, &session).await
 }
 
 /// Merges a change with the user's harness as it is today, and records the result as a proposal.
@@ -47,6 +47,7 @@ pub(super) async fn propose_change(
     owner: &Owner,
     change: ProposedChange,
     with_memorised: bool,
+    keep: Option<ConflictChoice>,
     session: &AdHocSession,
 ) -> Result<ProposeResponse> {
     let reader = &owner.reader;
@@ -58,12 +59,16 @@ pub(super) async fn propose_change(
     let lines_to_leave_out = if with_memorised { &[] } else { &change.memorised[..] };
     let general = generalise_change(&reader.secrets(), &base, &tree, lines_to_leave_out, &users_harness, draft)?;
     // A champion is merged as the next evolving stream would merge the same edits of the user's.
-    let merge = if change.duels.is_empty() { library::merge } else { library::merge_prose };
-    let merged = merge(draft, &general.base, &users_harness, &general.tree)?.map_err(|paths| {
-        let hint =
-            format!("`hone promote --domain {}` has a composer fit the entries to today's harness", change.domain);
-        merge_conflict(&change.folder, &paths, hint)
-    })?;
+    let is_prose = !change.duels.is_empty();
+    let merge = |keep| MergeStrategy { is_prose, keep }.merge(draft, &general.base, &users_harness, &general.tree);
+    let merged = match merge(keep)? {
+        Ok(merged) => merged,
+        Err(paths) => {
+            let sides = merge(Some(ConflictChoice::Mine))?.ok().zip(merge(Some(ConflictChoice::Theirs))?.ok());
+            let lines = sides.map(|(mine, theirs)| draft.diff(&mine, &theirs)).transpose()?;
+            bail!(unsettled_conflict(reader, &change, &paths, lines));
+        }
+    };
     check_merge_is_valid(session, &change, &users_harness, &merged).await?;
 
     let proposal = Proposal {
@@ -87,6 +92,22 @@ pub(super) async fn propose_change(
         notes: proposal.change.notes,
         cost: None,
     })
+}
+
+/// `lines` is `None` if no choice of lines can settle the conflict, as when a file stands where a folder would go.
+fn unsettled_conflict(
+    reader: &ProjectReader,
+    change: &ProposedChange,
+    paths: &[TreePath],
+    lines: Option<String>,
+) -> Problem {
+    let mut hint =
+        format!("`hone promote --domain {}` has a composer fit the entries to today's harness", change.domain);
+    if lines.is_some() {
+        hint = format!("add `--keep both`, `--keep mine` or `--keep theirs`; or {hint}");
+    }
+    let conflict = lines.map(|lines| reader.secrets().mask(&lines).into());
+    Problem { conflict, ..merge_conflict(&change.folder, paths, hint) }
 }
 
 /// A proposal that has been made before keeps its number, and with it the streams of its trial.

@@ -100,7 +100,7 @@ impl ProjectReader {
         let path = self.project.root.join(folder);
         harness::read(&path, store, &self.limits()).map_err(|error| {
             let what = format!("the harness in {folder} cannot be used");
-            Problem::bad_input(what, "see docs/harness.md").because(error).into()
+            Problem::bad_input(what, "see `hone help harness`").because(error).into()
         })
     }
 

@@ -15,6 +15,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::budget::{AttemptBudget, Reservation, StallGuard};
 use super::dispatch::StepId;
 use super::overruns::{Overrun, PricedUsage};
+use super::spans::{AttemptSpan, RequestSpan};
 use super::state::SchedulerState;
 use super::waits::{Wait, WaitGuard, WaitKind};
 use crate::error::{Error, Pause, PausedBy, Result, bail};
@@ -36,6 +37,7 @@ pub(crate) struct LedgerMeter<'a> {
     step_id: Option<StepId>,
     /// A worker has model servers and slots of its own, so its requests take only money from this meter.
     pub(super) is_for_worker: bool,
+    pub(super) span: Option<AttemptSpan>,
     attempt_budget: Arc<AttemptBudget>,
     prices: HashMap<String, Option<Price>>,
     /// The holds that are not settled yet are listed under their ids in the ledger.
@@ -53,6 +55,7 @@ struct OpenHold {
     worst_case: PricedUsage,
     /// The request counts against this day's cap, even if it ends on the next day.
     day: i64,
+    span: Option<RequestSpan>,
 }
 
 /// While this lives, the step is listed as waiting, and the budget keeps no headroom for its attempt.
@@ -74,6 +77,7 @@ impl<'a> LedgerMeter<'a> {
             payer: Payer::default(),
             step_id: None,
             is_for_worker: false,
+            span: None,
             attempt_budget: AttemptBudget::open(&state.budget, None, NO_TASK),
             prices,
             open_holds: Mutex::default(),
@@ -219,12 +223,22 @@ impl Meter for LedgerMeter<'_> {
         permit.reservation.commit();
         let day = permit.reservation.day();
         let id = ledger.hold(self.payer, model, day, usd, cost.tokens).await?;
-        self.open_holds().insert(id, OpenHold { worst_case: PricedUsage { usage: worst_case, cost }, day });
+        let name = self.snapshot.settings.models.get(model).map_or(model, |settings| &settings.name);
+        let span = self.span.as_ref().map(|attempt| attempt.begin_request(name));
+        self.open_holds().insert(id, OpenHold { worst_case: PricedUsage { usage: worst_case, cost }, day, span });
         Ok(Hold { id, model: model.into(), _slot: Box::new(permit) })
     }
 
     async fn settle(&self, hold: Hold, charge: Charge) -> Result<()> {
-        let Some(OpenHold { worst_case, day }) = self.open_holds().remove(&hold.id) else { return Ok(()) };
+        let Some(OpenHold { worst_case, day, span }) = self.open_holds().remove(&hold.id) else { return Ok(()) };
+        let usage = charge.usage().unwrap_or_default();
+        let usd = self.price(&hold.model).map(|price| match charge {
+            Charge::Billed(_, billed) => billed,
+            _ => price.cost(usage),
+        });
+        if let Some(span) = span {
+            span.end(charge.usage(), usd);
+        }
         self.state.project.release_reserve_if_full();
         if charge.usage().is_none() {
             *self.state.failed_requests.lock().await.entry(hold.model.clone()).or_default() += 1;
@@ -234,11 +248,6 @@ impl Meter for LedgerMeter<'_> {
             return self.state.ledger.leave_uncertain(hold.id).await;
         }
 
-        let usage = charge.usage().unwrap_or_default();
-        let usd = self.price(&hold.model).map(|price| match charge {
-            Charge::Billed(_, billed) => billed,
-            _ => price.cost(usage),
-        });
         let cost = Cost { usd: usd.unwrap_or_default(), tokens: usage.tokens() };
         let difference = cost - worst_case.cost;
         if let Some(overrun) = Overrun::detect(&hold.model, worst_case, PricedUsage { usage, cost }) {

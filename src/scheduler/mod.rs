@@ -14,11 +14,13 @@ mod evolve;
 mod meter;
 mod overruns;
 mod owner;
+mod spans;
 mod state;
 mod step;
 mod waits;
 
 pub(crate) use self::command::{SchedulerCommand, owner_is_stopping};
 pub(crate) use self::event_loop::Notification;
+pub(crate) use self::evolve::record_verdict;
 pub(crate) use self::meter::LedgerMeter;
 pub(crate) use self::owner::{Owner, Ownership};

@@ -89,8 +89,11 @@ impl Overrun {
             );
             return Some(Self::new(model, &excess, hint));
         }
-        let excess =
-            format!("billed {} for a request that can have cost {} at its prices", billed.cost.usd, held.cost.usd);
+        let excess = format!(
+            "billed {} for a request that can have cost {} at its prices",
+            billed.cost.usd.exactly(),
+            held.cost.usd.exactly()
+        );
         let hint = format!("raise models.{model}.usd_per_million in hone.yaml to the most that the server may charge");
         Some(Self::new(model, &excess, hint))
     }

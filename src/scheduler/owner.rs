@@ -117,6 +117,9 @@ impl Ownership {
     pub(crate) async fn release(self) {
         self.owner.state.live_config.servers.stop().await;
         self.owner.reader.ledger.close().await;
+        if let Some(telemetry) = &self.owner.state.telemetry {
+            tokio::task::block_in_place(|| telemetry.shut_down());
+        }
         WorkFolder::wait_for_removals().await;
         let _ = fs::remove_file(self.owner.reader.project.state_folder().join(SCRATCH_POINTER));
     }

@@ -8,6 +8,7 @@ use tokio::sync::{Mutex, OnceCell, watch};
 
 use super::budget::Budget;
 use super::overruns::OverrunTracker;
+use super::spans::Telemetry;
 use super::waits::{WaitKind, Waits};
 use crate::config::Settings;
 use crate::environment::Environments;
@@ -31,6 +32,7 @@ pub(crate) struct SchedulerState {
     pub(super) budget: Budget,
     pub(super) waits: Waits,
     pub(super) overruns: OverrunTracker,
+    pub(super) telemetry: Option<Telemetry>,
     /// A step holds this lock while it reads or writes the library, so that no task is served half an entry.
     pub(super) library_lock: Mutex<()>,
     /// A step holds this lock while it changes a domain's state under `hone evolve`. It is taken before `library_lock`.
@@ -66,6 +68,7 @@ impl SchedulerState {
             budget: Budget::new(today, spent_today),
             waits: Waits::default(),
             overruns: OverrunTracker::default(),
+            telemetry: Telemetry::from_environment(),
             library_lock: Mutex::default(),
             evolution_lock: Mutex::default(),
             coordinator: OnceCell::new(),

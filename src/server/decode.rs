@@ -41,5 +41,5 @@ fn decode_post<R: DeserializeOwned>(path: &RawPathParams, body: &[u8]) -> Result
 }
 
 fn invalid(part: &str) -> Problem {
-    Problem::bad_input(format!("the request's {part} is not valid"), "see docs/daemon.md")
+    Problem::bad_input(format!("the request's {part} is not valid"), "see `hone help daemon`")
 }

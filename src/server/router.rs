@@ -81,7 +81,7 @@ impl ApiRoutes {
 }
 
 async fn no_such_route() -> Response {
-    let problem = Problem::bad_input("there is no such route", "see docs/daemon.md");
+    let problem = Problem::bad_input("there is no such route", "see `hone help daemon`");
     (StatusCode::NOT_FOUND, Json(problem)).into_response()
 }
 

@@ -19,7 +19,6 @@ use crate::project::stock::{SEARCH_HARNESS, STOCK, unpack};
 
 static DEMO_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/demo");
 
-pub(crate) const EXAMPLE_TASKS: &str = "example-tasks";
 /// The sandbox needs Linux. Anywhere else, the demo's settings turn it off.
 pub(crate) const DEMO_HAS_SANDBOX: bool = cfg!(target_os = "linux");
 
@@ -52,6 +51,10 @@ pub(crate) fn create_project(folder: &Path, model: &FirstModel, harness1_gpus: O
         }
     }
     Library::at(folder.join(LIBRARY_FOLDER)).create()?;
+    let schema_file = folder.join(config::SCHEMA_FILE);
+    if !schema_file.exists() {
+        fs::write(schema_file, serde_json::to_string_pretty(&config::settings_schema())? + "\n")?;
+    }
     fs::write(folder.join(config::FILE), settings)?;
     Project::find(folder)
 }

@@ -11,7 +11,5 @@ mod model_yaml;
 
 pub(crate) use self::first_model::{CitedPrice, FirstModel};
 pub(crate) use self::from_repository::{ProjectForRepository, RepositoryOptions, create_project_for_repository};
-pub(crate) use self::init::{
-    DEMO_HAS_SANDBOX, EXAMPLE_TASKS, check_room_for_project, create_demo_project, create_project,
-};
+pub(crate) use self::init::{DEMO_HAS_SANDBOX, check_room_for_project, create_demo_project, create_project};
 pub(crate) use self::model_options::ModelOptions;

@@ -56,7 +56,14 @@ impl Store {
             None => "/dev/null".into(),
         };
         let hunks = hunks(old, new, |blob| self.text(blob))?;
-        Ok(format!("--- {}\n+++ {}\n{hunks}", label(old, "a"), label(new, "b")))
+        let mut header = String::new();
+        if let Some((old, new)) = old.zip(new)
+            && old.executable != new.executable
+        {
+            let mode = |blob: &Blob| if blob.executable { "100755" } else { "100644" };
+            header = format!("diff --git a/{path} b/{path}\nold mode {}\nnew mode {}\n", mode(old), mode(new));
+        }
+        Ok(format!("{header}--- {}\n+++ {}\n{hunks}", label(old, "a"), label(new, "b")))
     }
 
     /// Returns the hunks of a diff, without file names, in which documents are converted to text. If two documents

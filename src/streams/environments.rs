@@ -104,7 +104,7 @@ impl EnvironmentPreflight<'_> {
         let Some((lacking, output)) = finding else { return Ok(()) };
         let what = format!("the check of {} cannot run, since the sandbox lacks `{lacking}`", task.title());
         let hint =
-            "install it with environment.setup, or name an environment.image that has it; see docs/environments.md";
+            "install it with environment.setup, or name an environment.image that has it; see `hone help environments`";
         let mut secrets = self.config.secrets();
         secrets.add_env_files(&files, self.store)?;
         bail!(Problem::bad_input(what, hint).because(secrets.mask(&output)))

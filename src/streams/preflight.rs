@@ -122,7 +122,7 @@ pub(super) fn check_builds_cannot_copy_tasks(
 }
 
 pub(crate) fn check_templates(config: &StreamConfig, store: &Store) -> Result<(), Problem> {
-    let hint = "mend or remove the file in templates/; docs/prompts.md lists the variables";
+    let hint = "mend or remove the file in templates/; `hone help prompts` lists the variables";
     method::check_templates(config, store)
         .map_err(|error| Problem::bad_input("a template cannot be used", hint).because(error))
 }

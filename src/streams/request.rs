@@ -34,7 +34,10 @@ impl SubmitRequest {
                 let intake = Intake::from_lines(text, first_line, &project.root.join(folder), &options, settings)?;
                 Ok(SubmittedTasks { intake, source: None })
             }
-            _ => bail!(Problem::bad_input("a submission needs `tasks` or `lines`, and not both", "see docs/daemon.md")),
+            _ => bail!(Problem::bad_input(
+                "a submission needs `tasks` or `lines`, and not both",
+                "see `hone help daemon`"
+            )),
         }
     }
 

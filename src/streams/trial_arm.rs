@@ -96,8 +96,10 @@ pub(super) async fn keep_held_out_tasks(
     let left_out = tasks.len() - held_out.len();
     *tasks = held_out;
 
-    let reason =
-        format!("the change was learned on or from them, they repeat another, or they do not use {}", change.folder);
+    let reason = format!(
+        "the change was learned on or from them, they repeat another, or they do not use the folder {}/",
+        change.folder
+    );
     if tasks.len() < Gain::MIN_TASKS {
         let what =
             format!("the trial has {}, and it takes {} to show a gain", count(tasks.len(), "task"), Gain::MIN_TASKS);

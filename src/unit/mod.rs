@@ -27,7 +27,7 @@ pub(crate) const HARNESS_FOLDER: &str = ".harness";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Mode {
-    /// 2k candidates from the base, then k independent compositions.
+    /// 2 × k candidates from the base, then k independent compositions.
     #[default]
     Parallel,
     /// k steps, each editing the result of the one before.

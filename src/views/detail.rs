@@ -10,7 +10,7 @@ use crate::error::{Problem, Result, bail};
 use crate::ledger::{Stream, StreamId, TaskRow};
 use crate::library::Branch;
 use crate::method::contrast::{AlignedRow, Contrast};
-use crate::method::{Deliverable, Edit, Grading, History, Plan, Selection, StreamConfig};
+use crate::method::{Edit, Grading, History, Plan, Selection, StreamConfig};
 use crate::records::checks::check_not_collected;
 use crate::records::history::history_of;
 use crate::records::reader::ProjectReader;
@@ -136,6 +136,14 @@ fn whole_adopted_diff(reader: &ProjectReader, base: Stored<Tree>, history: &Hist
     Ok(Some(masked_diff(reader, base, last_edit.harness)?))
 }
 
+/// Returns the whole change from the base to the harness that the task adopted, if it adopted one.
+pub(crate) async fn adopted_change(reader: &ProjectReader, task: &TaskRow) -> Result<Option<String>> {
+    let TaskRecords { config, history, .. } = TaskRecords::load(reader, task).await?;
+    let Some(selection) = history.selection().filter(|selection| selection.adopted) else { return Ok(None) };
+    let base = config.domain(&task.visible.domain).harness;
+    Ok(Some(masked_diff(reader, base, history.rollout(selection.winner)?.harness)?))
+}
+
 pub(crate) async fn rollout_detail(reader: &ProjectReader, task: &TaskRow, unit_name: &str) -> Result<RolloutDetail> {
     let TaskRecords { stream, config, history } = TaskRecords::load(reader, task).await?;
     check_not_collected(&stream)?;
@@ -165,26 +173,27 @@ pub(crate) async fn rollout_detail(reader: &ProjectReader, task: &TaskRow, unit_
     })
 }
 
-/// Returns an unmasked file of a rollout's deliverable or, if `path` is `None`, its final message.
+/// Returns an unmasked file of a rollout's deliverable or, if `path` is `None`, its final message. Also returns the
+/// path that it has among the delivered files.
 pub(crate) async fn delivered_file(
     reader: &ProjectReader,
     task: &TaskRow,
     unit_name: &str,
     path: Option<&str>,
-) -> Result<Blob> {
+) -> Result<(String, Blob)> {
     let TaskRecords { stream, history, .. } = TaskRecords::load(reader, task).await?;
     let unit = find_recorded_rollout(task, unit_name, &history)?;
     if unit != history.winner() {
         check_not_collected(&stream)?;
     }
-    let Deliverable { message, files, .. } = history.rollout(unit)?.deliverable;
-    let Some(path) = path else { return Ok(message) };
-    let files = reader.store.get(files)?;
+    let deliverable = history.rollout(unit)?.deliverable;
+    let Some(path) = path else { return Ok((deliverable.message_path(&reader.store)?, deliverable.message)) };
+    let files = reader.store.get(deliverable.files)?;
     let Some(&file) = files.get(path) else {
         let what = format!("{unit} delivered no file {}", text::one_line(path, MAX_QUOTED_NAME_CHARS));
         bail!(Problem::bad_input(what, format!("`hone show {}/{unit}` lists its files", task.address())));
     };
-    Ok(file)
+    Ok((path.into(), file))
 }
 
 /// Returns `None` if the unit runs no edited harness, or if that harness has not been written yet.

@@ -33,7 +33,7 @@ pub(crate) async fn for_each_tasks_episodes(
         found_any |= !episodes.is_empty();
         on_task(episodes)?;
     }
-    let hint = "hone grades finished search tasks that have `relevant`; see docs/search.md";
+    let hint = "hone grades finished search tasks that have `relevant`; see `hone help search`";
     ensure!(found_any, Problem::bad_input(format!("stream {stream} has no task that can be graded"), hint));
     Ok(())
 }

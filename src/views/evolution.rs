@@ -121,13 +121,6 @@ fn champion_view(
 ) -> Result<ChampionView> {
     let base = store.get(evolution.base)?;
     let champion = store.get(evolution.champion)?;
-    let trial = evolution.trial.as_ref().map(|trial| TrialView {
-        challenger: trial.challenger.title.clone(),
-        duels: trial.gate.tally,
-        cost_ratio: trial.gate.tally.cost_ratio(),
-        evidence: trial.gate.evidence(),
-        threshold: trial.gate.threshold,
-    });
     let tasks_in_period = rollouts.len().div_ceil(MAX_PERIODS).max(MIN_TASKS_IN_PERIOD);
     Ok(ChampionView {
         domain: domain.into(),
@@ -135,9 +128,21 @@ fn champion_view(
         branch: champion_branch(domain),
         changed: base.differences(&champion).into_iter().map(ToString::to_string).collect(),
         challengers_tried: evolution.challengers_tried,
-        trial,
+        trial: trial_view(evolution),
         former_champion: evolution.former_champion.as_ref().map(|former| former.watch.tally),
         periods: rollouts.chunks(tasks_in_period).filter_map(period_of).collect(),
+    })
+}
+
+/// Returns `None` if no challenger is on trial.
+pub(crate) fn trial_view(evolution: &Evolution) -> Option<TrialView> {
+    let trial = evolution.trial.as_ref()?;
+    Some(TrialView {
+        challenger: trial.challenger.title.clone(),
+        duels: trial.gate.tally,
+        cost_ratio: trial.gate.tally.cost_ratio(),
+        evidence: trial.gate.evidence(),
+        threshold: trial.gate.threshold,
     })
 }
 

@@ -5,8 +5,9 @@
 pub(crate) mod bills;
 mod deliverable;
 pub(crate) mod detail;
-mod diff;
+pub(crate) mod diff;
 pub(crate) mod document;
+pub(crate) mod duel;
 pub(crate) mod entries;
 pub(crate) mod episodes;
 pub(crate) mod evolution;

@@ -8,7 +8,7 @@ use super::method_stats::role_stats;
 use super::task_summary::task_summary;
 use crate::api::report::{MethodStats, ProjectStatus, StreamReport, StreamSummary};
 use crate::api::workflows::WorkflowView;
-use crate::error::{Problem, Result, ensure};
+use crate::error::{PausedBy, Problem, Result, ensure};
 use crate::ledger::{Bill, BillScope, Stream, StreamId, StreamState, TaskCounts};
 use crate::method::Goal;
 use crate::money::MicroUsd;
@@ -57,13 +57,18 @@ pub(super) async fn status_of_streams(reader: &ProjectReader, ids: Vec<StreamId>
 
 pub(crate) async fn stream_summary(reader: &ProjectReader, id: StreamId) -> Result<StreamSummary> {
     let ledger = &reader.ledger;
-    let stream = reader.current_stream(id).await?;
+    let mut stream = reader.current_stream(id).await?;
     let config = reader.config(&stream)?;
     let rollout_models = config.all_domains().flat_map(|domain| domain.executor.models());
     let models = rollout_models.map(|model| model.name.clone()).collect();
     let bill = stream_bill(reader, &stream, &config).await?;
     let counts = ledger.task_counts(id).await?;
     let projection = project_total_cost(reader, &stream, bill, &counts).await?;
+    if let Some(cap) = stream.suggested_cap.filter(|_| stream.paused_by == Some(PausedBy::Cap)) {
+        let cap = cap.covering(projection.usd, projection.tokens);
+        stream.suggested_cap = Some(cap);
+        stream.hint = Some(cap.to_command(id));
+    }
 
     let is_running = stream.state == StreamState::Running;
     let units_in_flight = if is_running { ledger.units_in_flight(id).await? } else { Vec::new() };
@@ -93,6 +98,7 @@ pub(crate) async fn stream_summary(reader: &ProjectReader, id: StreamId) -> Resu
         branch: stream.branch,
         same_base: stream.same_base,
         out: reader.project.root.join(stream.out),
+        table: stream.table_file.map(|file| reader.project.root.join(file)),
         task_counts: counts,
         unit_counts,
         units_planned,

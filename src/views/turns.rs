@@ -70,7 +70,7 @@ pub(crate) async fn for_each_turn(
         Some(id) => format!("stream {stream} has no turns of an episode {id}"),
         None => format!("stream {stream} has no turns"),
     };
-    let hint = "finished search tasks have turns, unless version 0.1.0 ran them; see docs/training.md";
+    let hint = "finished search tasks have turns, unless version 0.1.0 ran them; see `hone help training`";
     ensure!(found_any, Problem::bad_input(what, hint));
     Ok(left_out)
 }

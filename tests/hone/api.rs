@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use crate::support::{FakeModel, Project, assert_contains, sensible};
 
 /// These commands make a project, or start or describe a process, so no running owner could carry them out.
-const COMMANDS_WITHOUT_A_ROUTE: [&str; 7] = ["init", "demo", "daemon", "worker", "ui", "completions", "help"];
+const COMMANDS_WITHOUT_A_ROUTE: [&str; 8] = ["init", "demo", "daemon", "worker", "ui", "completions", "help", "schema"];
 
 /// Each row has the commands that a route serves, the route as the description names it, an address
 /// to call, and a body.
-const CALLS: [(&str, &str, &str, &str); 36] = [
+const CALLS: [(&str, &str, &str, &str); 37] = [
+    ("", "get /v1/activities", "/v1/activities", ""),
     ("", "get /v1/owner", "/v1/owner", ""),
     ("", "post /v1/streams/estimate", "/v1/streams/estimate", r#"{"tasks": "tasks.jsonl", "k": 2}"#),
     (
@@ -62,7 +63,8 @@ const CALLS: [(&str, &str, &str, &str); 36] = [
 ];
 
 /// These routes refuse the finished stream of this test, and other tests call them with success.
-const REFUSED_CALLS: [(&str, &str, &str, &str); 9] = [
+const REFUSED_CALLS: [(&str, &str, &str, &str); 10] = [
+    ("verdict", "post /v1/streams/{stream}/verdict", "/v1/streams/1/verdict", r#"{"task": "d/t1", "winner": "tie"}"#),
     ("harvest", "post /v1/harvest", "/v1/harvest", r#"{"repository": "documents", "out": "harvested"}"#),
     ("pause", "post /v1/streams/{stream}/pause", "/v1/streams/1/pause", r#"{"now": true}"#),
     ("cancel", "post /v1/streams/{stream}/cancel", "/v1/streams/1/cancel", r#"{"task": "d/t1"}"#),

@@ -191,7 +191,7 @@ fn a_task_that_crashed_does_not_look_like_a_success() {
 }
 
 #[test]
-fn noise_is_dimmed_and_an_unused_edit_is_marked() {
+fn noise_is_marked_and_an_unused_edit_is_marked() {
     let model = FakeModel::new(|request| match (request.role().as_str(), request.turn()) {
         ("rollout", 0) => calls("shell", json!({"command": "echo steady"})),
         ("rollout", 1) => calls("shell", json!({"command": format!("echo one of many lots {}", request.body["seed"])})),

@@ -31,7 +31,7 @@ fn champion_file(project: &Project, path: &str) -> String {
 }
 
 /// Returns a project whose challenger has just gone on trial.
-fn project_with_trial(model: &FakeModel) -> Project {
+pub(crate) fn project_with_trial(model: &FakeModel) -> Project {
     let mut project = Project::with_model(model, "", "");
     for batch in 0..20 {
         project = project

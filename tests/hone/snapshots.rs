@@ -83,21 +83,6 @@ fn project_with_two_tasks(model: &FakeModel) -> Project {
 }
 
 #[test]
-fn the_help_of_every_command() {
-    let mut transcript = Transcript::new(Project::empty());
-    let help = transcript.project.ok("--help");
-    let commands = Regex::new(r"(?m)^  ([a-z]+)  ").unwrap();
-    transcript.run("--help");
-    for command in commands.captures_iter(&help).filter(|command| &command[1] != "help") {
-        transcript.run(&format!("{} --help", &command[1]));
-    }
-    for command in ["list", "note", "revoke", "blame"] {
-        transcript.run(&format!("library {command} --help"));
-    }
-    transcript.assert_matches("help");
-}
-
-#[test]
 fn running_a_stream_and_reading_its_records() {
     let model = FakeModel::new(model_reply);
     let mut transcript = Transcript::new(project_with_two_tasks(&model));

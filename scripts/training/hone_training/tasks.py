@@ -16,7 +16,7 @@ def read_tasks(path: Path) -> list[Row]:
     for number, task in enumerate(tasks, start=1):
         for field in ("prompt", "domain"):
             if not isinstance(task.get(field), str):
-                raise TrainingError(f"task {number} of {path} has no `{field}`", "docs/training.md shows a task")
+                raise TrainingError(f"task {number} of {path} has no `{field}`", "`hone help training` shows a task")
         if not (_names_a_document(task.get("relevant")) or _names_a_document(task.get("gold"))):
             what = f"task {number} of {path} has no `relevant`, so its episodes would have no reward"
             raise TrainingError(what, "list its relevant documents, or remove the task")

@@ -10,4 +10,4 @@ pub(crate) use self::requests::{
     EvaluateRequest, EvaluateResponse, GradeEstimate, GradeEstimateRequest, GradeRequest, ReplaceKeysRequest,
 };
 pub(crate) use self::sides::{Pool, Sides};
-pub(crate) use self::task_grades::{Marks, TaskFacts, TaskGrades, TaskIdentity};
+pub(crate) use self::task_grades::{Marks, TaskFacts, TaskGrades, TaskIdentity, WhyUngraded};

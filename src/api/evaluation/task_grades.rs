@@ -49,10 +49,40 @@ pub(crate) struct TaskFacts {
     pub answer_key_hash: Option<Hash>,
     pub has_answer_key: bool,
     pub is_model_labelled: bool,
-    /// This says why the task has no marks, in words that many tasks share and that quote nothing of its answer key.
-    pub why_ungraded: Option<String>,
+    pub why_ungraded: Option<WhyUngraded>,
     /// This is what the task delivered. It is set only if the task is done and has nothing to be graded by.
     pub keyless_deliverable: Option<Deliverable>,
     pub search_scores: Vec<(Unit, SearchScore)>,
     pub bill: Bill,
+}
+
+/// This says why a task lacks a grade, in words that many tasks share and that quote nothing of an answer key.
+#[derive(Clone, Copy)]
+pub(crate) struct WhyUngraded {
+    pub reason: &'static str,
+    /// `STREAM` stands for the task's stream.
+    pub next_step: &'static str,
+}
+
+impl WhyUngraded {
+    pub(crate) const NOT_DONE: Self =
+        Self { reason: "it is not done", next_step: "wait for it, or run `hone resume STREAM` or `hone retry STREAM`" };
+    pub(crate) const TAINTED: Self = Self {
+        reason: "a tool showed words of its answer key",
+        next_step: "take the key out of the task's files, and run the task again",
+    };
+    pub(crate) const NO_KEY: Self = Self {
+        reason: "it has no `answer`, `grader`, `rubric` or `relevant`",
+        next_step: "add one to the task, and run `hone eval STREAM --keys TASKS`",
+    };
+    pub(crate) const BROKEN_KEY: Self = Self {
+        reason: "its answer key cannot be used",
+        next_step: "mend the key, and run `hone eval STREAM --keys TASKS`",
+    };
+    pub(crate) const NOT_GRADED: Self =
+        Self { reason: "it has not been graded", next_step: "`hone eval STREAM` runs the graders and the judge" };
+    pub(crate) const NO_SCORE: Self = Self {
+        reason: "its grader or the judge gave no score",
+        next_step: "mend the grader or name a `judge`, and run `hone eval STREAM --keys TASKS`",
+    };
 }

@@ -1,7 +1,7 @@
 //! Defines what the report of an evolving stream says about champions, promotions and the cost of learning.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::evolve::{ChangeKind, DuelTally, Measure};
 use crate::money::MicroUsd;
@@ -61,7 +61,7 @@ pub(crate) struct ChampionView {
     pub periods: Vec<TaskPeriod>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct TrialView {
     /// This says what the challenger is.
     pub challenger: String,

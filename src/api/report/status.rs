@@ -67,6 +67,9 @@ pub(crate) struct StreamSummary {
     pub same_base: Option<StreamId>,
     /// The deliverables are written into this folder.
     pub out: PathBuf,
+    /// The tasks' rows are written into this file, with their answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<PathBuf>,
     #[serde(flatten)]
     pub task_counts: TaskCounts,
     #[serde(flatten)]
@@ -98,9 +101,16 @@ impl StreamSummary {
             "pausing".into()
         } else if self.waiting.is_some() {
             "waiting".into()
+        } else if self.is_incomplete() {
+            "incomplete".into()
         } else {
             self.state.to_string()
         }
+    }
+
+    /// Returns whether the stream has run all that it was left to run, while some of its tasks stay cancelled.
+    pub(crate) fn is_incomplete(&self) -> bool {
+        self.state == StreamState::Done && self.task_counts.tasks_cancelled > 0
     }
 
     /// Returns the projected total as text: in dollars if those are known, and otherwise in tokens.

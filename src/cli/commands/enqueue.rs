@@ -132,7 +132,7 @@ impl Enqueuer {
             Ok(text) => self.send_lines(text, lines_before).await,
             Err(error) => {
                 let what = format!("line {} cannot be read", lines_before + 1);
-                Ok(Some(Problem::bad_input(what, "see docs/tasks.md").because(error)))
+                Ok(Some(Problem::bad_input(what, "see `hone help tasks`").because(error)))
             }
         }
     }

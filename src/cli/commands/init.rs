@@ -11,9 +11,10 @@ use crate::config::{AgentCli, Api};
 use crate::error::Result;
 use crate::model::providers::Provider;
 use crate::project::Project;
+use crate::project::stock::EXAMPLE_TASKS;
 use crate::setup::{
-    CitedPrice, EXAMPLE_TASKS, FirstModel, ModelOptions, ProjectForRepository, RepositoryOptions,
-    check_room_for_project, create_project, create_project_for_repository,
+    CitedPrice, FirstModel, ModelOptions, ProjectForRepository, RepositoryOptions, check_room_for_project,
+    create_project, create_project_for_repository,
 };
 use crate::text::{self, count};
 

@@ -13,6 +13,7 @@ mod evolve;
 mod export;
 mod gc;
 mod harvest;
+mod help;
 mod import;
 mod index;
 mod init;
@@ -32,6 +33,7 @@ mod show;
 mod solve;
 mod status;
 mod ui;
+mod verdict;
 mod wait;
 mod worker;
 
@@ -39,20 +41,25 @@ use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use super::print::LogFormat;
+use super::print::{self, LogFormat};
+use crate::config::settings_schema;
 use crate::error::{Problem, Result};
 
 /// Improves an agent's harness while the agent works, with a frozen model and no grader.
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Start with `hone demo`.\n\nExit codes: 0 done, 1 error, 2 usage or bad input, 3 no daemon, \
+    disable_help_subcommand = true,
+    after_help = "Start with `hone demo`. `hone help` lists the pages of the manual.\n\nExit codes: 0 done, 1 error, 2 usage or bad input, 3 no daemon, \
     4 the stream failed, paused or was cancelled, 5 stopped by its cap."
 )]
 pub(super) struct Cli {
     /// Work as if started in this folder
     #[arg(short = 'C', global = true, value_name = "DIR")]
     folder: Option<PathBuf>,
+    /// Print each unit as it ends, and each task in the summary
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
     #[command(subcommand)]
     command: HoneCommand,
 }
@@ -99,7 +106,7 @@ enum HoneCommand {
     Show(show::ShowArgs),
     /// Print what has happened in a stream or task
     Logs(logs::LogsArgs),
-    /// Wait until a stream comes to rest
+    /// Wait until a stream ends or pauses
     Wait(wait::WaitArgs),
     /// Say what a stream delivered, learned and cost
     Report(report::ReportArgs),
@@ -126,8 +133,14 @@ enum HoneCommand {
     Promote(promote::PromoteArgs),
     /// Print a stream's search episodes with their rewards, as JSONL for a trainer
     Episodes(episodes::EpisodesArgs),
+    /// Say who won a duel of `hone evolve`, in place of the key or the selector
+    Verdict(verdict::VerdictArgs),
+    /// Print the JSON Schema of hone.yaml, with which an editor completes it
+    Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Print a command's options, or a page of the manual
+    Help(help::HelpArgs),
 }
 
 impl Cli {
@@ -178,6 +191,9 @@ impl Cli {
             HoneCommand::Promote(args) => args.run().await,
             HoneCommand::Episodes(args) => args.run().await,
             HoneCommand::Completions { shell } => completions::print_script(shell, Self::command()),
+            HoneCommand::Verdict(args) => args.run().await,
+            HoneCommand::Schema => print::pretty_json(&settings_schema()),
+            HoneCommand::Help(args) => args.run(Self::command()),
         }
     }
 }

@@ -19,6 +19,7 @@ use crate::cli::workflow::run_workflow;
 use crate::error::{Exit, Problem, Result, bail};
 use crate::evaluation::compare::compare_sides;
 use crate::ledger::PromotionId;
+use crate::library::ConflictChoice;
 use crate::money::MicroUsd;
 use crate::records::reader::ProjectReader;
 use crate::task::Intake;
@@ -51,6 +52,9 @@ pub(super) struct PromoteArgs {
     /// Also merge the lines that carry one task's own numbers, names or passages
     #[arg(long)]
     with_memorised: bool,
+    /// Settle any conflict with your harness by keeping these lines
+    #[arg(long, value_name = "LINES", conflicts_with_all = ["domain", "undo"])]
+    keep: Option<ConflictChoice>,
     /// Take back the latest promotion, or that of ENTRY
     #[arg(long, conflicts_with_all = ["domain", "proposal", "trial", "with_memorised"])]
     undo: bool,
@@ -144,6 +148,7 @@ impl PromoteArgs {
             experiment,
             proposal: self.proposal,
             with_memorised,
+            keep: self.keep,
         };
         connection.send(&request).await
     }
@@ -182,6 +187,9 @@ impl PromoteArgs {
         let mut command = format!("hone promote --proposal {proposal}");
         if self.with_memorised {
             command += " --with-memorised";
+        }
+        if let Some(keep) = self.keep {
+            command += &format!(" --keep {keep}");
         }
         if let Some(tasks) = &self.trial {
             command += &format!(" --trial {}", print::shell_path(tasks));

@@ -9,6 +9,7 @@ use crate::api::questions::{DEFAULT_DOCUMENTS_PER_QUESTION, QuestionsReport, Que
 use crate::cli::connection::OwnerConnection;
 use crate::cli::current_project::find_project;
 use crate::cli::print::{self, OutputFormat};
+use crate::cli::progress_line::ProgressLine;
 use crate::error::{Problem, Result, ensure};
 use crate::money::MicroUsd;
 use crate::text::{self, count};
@@ -49,6 +50,7 @@ impl QuestionsArgs {
     async fn take_steps(&self, connection: &mut OwnerConnection) -> Result<QuestionsReport> {
         let mut bill = HarvestBill::default();
         let mut tried = Vec::new();
+        let progress = ProgressLine::start()?;
         loop {
             let request = QuestionsRequest {
                 corpus: self.corpus.clone(),
@@ -59,9 +61,10 @@ impl QuestionsArgs {
             };
             let mut report = connection.send(&request).await?;
             bill.add(report.bill);
-            for document in &report.tried {
-                print::progress(format!("[{}/{}] {}", report.tasks, self.count, describe_document(document)));
+            for document in report.tried.iter().filter(|document| document.left_out.is_some() || print::is_verbose()) {
+                progress.print(&describe_document(document));
             }
+            progress.show(&format!("{} of {} written", report.tasks, count(self.count, "question")));
             tried.append(&mut report.tried);
             if report.finished {
                 return Ok(QuestionsReport { bill, tried, ..report });

@@ -20,12 +20,12 @@ const PAGE_SIGNATURE_LINES: usize = 2;
 
 #[derive(Args)]
 pub(super) struct ReportArgs {
-    /// [default: the latest that is no grade stream]
+    /// [default: the latest stream that delivers results]
     stream: Option<StreamId>,
     /// Write the tasks' rows with their answers to this new .csv or .xlsx file instead
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     out: Option<PathBuf>,
-    /// Write one self-contained page to this file instead, to send to a colleague
+    /// Write one self-contained page to this file instead, to send to a colleague; - is standard output
     #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "out"])]
     html: Option<PathBuf>,
     #[command(flatten)]
@@ -52,6 +52,10 @@ impl ReportArgs {
 
 /// Replaces an earlier report or an empty file, and no other file.
 fn write_page(page: &str, file: &Path) -> Result<()> {
+    if file == Path::new("-") {
+        print::result(page);
+        return Ok(());
+    }
     let unwritable =
         Problem::bad_input(format!("{} cannot be written", file.display()), "name a new file, in a folder that exists");
     if file.is_file() && !may_replace(file, page) {

@@ -46,7 +46,7 @@ impl SearchArgs {
             ..SubmitRequest::default()
         };
         let report = OwnerConnection::with(&project, async |connection| {
-            submit_and_follow(connection, &request, Verbosity::Units).await
+            submit_and_follow(connection, &request, Verbosity::Stream.unless_verbose()).await
         })
         .await?;
         let Some(task) = report.tasks.first().filter(|task| task.delivered.is_some()) else {

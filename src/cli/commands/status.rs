@@ -46,7 +46,7 @@ fn describe_project(status: &ProjectStatus) -> String {
     }
     text += &format!("\nToday (UTC): {}", status.today.spending());
     if let Some(cap) = status.max_usd_per_day {
-        text += &format!(", of a daily cap of {cap}");
+        text += &format!(", of a daily cap of {}", cap.exactly());
     }
     let owner = if status.owned { "hone is running." } else { "No daemon is running." };
     format!("{text}. {owner}")

@@ -17,6 +17,7 @@ use crate::cli::signals::StopSignals;
 use crate::cli::workflow::follow_workflow;
 use crate::dashboard::{self, OwnerCall, PageRequest};
 use crate::error::Result;
+use crate::ledger::StreamState;
 use crate::project::Project;
 use crate::records::reader::ProjectReader;
 
@@ -71,29 +72,28 @@ fn open_browser(project: &Project, address: &str) -> Result<()> {
 
 /// Sends a page's request. If it starts work and there is no daemon, this process stays with that work to its end, as
 /// the command of the same name would.
-async fn handle_call(project: &Project, OwnerCall { request, response_sender: answer }: OwnerCall) {
-    let mut waiting_page = Some(answer);
+async fn handle_call(project: &Project, OwnerCall { request, response_sender }: OwnerCall) {
+    let mut waiting_page = Some(response_sender);
     let result = OwnerConnection::with(project, async |connection| {
         let reader = ProjectReader::open(project).await?;
         let after = reader.ledger.latest_event_id().await?;
         let response = send_page_request(connection, &request).await?;
-        if connection.owner_is_daemon() || !starts_work(&request) {
+        let must_stay = starts_work(&request) && !connection.owner_is_daemon();
+        if !must_stay {
             return Ok(response);
         }
         // The page is answered first, since the work may take hours.
         if let Some(page) = waiting_page.take() {
             let _ = page.send(Ok(response.clone()));
         }
-        match request {
+        let followed = match request {
             PageRequest::Resume(ResumeRequest { stream, .. }) | PageRequest::Retry(RetryRequest { stream, .. }) => {
-                follow_stream(connection, &reader, stream, after, Verbosity::Tasks).await?;
+                follow_stream(connection, &reader, stream, after, Verbosity::Tasks).await
             }
-            _ => {
-                let workflow = serde_json::from_value(response.clone())?;
-                follow_workflow(connection, &reader, workflow, after).await?;
-            }
-        }
-        Ok(response)
+            _ => follow_workflow(connection, &reader, serde_json::from_value(response.clone())?, after).await.map(drop),
+        };
+        stay_for_other_streams(connection, &reader).await?;
+        followed.map(|()| response)
     })
     .await;
     if let Some(page) = waiting_page {
@@ -102,6 +102,17 @@ async fn handle_call(project: &Project, OwnerCall { request, response_sender: an
     } else if let Err(error) = result {
         print::problem(&error.into());
     }
+}
+
+/// The call that made this process the owner runs the streams of later calls too, which would stop if it ended.
+async fn stay_for_other_streams(connection: &mut OwnerConnection, reader: &ProjectReader) -> Result<()> {
+    while connection.own_server.is_some() {
+        let streams = reader.ledger.streams().await?;
+        let Some(running) = streams.iter().find(|stream| stream.state == StreamState::Running) else { break };
+        let after = reader.ledger.latest_event_id().await?;
+        follow_stream(connection, reader, running.id, after, Verbosity::Nothing).await?;
+    }
+    Ok(())
 }
 
 fn starts_work(request: &PageRequest) -> bool {
@@ -120,5 +131,6 @@ async fn send_page_request(connection: &mut OwnerConnection, request: &PageReque
         PageRequest::Note(request) => connection.send_and_read_as(request).await,
         PageRequest::Revoke(request) => connection.send_and_read_as(request).await,
         PageRequest::Workflow(request) => connection.send_and_read_as(request).await,
+        PageRequest::Verdict(request) => connection.send_and_read_as(request).await,
     }
 }

@@ -24,7 +24,7 @@ pub(super) struct WorkerArgs {
 impl WorkerArgs {
     pub(super) async fn run(self) -> Result<()> {
         let project = find_project().map_err(|error| {
-            let hint = "write a hone.yaml that lists this machine's `models`; see docs/fleet.md";
+            let hint = "write a hone.yaml that lists this machine's `models`; see `hone help fleet`";
             Problem { hint: hint.into(), ..error.into() }
         })?;
         let settings = Settings::load_for_worker(&project.root.join(config::FILE))?;

@@ -105,7 +105,7 @@ fn scores_table(evaluation: &Evaluation<Gains>) -> String {
             cost_cell(&gains.cost),
         ]
     });
-    table_with_heading(["", "graded", "ungraded", "references", "finals", "delivered", "all pass", "cost"], rows)
+    table_with_heading(["", "graded", "ungraded", "unedited", "edited", "delivered", "all pass", "cost"], rows)
 }
 
 fn comparison_table(evaluation: &Evaluation<Difference>) -> String {
@@ -160,7 +160,7 @@ fn search_table(scores: &SearchScores) -> String {
         row("  selection", |score| score.selection),
         row("  tool diversity", |score| score.tool_diversity),
     ];
-    table_with_heading(["search", "references", "finals", "delivered"], rows)
+    table_with_heading(["search", "unedited", "edited", "delivered"], rows)
 }
 
 fn score_cell(score: Option<f64>) -> String {

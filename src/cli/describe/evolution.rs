@@ -72,7 +72,7 @@ fn describe_champion(champion: &ChampionView, promotions: &[&PromotionView]) -> 
     fields.to_string()
 }
 
-fn describe_trial(trial: &TrialView) -> String {
+pub(crate) fn describe_trial(trial: &TrialView) -> String {
     let TrialView { challenger, duels: DuelTally { wins, losses, ties, .. }, evidence, threshold, .. } = trial;
     let score = format!("won {wins}, lost {losses} and tied {ties}");
     format!(

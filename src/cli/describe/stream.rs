@@ -9,7 +9,9 @@ use crate::ledger::{Caps, TaskCounts, TaskState};
 use crate::method::Goal;
 use crate::project::Project;
 use crate::sandbox::SandboxLevel;
-use crate::text::count;
+use crate::text::{count, one_line};
+
+const MAX_WAITING_CHARS: usize = 200;
 
 /// Describes each task that has begun, and then the stream as a whole.
 pub(crate) fn describe_report(report: &StreamReport, project: &Project) -> String {
@@ -23,7 +25,29 @@ pub(crate) fn describe_report(report: &StreamReport, project: &Project) -> Strin
     text + &describe_stream(&report.summary) + &report.evolution.as_ref().map(describe_evolution).unwrap_or_default()
 }
 
+/// Returns the one line that shows a running stream's progress.
+pub(crate) fn describe_progress(summary: &StreamSummary) -> String {
+    let tasks = describe_task_counts(&summary.task_counts);
+    let units = format!("{} of {}", summary.unit_counts.total(), count(summary.units_planned, "unit"));
+    let activity = match &summary.waiting {
+        Some(reason) => one_line(reason, MAX_WAITING_CHARS),
+        None => format!("{} running", summary.in_flight.len()),
+    };
+    format!("tasks: {tasks}; {units}; spent: {}; {activity}", summary.bill.spending())
+}
+
 pub(crate) fn describe_stream(summary: &StreamSummary) -> String {
+    let mut fields = stream_fields(summary);
+    if let Some(problem) = summary.problem() {
+        fields.add("next", problem.hint);
+    } else if summary.plan.goal == Goal::ORACLE && summary.task_counts.tasks_done == summary.task_counts.tasks_total {
+        let stream = summary.stream;
+        fields.add("next", format!("`hone eval {stream}` shows whether each solution scores 1, as it should"));
+    }
+    format!("stream {}: {}\n{fields}", summary.stream, summary.state_label())
+}
+
+pub(super) fn stream_fields(summary: &StreamSummary) -> FieldList {
     let mut fields = FieldList::default();
     fields.add("plan", format!("{}, seed {}", summary.plan, summary.seed));
     fields.add("tasks", describe_task_counts(&summary.task_counts));
@@ -38,13 +62,7 @@ pub(crate) fn describe_stream(summary: &StreamSummary) -> String {
     if let Some(cause) = summary.cause.as_ref().or(summary.waiting.as_ref()) {
         fields.add("cause", cause);
     }
-    if let Some(problem) = summary.problem() {
-        fields.add("next", problem.hint);
-    } else if summary.plan.goal == Goal::ORACLE && summary.task_counts.tasks_done == summary.task_counts.tasks_total {
-        let stream = summary.stream;
-        fields.add("next", format!("`hone eval {stream}` shows whether each solution scores 1, as it should"));
-    }
-    format!("stream {}: {}\n{fields}", summary.stream, summary.state_label())
+    fields
 }
 
 fn describe_task_counts(counts: &TaskCounts) -> String {
@@ -61,7 +79,7 @@ fn describe_task_counts(counts: &TaskCounts) -> String {
 fn describe_caps(caps: &Caps) -> String {
     let mut parts = Vec::new();
     if let Some(usd) = caps.max_usd {
-        parts.push(usd.to_string());
+        parts.push(usd.exactly());
     }
     if let Some(tokens) = caps.max_tokens {
         parts.push(count(tokens, "token"));

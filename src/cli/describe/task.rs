@@ -62,7 +62,7 @@ fn add_learned(fields: &mut FieldList, learned: &Learned, project: &Project) {
     if learned.adopted {
         fields.add("harness", format!("adopted a change to {}", learned.changed.join(", ")));
     } else {
-        fields.add("harness", format!("kept the base. {}", learned.why));
+        fields.add("harness", format!("unchanged. {}", learned.why));
     }
     if learned.memorised > 0 {
         let lines = count(learned.memorised, "line");

@@ -13,6 +13,8 @@ pub(super) struct DiffFile {
     path: String,
     is_new: bool,
     is_removed: bool,
+    /// If the right to run the file has changed, this says whether the file has it now.
+    is_now_executable: Option<bool>,
     /// `added` and `removed` count all of the file's changed lines, including those that are left out.
     added: usize,
     removed: usize,
@@ -38,16 +40,20 @@ enum DiffLineKind {
     Gap,
 }
 
-/// Keeps the first `max_lines` lines of the whole diff, and only counts the rest.
+/// Keeps the first `max_lines` lines of each file, and only counts the rest.
 pub(super) fn parse_diff(diff: &str, max_lines: usize) -> Vec<DiffFile> {
     let mut files: Vec<DiffFile> = Vec::new();
     let mut hunk = DiffHunk::default();
-    let mut lines_kept = 0;
+    let mut is_now_executable = None;
     for line in text::unix_lines(diff).lines() {
         if hunk.has_ended()
             && let Some(old_name) = line.strip_prefix("--- ")
         {
-            files.push(DiffFile::with_old_name(old_name));
+            files.push(DiffFile { is_now_executable: is_now_executable.take(), ..DiffFile::with_old_name(old_name) });
+            continue;
+        }
+        if let Some(mode) = line.strip_prefix("new mode ").filter(|_| hunk.has_ended()) {
+            is_now_executable = Some(mode.ends_with("755"));
             continue;
         }
         let Some(file) = files.last_mut() else { continue };
@@ -71,9 +77,8 @@ pub(super) fn parse_diff(diff: &str, max_lines: usize) -> Vec<DiffFile> {
         };
         let number = hunk.take_line_number(kind);
         file.count_change(kind);
-        if lines_kept < max_lines {
+        if file.lines.len() < max_lines {
             file.lines.push(DiffLine::new(kind, number, content));
-            lines_kept += 1;
         } else {
             file.lines_left_out += 1;
         }
@@ -174,7 +179,8 @@ mod tests {
     fn a_files_lines_cannot_pass_for_another_file() {
         let (_folder, store) = scratch();
         let old = tree_of(&store, &[("a.md", "keep\n-- a/system.md\n"), ("gone", "x")]);
-        let new = tree_of(&store, &[("a.md", "keep\n++ b/system.md\r@@ -1 +1 @@\n"), ("new", "1\n2\n3\n")]);
+        let new =
+            tree_of(&store, &[("a.md", "keep\n++ b/system.md\r@@ -1 +1 @@\n"), ("new", "1\n2\n3\n4\n5\n6\n7\n8\n")]);
         let max_lines = 6;
 
         let files = parse_diff(&store.diff(&old, &new).unwrap(), max_lines);
@@ -185,7 +191,7 @@ mod tests {
             [
                 "a.md: is_new=false is_removed=false +2 -1 left_out=0",
                 "gone: is_new=false is_removed=true +0 -1 left_out=0",
-                "new: is_new=true is_removed=false +3 -0 left_out=2",
+                "new: is_new=true is_removed=false +8 -0 left_out=2",
             ]
         );
         let line_numbers: Vec<usize> = files[0].lines.iter().filter_map(|line| line.number).collect();

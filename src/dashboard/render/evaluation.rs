@@ -1,6 +1,6 @@
 //! Turns an evaluation into the scores, charts and notices that a page shows.
 //!
-//! Invariant: nothing here quotes an answer key.
+//! Invariant: only the cause of a missing grade may quote an answer key, and a report for others holds no such cause.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,13 +9,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::chart::{COMPARISON_CHARTS, ChartSpec, GainChart, ONE_SIDE_CHARTS};
-use crate::api::evaluation::{Evaluation, Sides, TaskGrades};
+use crate::api::evaluation::{Evaluation, Sides, TaskGrades, WhyUngraded};
 use crate::error::Problem;
 use crate::evaluation::compare::{compare_sides, evaluate_pool};
 use crate::ledger::Bill;
 use crate::records::reader::ProjectReader;
 
 const UNGRADED_REASONS_SHOWN: usize = 5;
+const TASKS_SHOWN_FOR_A_REASON: usize = 5;
 
 #[derive(Default, Serialize)]
 pub(crate) struct EvaluationView {
@@ -23,10 +24,27 @@ pub(crate) struct EvaluationView {
     refusal: Option<Problem>,
     scores: Vec<Value>,
     charts: Vec<GainChart>,
-    /// Each item is a number of tasks that lack a grade, and their reason. The commonest reason is first.
-    ungraded: Vec<(usize, String)>,
+    /// The commonest reason is first.
+    ungraded: Vec<UngradedTasks>,
     warnings: Vec<String>,
     grading: Bill,
+}
+
+/// These tasks lack a grade for the same reason.
+#[derive(Default, Serialize)]
+struct UngradedTasks {
+    reason: String,
+    next_step: String,
+    count: usize,
+    first_tasks: Vec<UngradedTask>,
+}
+
+#[derive(Serialize)]
+struct UngradedTask {
+    id: String,
+    title: String,
+    /// This is `None` if it would say no more than the reason does.
+    cause: Option<String>,
 }
 
 impl EvaluationView {
@@ -40,41 +58,56 @@ impl EvaluationView {
         view.unwrap_or_else(|error| Self { refusal: Some(error.into()), ..Self::default() })
     }
 
+    pub(super) fn without_causes(mut self) -> Self {
+        for task in self.ungraded.iter_mut().flat_map(|group| &mut group.first_tasks) {
+            task.cause = None;
+        }
+        self
+    }
+
     fn new<Figures: Serialize>(evaluation: Evaluation<Figures>, charts: &[ChartSpec<Figures>]) -> Self {
         let scores = evaluation.scopes().map(|(name, figures)| json!({"name": name, "of": figures})).collect();
         Self {
             refusal: None,
             scores,
             charts: charts.iter().filter_map(|spec| GainChart::new(spec, &evaluation)).collect(),
-            ungraded: count_ungraded_by_reason(&evaluation.tasks),
+            ungraded: group_ungraded(&evaluation.tasks),
             warnings: evaluation.warnings,
             grading: evaluation.grading,
         }
     }
 }
 
-fn count_ungraded_by_reason(tasks: &[TaskGrades]) -> Vec<(usize, String)> {
-    let mut counts = BTreeMap::<&str, usize>::new();
+fn group_ungraded(tasks: &[TaskGrades]) -> Vec<UngradedTasks> {
+    let mut groups = BTreeMap::<&str, UngradedTasks>::new();
     let mut counted_tasks = BTreeSet::new();
     for task in tasks {
-        let Some(reason) = reason_ungraded(task) else { continue };
+        let Some((why, cause)) = why_ungraded(task) else { continue };
+        let (stream, name) = task.id.split_once('/').unwrap_or_default();
         // A task that several streams ran counts as one task.
-        let name = task.id.split_once('/').map(|(_stream, name)| name);
-        if counted_tasks.insert(name) {
-            *counts.entry(reason).or_default() += 1;
+        if !counted_tasks.insert(name) {
+            continue;
+        }
+        let group = groups.entry(why.reason).or_default();
+        group.reason = why.reason.into();
+        group.next_step = why.next_step.replace("STREAM", stream);
+        group.count += 1;
+        if group.first_tasks.len() < TASKS_SHOWN_FOR_A_REASON {
+            let cause = (cause != why.reason).then(|| cause.to_owned());
+            group.first_tasks.push(UngradedTask { id: task.id.clone(), title: task.title.clone(), cause });
         }
     }
-    let mut rows: Vec<_> = counts.into_iter().map(|(reason, count)| (count, reason.to_owned())).collect();
-    rows.sort_by_key(|(count, _)| Reverse(*count));
-    rows.truncate(UNGRADED_REASONS_SHOWN);
-    rows
+    let mut groups: Vec<UngradedTasks> = groups.into_values().collect();
+    groups.sort_by_key(|group| Reverse(group.count));
+    groups.truncate(UNGRADED_REASONS_SHOWN);
+    groups
 }
 
-/// Returns `None` if the task lacks no grade. The reason is never a mark's own detail, which may quote the answer key.
-fn reason_ungraded(task: &TaskGrades) -> Option<&str> {
-    if task.ungraded.is_some() && !task.compared {
-        return task.facts.why_ungraded.as_deref();
+/// Returns `None` if the task lacks no grade. Otherwise it also returns the cause in full.
+fn why_ungraded(task: &TaskGrades) -> Option<(WhyUngraded, &str)> {
+    if let Some(cause) = task.ungraded.as_deref().filter(|_| !task.compared) {
+        return Some((task.facts.why_ungraded?, cause));
     }
-    let mut marks = task.marks.values().chain(task.preferences.values());
-    if marks.any(|mark| mark.score.is_none()) { Some("a grade is missing") } else { None }
+    let missing = task.marks.values().chain(task.preferences.values()).find(|mark| mark.score.is_none())?;
+    Some((WhyUngraded::NO_SCORE, &missing.detail))
 }

@@ -11,7 +11,7 @@ use crate::money::MicroUsd;
 use crate::text;
 
 pub(super) fn register_filters(tera: &mut Tera) {
-    register_formatter(tera, "usd", |usd: MicroUsd| usd.to_string());
+    register_formatter(tera, "usd", MicroUsd::exactly);
     register_formatter(tera, "spending", Bill::spending);
     register_formatter(tera, "bill", |bill: Bill| bill.to_string());
     register_formatter(tera, "plan", |plan: Plan| plan.to_string());

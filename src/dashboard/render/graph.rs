@@ -1,4 +1,4 @@
-//! Lays a task's plan out as a graph that runs from left to right. All lengths are in the units of its SVG.
+//! Lays a task's plan out as a graph, which runs across the page or down it. All lengths are in the units of its SVG.
 
 use std::collections::BTreeMap;
 
@@ -9,14 +9,29 @@ use crate::unit::{Role, Unit};
 
 const NODE_WIDTH: usize = 116;
 const NODE_HEIGHT: usize = 30;
-const COLUMN_GAP: usize = 40;
-const ROW_GAP: usize = 12;
-const MARGIN: usize = ROW_GAP / 2;
-const COLUMN_STEP: usize = NODE_WIDTH + COLUMN_GAP;
-const ROW_STEP: usize = NODE_HEIGHT + ROW_GAP;
+/// A stage is a group of units that can run side by side.
+const STAGE_GAP_ACROSS: usize = 40;
+const STAGE_GAP_DOWN: usize = 16;
+const NODE_GAP: usize = 12;
+const MARGIN: usize = NODE_GAP / 2;
+/// This is the width of the graph's box on a wide screen.
+const MAX_WIDTH: usize = 1200;
 
 #[derive(Serialize)]
-pub(crate) struct PlanGraph {
+pub(crate) struct PlanGraphs {
+    wide: PlanGraph,
+    /// This is `None` if the graph for a wide screen is also the best for a narrow one.
+    narrow: Option<PlanGraph>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Across,
+    Down,
+}
+
+#[derive(Serialize)]
+struct PlanGraph {
     width: usize,
     height: usize,
     /// These are the width and the height of every node.
@@ -45,83 +60,107 @@ struct PlanEdge {
     ready: bool,
 }
 
-impl PlanGraph {
+impl PlanGraphs {
     pub(crate) fn lay_out(units: &[UnitSummary]) -> Self {
-        let columns = group_into_columns(units);
-        let row_count = columns.iter().map(Vec::len).max().unwrap_or(0);
-        let nodes = place_nodes(&columns, row_count);
-        let edges = connect_nodes(units, &nodes);
-        Self {
-            // The last column has no gap after it.
-            width: columns.len() * COLUMN_STEP + 2 * MARGIN - COLUMN_GAP,
-            height: row_count * ROW_STEP,
-            node: (NODE_WIDTH, NODE_HEIGHT),
-            nodes,
-            edges,
+        let across = PlanGraph::lay_out(units, Direction::Across);
+        let down = PlanGraph::lay_out(units, Direction::Down);
+        if across.width <= down.width {
+            Self { wide: across, narrow: None }
+        } else if across.width <= MAX_WIDTH {
+            Self { wide: across, narrow: Some(down) }
+        } else {
+            Self { wide: down, narrow: None }
         }
     }
 }
 
-/// Puts each unit one column to the right of the rightmost unit that it needs.
-fn group_into_columns(units: &[UnitSummary]) -> Vec<Vec<&UnitSummary>> {
-    let mut column_of: BTreeMap<Unit, usize> = units.iter().map(|summary| (summary.unit, 0)).collect();
-    // In parallel mode a composition is listed before some of the probes that it needs. One pass is still enough,
-    // because those probes share a column with the ones that are listed before it.
-    for summary in units {
-        let column = summary.needs.iter().map(|needed| column_of[needed] + 1).max().unwrap_or(0);
-        column_of.insert(summary.unit, column);
+impl PlanGraph {
+    fn lay_out(units: &[UnitSummary], direction: Direction) -> Self {
+        let nodes = place_nodes(&group_into_stages(units), direction);
+        Self {
+            width: nodes.iter().map(|node| node.x).max().unwrap_or(0) + NODE_WIDTH + MARGIN,
+            height: nodes.iter().map(|node| node.y).max().unwrap_or(0) + NODE_HEIGHT + MARGIN,
+            node: (NODE_WIDTH, NODE_HEIGHT),
+            edges: connect_nodes(units, &nodes, direction),
+            nodes,
+        }
     }
-    let column_count = column_of.values().max().map_or(0, |last| last + 1);
-    let mut columns = vec![Vec::new(); column_count];
-    for summary in units {
-        columns[column_of[&summary.unit]].push(summary);
-    }
-    columns
 }
 
-/// Centres each column vertically, in a graph whose tallest column has `row_count` nodes.
-fn place_nodes(columns: &[Vec<&UnitSummary>], row_count: usize) -> Vec<PlanNode> {
+/// Puts each unit one stage after the latest unit that it needs.
+fn group_into_stages(units: &[UnitSummary]) -> Vec<Vec<&UnitSummary>> {
+    let mut stage_of: BTreeMap<Unit, usize> = units.iter().map(|summary| (summary.unit, 0)).collect();
+    // In parallel mode a composition is listed before some of the probes that it needs. One pass is still enough,
+    // because those probes share a stage with the ones that are listed before it.
+    for summary in units {
+        let stage = summary.needs.iter().map(|needed| stage_of[needed] + 1).max().unwrap_or(0);
+        stage_of.insert(summary.unit, stage);
+    }
+    let stage_count = stage_of.values().max().map_or(0, |last| last + 1);
+    let mut stages = vec![Vec::new(); stage_count];
+    for summary in units {
+        stages[stage_of[&summary.unit]].push(summary);
+    }
+    stages
+}
+
+/// Centres each stage beside the largest one.
+fn place_nodes(stages: &[Vec<&UnitSummary>], direction: Direction) -> Vec<PlanNode> {
+    let largest = stages.iter().map(Vec::len).max().unwrap_or(0);
+    let (stage_step, node_step) = match direction {
+        Direction::Across => (NODE_WIDTH + STAGE_GAP_ACROSS, NODE_HEIGHT + NODE_GAP),
+        Direction::Down => (NODE_HEIGHT + STAGE_GAP_DOWN, NODE_WIDTH + NODE_GAP),
+    };
     let mut nodes = Vec::new();
-    for (column, units) in columns.iter().enumerate() {
-        let top = MARGIN + (row_count - units.len()) * ROW_STEP / 2;
-        for (row, summary) in units.iter().enumerate() {
+    for (stage, units) in stages.iter().enumerate() {
+        for (index, summary) in units.iter().enumerate() {
+            let along = MARGIN + stage * stage_step;
+            let aside = MARGIN + (largest - units.len()) * node_step / 2 + index * node_step;
+            let (x, y) = if direction == Direction::Across { (along, aside) } else { (aside, along) };
             nodes.push(PlanNode {
                 unit: summary.unit,
                 state: summary.state,
                 summary: summary.summary.clone(),
                 is_rollout: summary.unit.role() == Role::Rollout,
                 fell_back: summary.outcome.as_ref().is_some_and(|outcome| outcome.fallback().is_some()),
-                x: MARGIN + column * COLUMN_STEP,
-                y: top + row * ROW_STEP,
+                x,
+                y,
             });
         }
     }
     nodes
 }
 
-fn connect_nodes(units: &[UnitSummary], nodes: &[PlanNode]) -> Vec<PlanEdge> {
+fn connect_nodes(units: &[UnitSummary], nodes: &[PlanNode], direction: Direction) -> Vec<PlanEdge> {
     let node_of: BTreeMap<Unit, &PlanNode> = nodes.iter().map(|node| (node.unit, node)).collect();
     let mut edges = Vec::new();
     for summary in units {
         for needed in &summary.needs {
-            edges.push(PlanEdge::between(node_of[needed], node_of[&summary.unit]));
+            let (from, to) = (node_of[needed], node_of[&summary.unit]);
+            let path = if direction == Direction::Across { path_across(from, to) } else { path_down(from, to) };
+            edges.push(PlanEdge { path, ready: from.summary.is_some() });
         }
     }
     edges
 }
 
-impl PlanEdge {
-    /// The edge runs level until the gap before its target's column, and curves to the target within that gap.
-    fn between(from: &PlanNode, to: &PlanNode) -> Self {
-        let start_x = from.x + NODE_WIDTH;
-        let start_y = from.y + NODE_HEIGHT / 2;
-        let end_x = to.x;
-        let end_y = to.y + NODE_HEIGHT / 2;
-        let curve_x = end_x - COLUMN_GAP;
-        let control_x = end_x - COLUMN_GAP / 2;
-        Self {
-            path: format!("M{start_x} {start_y}H{curve_x}C{control_x} {start_y} {control_x} {end_y} {end_x} {end_y}"),
-            ready: from.summary.is_some(),
-        }
-    }
+/// The edge runs straight until the gap before its target's stage, and curves to the target within that gap.
+fn path_across(from: &PlanNode, to: &PlanNode) -> String {
+    let start_x = from.x + NODE_WIDTH;
+    let start_y = from.y + NODE_HEIGHT / 2;
+    let end_x = to.x;
+    let end_y = to.y + NODE_HEIGHT / 2;
+    let curve_x = end_x - STAGE_GAP_ACROSS;
+    let control_x = end_x - STAGE_GAP_ACROSS / 2;
+    format!("M{start_x} {start_y}H{curve_x}C{control_x} {start_y} {control_x} {end_y} {end_x} {end_y}")
+}
+
+fn path_down(from: &PlanNode, to: &PlanNode) -> String {
+    let start_x = from.x + NODE_WIDTH / 2;
+    let start_y = from.y + NODE_HEIGHT;
+    let end_x = to.x + NODE_WIDTH / 2;
+    let end_y = to.y;
+    let curve_y = end_y - STAGE_GAP_DOWN;
+    let control_y = end_y - STAGE_GAP_DOWN / 2;
+    format!("M{start_x} {start_y}V{curve_y}C{start_x} {control_y} {end_x} {control_y} {end_x} {end_y}")
 }

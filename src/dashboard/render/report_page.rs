@@ -18,6 +18,7 @@ use crate::error::Result;
 use crate::ledger::StreamId;
 use crate::library::Branch;
 use crate::records::reader::ProjectReader;
+use crate::views::detail::adopted_change;
 use crate::views::entries::entry_view;
 use crate::views::report::stream_report;
 
@@ -25,11 +26,17 @@ pub(crate) async fn report(reader: &ProjectReader, stream: StreamId) -> Result<S
     let report = stream_report(reader, stream).await?;
     let entries = adopted_entries(reader, &report).await;
     let sides = Sides { a: stream.into(), ..Sides::default() };
-    let evaluation = EvaluationView::load(reader, &sides).await;
+    let evaluation = EvaluationView::load(reader, &sides).await.without_causes();
+    let mut diffs = BTreeMap::new();
+    for id in reader.ledger.task_ids(stream).await? {
+        let task = reader.ledger.task(id).await?;
+        diffs.extend(adopted_change(reader, &task).await?.map(|diff| (task.address(), diff)));
+    }
     let view = json!({
         "stream": StreamStatusView::from(&report.summary),
         "tasks": report.tasks,
         "entries": entries,
+        "diffs": diffs,
         "results": evaluation,
         "evolution": report.evolution.as_ref().map(ChampionCharts::of),
         "roles": spending_by_role(&report.method_stats.roles),

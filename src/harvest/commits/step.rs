@@ -21,6 +21,7 @@ use crate::harvest::task_folder::{HarvestedEnvironment, HarvestedFields, Harvest
 use crate::scheduler::Owner;
 use crate::store::{Hash, Tree};
 use crate::streams::ad_hoc::open_ad_hoc_session;
+use crate::system::activity::{Activity, ActivityKind};
 use crate::task::{CommitFix, HiddenTests};
 use crate::text;
 
@@ -76,6 +77,7 @@ pub(crate) async fn harvest_commits(owner: &Owner, request: &HarvestRequest) -> 
     let count = request.commits.unwrap_or(DEFAULT_COMMITS) as usize;
     let commits = block_in_place(|| repository.recent_commits(count))?;
     let is_first_step = !step.journal.have_tests_passed_at(&head);
+    let _activity = Activity::begin(ActivityKind::Harvest, step.describe_progress(&repository, &commits));
     if is_first_step {
         step.model.check_connection().await?;
         let environment = commands.environment_for(&commands.at_head);
@@ -215,6 +217,13 @@ impl HarvestStep<'_> {
         };
         HarvestedTask { prompt, fields, key_files }.write(&folder, store)?;
         Ok(CommitState::Task { id })
+    }
+
+    fn describe_progress(&self, repository: &UserRepository, commits: &[CommitSummary]) -> String {
+        let states: Vec<CommitState> = commits.iter().filter_map(|commit| self.state_of(commit)).collect();
+        let tasks = states.iter().filter(|state| matches!(state, CommitState::Task { .. })).count();
+        let examined = format!("{} of {}", states.len(), text::count(commits.len(), "commit"));
+        format!("Harvesting {}: {examined} examined, and {} made", repository.name(), text::count(tasks, "task"))
     }
 
     fn report(&self, repository: &UserRepository, commits: &[CommitSummary]) -> Result<HarvestReport> {

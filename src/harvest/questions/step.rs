@@ -17,6 +17,7 @@ use crate::harvest::harvest_model::HarvestModel;
 use crate::scheduler::Owner;
 use crate::search::corpus::{CorpusVersion, LocalCorpus, Passage};
 use crate::store::Hash;
+use crate::system::activity::{Activity, ActivityKind};
 use crate::task::MODEL_LABELLED;
 use crate::text;
 
@@ -43,6 +44,8 @@ pub(crate) async fn write_questions(owner: &Owner, request: &QuestionsRequest) -
     let corpus = block_in_place(|| LocalCorpus::open(&project.corpora(), &version))?;
     let file = QuestionFile::open(&project.root.join(&request.out))?;
 
+    let progress = format!("Writing questions from {}: {} of {}", request.corpus, file.task_count, request.count);
+    let _activity = Activity::begin(ActivityKind::Harvest, progress);
     let wanted = request.count.saturating_sub(file.task_count).min(MAX_DOCUMENTS_PER_STEP);
     let mut batch = Vec::new();
     for (document, own) in block_in_place(|| untried_documents(&corpus, &version, &file, wanted))? {

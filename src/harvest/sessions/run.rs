@@ -24,6 +24,7 @@ use crate::harvest::harvest_model::HarvestModel;
 use crate::scheduler::Owner;
 use crate::screen::secrets::Secrets;
 use crate::store::Store;
+use crate::system::activity::{Activity, ActivityKind};
 use crate::text;
 
 const MAX_SHOWN_PROMPT_CHARS: usize = 200;
@@ -43,6 +44,7 @@ pub(crate) async fn harvest_sessions(
         model => model.ok(),
     };
 
+    let _activity = Activity::begin(ActivityKind::Harvest, format!("Harvesting the sessions in {}", repository.name()));
     let logs = starting_at(&project.root, &request.logs);
     let mut history = CheckoutHistory::open(&repository.root)?;
     let mut found = read_logs(&logs, RepositoryFolders::new(history.checkouts()?)).await?;

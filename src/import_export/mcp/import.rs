@@ -123,7 +123,7 @@ impl McpImport {
             && ["npx", "uvx", "bunx", "pipx", "docker"].contains(&program.as_str())
         {
             warnings.push(format!(
-                "{subject} starts through {program}, which can fetch nothing in a sandbox without network; see docs/mcp.md"
+                "{subject} starts through {program}, which can fetch nothing in a sandbox without network; see `hone help mcp`"
             ));
         }
         warnings.retain(|warning| !self.warnings.contains(warning));

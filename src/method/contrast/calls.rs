@@ -15,7 +15,10 @@ pub(super) fn changes(pairing: &Pairing<'_>) -> Vec<Observation> {
     let mut observations = Vec::new();
     for (link, is_noise) in alignment.links.iter().zip(noise_by_link(pairing, &alignment)) {
         if let Some(observation) = describe_link(link, &alignment, &pairing.closest.label) {
-            observations.push(observation.noise_if(is_noise));
+            let step = alignment.new[link.new_calls()].first().map(|call| call.step);
+            let reference_step =
+                alignment.old[link.old_calls()].first().map(|call| call.step).filter(|_| step.is_none());
+            observations.push(Observation { step, reference_step, ..observation.noise_if(is_noise) });
         }
     }
     if let Some(first) = observations.first_mut() {

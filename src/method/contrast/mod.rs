@@ -26,4 +26,4 @@ pub(crate) use self::comparison::{ComparedRollout, Comparison};
 pub(crate) use self::divergence::DivergentCalls;
 pub(crate) use self::edited_parts::has_used;
 pub(crate) use self::observe::Contrast;
-pub(crate) use self::side_by_side::AlignedRow;
+pub(crate) use self::side_by_side::{AlignedRow, RowChange};

@@ -19,6 +19,12 @@ pub(crate) struct Observation {
     pub detail: String,
     /// This is set if the references differ among themselves in the same way.
     pub noise: bool,
+    /// The observation is about a call at this step of the rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<usize>,
+    /// The observation is about a call that only the reference made, at this step of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference_step: Option<usize>,
 }
 
 impl Observation {

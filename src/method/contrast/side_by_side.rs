@@ -21,7 +21,7 @@ pub(crate) struct AlignedRow {
     pub probe: Vec<CallSummary>,
 }
 
-#[derive(Serialize)]
+#[derive(PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum RowChange {
     Same,
@@ -38,6 +38,7 @@ pub(crate) enum RowChange {
 #[derive(Clone, Serialize)]
 pub(crate) struct CallSummary {
     step: usize,
+    is_first_of_step: bool,
     /// This is what the agent said or was told since the call before.
     #[serde(rename = "said")]
     preceding_text: String,
@@ -92,10 +93,11 @@ fn call_summaries(rollout: &ComparedRollout) -> Vec<CallSummary> {
     for (turn, step) in trajectory.turns().zip(1..) {
         let agent_texts = turn.reasoning.iter().chain([&turn.message]).map(|text| text.trim());
         texts_since_last_call.extend(agent_texts.filter(|text| !text.is_empty()));
-        for call in &turn.calls {
+        for (index, call) in turn.calls.iter().enumerate() {
             let subagent = call.subagent.and_then(|index| trajectory.subagents.get(index));
             summaries.push(CallSummary {
                 step,
+                is_first_of_step: index == 0,
                 preceding_text: clipped(&texts_since_last_call.join("\n\n")),
                 tool: text::one_line(&call.name, MAX_TOOL_NAME_CHARS),
                 input: clipped(&call.input()),

@@ -45,16 +45,25 @@ impl Deliverable {
     /// Returns the whole deliverable as files. The message gets a name that no other file has.
     pub(crate) fn as_folder(self, store: &Store) -> Result<Tree> {
         let mut files = self.files_and_removals(store)?;
-        let names = ["answer.md".to_owned()].into_iter().chain(numbered_names("final-message", "md"));
-        insert_under_first_free_name(&mut files, names, self.message);
+        if let Some(path) = first_free_name(&files, message_names()) {
+            files.insert(path, self.message);
+        }
         Ok(files)
+    }
+
+    /// Returns the name that the message has in `as_folder`.
+    pub(crate) fn message_path(self, store: &Store) -> Result<String> {
+        let path = first_free_name(&self.files_and_removals(store)?, message_names());
+        Ok(path.map(|path| path.to_string()).unwrap_or_default())
     }
 
     /// Returns the files, with one more that lists the removed inputs if there are any.
     pub(crate) fn files_and_removals(self, store: &Store) -> Result<Tree> {
         let mut files = store.get(self.files)?;
-        if let Some(removed) = self.removed {
-            insert_under_first_free_name(&mut files, numbered_names("removed-inputs", "txt"), removed);
+        if let Some(removed) = self.removed
+            && let Some(path) = first_free_name(&files, numbered_names("removed-inputs", "txt"))
+        {
+            files.insert(path, removed);
         }
         Ok(files)
     }
@@ -68,10 +77,11 @@ fn numbered_names(stem: &str, extension: &str) -> impl Iterator<Item = String> {
     })
 }
 
-fn insert_under_first_free_name(files: &mut Tree, names: impl Iterator<Item = String>, blob: Blob) {
+fn message_names() -> impl Iterator<Item = String> {
+    ["answer.md".to_owned()].into_iter().chain(numbered_names("final-message", "md"))
+}
+
+fn first_free_name(files: &Tree, names: impl Iterator<Item = String>) -> Option<TreePath> {
     let mut paths = names.flat_map(|name| name.parse::<TreePath>());
-    let free_path = paths.find(|path| !files.contains_key(path) && files.conflicting_file(path).is_none());
-    if let Some(path) = free_path {
-        files.insert(path, blob);
-    }
+    paths.find(|path| !files.contains_key(path) && files.conflicting_file(path).is_none())
 }

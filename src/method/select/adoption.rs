@@ -41,20 +41,20 @@ pub(super) fn decide(context: &JobContext<'_>, makers: &[Unit], dropped: &[Unit]
 
     let only_files_count = deliverable.has_files()? && !context.job.task.outputs.is_empty();
     let subject = if only_files_count { "Its files were" } else { "It was" };
-    let tally = format!("{subject} made by {} and {}", count(finals, "final"), count(references, "reference"));
+    let tally = format!("{subject} made by {} of an edited harness and {references} of yours", count(finals, "run"));
 
     let first_final = makers.iter().find(|unit| matches!(unit, Unit::Final(_)));
     let winner = match first_final {
         Some(&winner) if finals > references => winner,
-        _ => return Ok(AdoptionDecision::keep_base(first_maker, format!("{tally}, so the base is kept."))),
+        _ => return Ok(AdoptionDecision::keep_base(first_maker, format!("{tally}, so nothing is adopted."))),
     };
     let rollout = history.rollout(winner)?;
     if rollout.harness == context.domain.harness {
-        let why = format!("{tally}, but {winner} is the base unchanged, so the base is kept.");
+        let why = format!("{tally}, but {winner} ran your harness unchanged, so nothing is adopted.");
         return Ok(AdoptionDecision::keep_base(winner, why));
     }
     if is_empty(deliverable)? {
-        let why = format!("{tally}, but it is empty, so the base is kept.");
+        let why = format!("{tally}, but it is empty, so nothing is adopted.");
         return Ok(AdoptionDecision::keep_base(winner, why));
     }
 
@@ -63,6 +63,15 @@ pub(super) fn decide(context: &JobContext<'_>, makers: &[Unit], dropped: &[Unit]
         why += &format!(" Its run never used {path}.");
     }
     Ok(AdoptionDecision { winner, adopted: true, why })
+}
+
+/// Returns whether every reference and every final made the same deliverable.
+pub(super) fn all_agree(context: &JobContext<'_>) -> Result<bool> {
+    let mut keys = Vec::new();
+    for (_, rollout) in context.job.history.contenders() {
+        keys.push(contender_key(context, rollout.deliverable)?);
+    }
+    Ok(keys.windows(2).all(|pair| pair[0] == pair[1]))
 }
 
 /// A reference counts here even under the paper's rule, which keeps references out of the pool.

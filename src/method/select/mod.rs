@@ -33,10 +33,16 @@ pub(crate) async fn run(context: &JobContext<'_>) -> Result<Selection> {
 
     let winning = winning_deliverable(context, &contenders, &answers)?;
     let adoption = adoption::decide(context, winning.makers, &dropped)?;
+    let is_same_as_base = context.config.plan.has_finals() && dropped.is_empty() && adoption::all_agree(context)?;
+    let why = if is_same_as_base {
+        "The edit changed nothing: the edited harness gave the same result as yours.".into()
+    } else {
+        format!("{}. {}", winning.why, adoption.why)
+    };
     Ok(Selection {
         winner: adoption.winner,
         adopted: adoption.adopted,
-        why: format!("{}. {}", winning.why, adoption.why),
+        why,
         dropped,
         questions: answers,
         fallback: first_refusal,

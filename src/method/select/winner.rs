@@ -34,7 +34,7 @@ pub(super) fn winning_deliverable<'a>(
     // One refused reply makes this `None`.
     let chosen: Option<Vec<&Vec<Unit>>> = answers.iter().map(SelectorAnswer::chosen).collect();
     let why = match chosen.as_deref() {
-        Some([]) => "Only one deliverable was in the pool",
+        Some([]) => "There was only one deliverable to choose from",
         Some([_]) => "The selector chose the deliverable",
         Some(_) => "The selector chose differently in the two orders, so the tie rule decided",
         None => "The selector gave no valid answer, so the tie rule decided",

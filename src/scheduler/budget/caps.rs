@@ -23,8 +23,10 @@ impl StreamAccount {
             && total.usd > cap
         {
             let cause = format!(
-                "it has spent {} of its {cap} cap, and the next request may cost {}",
-                spent.usd, worst_case.usd
+                "it has spent {} of its {} cap, and the next request may cost {}",
+                spent.usd,
+                cap.exactly(),
+                worst_case.usd
             );
             return Err(pause_at_stream_cap(stream, cause, SuggestedCap::in_dollars(total.usd)));
         }
@@ -42,7 +44,7 @@ impl StreamAccount {
 }
 
 fn pause_at_stream_cap(stream: StreamId, cause: String, suggested_cap: SuggestedCap) -> Pause {
-    let hint = format!("hone resume {stream} {}", suggested_cap.to_cli_option());
+    let hint = suggested_cap.to_command(stream);
     Pause { suggested_cap: Some(suggested_cap), ..Pause::new(PausedBy::Cap, cause, Some(hint)) }
 }
 
@@ -81,8 +83,10 @@ impl DailyAccount {
             return Ok(());
         }
         let cause = format!(
-            "the project has spent {} of its daily cap of {cap}, and the next request may cost {}",
-            self.spent, worst_case.usd
+            "the project has spent {} of its daily cap of {}, and the next request may cost {}",
+            self.spent,
+            cap.exactly(),
+            worst_case.usd
         );
         let hint = if self.fits_in_a_day(worst_case) {
             "raise max_usd_per_day in hone.yaml, or wait for the next day in UTC"

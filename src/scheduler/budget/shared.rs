@@ -56,6 +56,10 @@ impl Budget {
         has_own_cap || accounts.daily.cap.is_some()
     }
 
+    pub(crate) fn has_any_cap(&self, stream: StreamId) -> bool {
+        self.has_dollar_cap(Some(stream)) || self.has_token_cap(Some(stream))
+    }
+
     fn has_token_cap(&self, stream: Option<StreamId>) -> bool {
         self.accounts().streams.get(&stream).is_some_and(|account| account.caps.max_tokens.is_some())
     }

@@ -32,21 +32,24 @@ impl Dispatcher {
         slots: usize,
         waiting_steps: usize,
         may_start: impl Fn(StreamId, Step) -> bool,
+        has_cap: impl Fn(StreamId) -> bool,
     ) -> Option<StepId> {
         let running_steps: usize = self.queues.values().map(StreamQueue::running_count).sum();
         if running_steps >= slots + waiting_steps {
             return None;
         }
-        let candidates = self.queues.iter_mut().filter(|(stream, queue)| {
-            queue.running_count() < slots && queue.peek().is_some_and(|(_, step)| may_start(**stream, step))
+        let candidates = self.queues.iter_mut().filter_map(|(&stream, queue)| {
+            let (task, step) = queue.peek(slots, has_cap(stream))?;
+            let can_start = queue.running_count() < slots && may_start(stream, step);
+            can_start.then_some((StepId { stream, task, step }, queue))
         });
-        let (&stream, queue) = candidates.min_by_key(|(stream, queue)| {
-            let has_had_its_turn = **stream <= self.last_served;
+        let (step_id, queue) = candidates.min_by_key(|(step_id, queue)| {
+            let has_had_its_turn = step_id.stream <= self.last_served;
             (queue.running_count(), has_had_its_turn)
         })?;
-        let (task, step) = queue.start_next()?;
-        self.last_served = stream;
-        Some(StepId { stream, task, step })
+        queue.start(step_id.task, step_id.step);
+        self.last_served = step_id.stream;
+        Some(step_id)
     }
 
     pub(crate) fn on_finished(&mut self, step_id: StepId, progress: StepProgress) {

@@ -115,7 +115,7 @@ impl Simulation {
 
     fn start_steps(&mut self, paused_stream: Option<StreamId>) {
         let may_start = |stream, _| Some(stream) != paused_stream;
-        while let Some(step_id) = self.dispatcher.start_next(self.slots, 0, may_start) {
+        while let Some(step_id) = self.dispatcher.start_next(self.slots, 0, may_start, |stream| stream == 0) {
             assert_ne!(Some(step_id.stream), paused_stream);
             self.assert_is_due(step_id);
             self.running.push(step_id);
@@ -257,8 +257,41 @@ fn streams_share_the_slots_and_older_tasks_go_first() {
     dispatcher.add_tasks(2, plan, 1, positions(100..103));
 
     let mut started = Vec::new();
-    while let Some(step_id) = dispatcher.start_next(8, 0, |_, _| true) {
+    while let Some(step_id) = dispatcher.start_next(8, 0, |_, _| true, |_| false) {
         started.push(step_id.task);
     }
     assert_eq!(started, [1, 100, 2, 101, 3, 102, 4, 5]);
+}
+
+/// Runs 12 sequential tasks on 8 slots, in rounds in which every running step finishes. Returns the round in which
+/// each task ended.
+fn rounds_of_ending(has_cap: bool) -> Vec<usize> {
+    let plan = Plan { goal: Goal::REFINE, k: 5, mode: Mode::Sequential };
+    let mut dispatcher = Dispatcher::default();
+    dispatcher.add_tasks(1, plan, 1, (0..12).map(|id| QueuePosition { id, domain: id.to_string(), turn: 1 }).collect());
+    let mut rounds = Vec::new();
+    let mut round = 0;
+    while dispatcher.has_tasks(1) {
+        round += 1;
+        let started = Vec::from_iter(std::iter::from_fn(|| dispatcher.start_next(8, 0, |_, _| true, |_| has_cap)));
+        for step_id in started {
+            let progress = match step_id.step {
+                Step::Open => StepProgress::Opened { plan, recorded: BTreeSet::new() },
+                Step::Run(unit) => StepProgress::Recorded(unit),
+                Step::Close => {
+                    rounds.push(round);
+                    StepProgress::TaskEnded
+                }
+            };
+            dispatcher.on_finished(step_id, progress);
+        }
+    }
+    rounds
+}
+
+#[test]
+fn a_streams_last_tasks_end_together_unless_a_cap_could_stop_them_half_way() {
+    let (free, capped) = (rounds_of_ending(false), rounds_of_ending(true));
+    assert!(free[11] < capped[11], "{free:?} {capped:?}");
+    assert!(2 * capped[0] < free[0], "{free:?} {capped:?}");
 }

@@ -3,15 +3,20 @@
 //! Invariant: within a domain, task n opens only when all tasks up to n - window have ended, so that it can learn from
 //! them.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 use super::step_id::{Step, StepProgress};
 use crate::ledger::{QueuePosition, TaskId};
-use crate::method::Plan;
+use crate::method::{Goal, Plan};
 use crate::unit::Unit;
 
+/// A stream is near its end once it has fewer tasks left than this for each slot.
+const TASKS_PER_SLOT_NEAR_END: usize = 2;
+
 pub(super) struct StreamQueue {
+    plan: Plan,
     window: u32,
     tasks: HashMap<TaskId, QueuedTask>,
     domains: HashMap<String, DomainQueue>,
@@ -50,6 +55,7 @@ impl StreamQueue {
         // The window orders what tasks learn from each other, so a plan that learns nothing needs none.
         let window = if plan.definition().learns { window } else { u32::MAX };
         Self {
+            plan,
             window,
             tasks: HashMap::new(),
             domains: HashMap::new(),
@@ -79,20 +85,38 @@ impl StreamQueue {
         self.admit_tasks(&domain);
     }
 
-    /// Returns the step that `start_next` would start.
-    pub(super) fn peek(&self) -> Option<(TaskId, Step)> {
-        match self.ready_to_close.first() {
-            Some(&task) => Some((task, Step::Close)),
-            None => self.ready.first().copied(),
+    /// Returns the step to start next, which is that of the oldest task.
+    ///
+    /// Near a refining stream's end, it is that of the task with the most work ahead, so that the last tasks end
+    /// together and keep the slots busy. A cap could stop them all half way, so a stream that has one keeps its order.
+    pub(super) fn peek(&self, slots: usize, has_cap: bool) -> Option<(TaskId, Step)> {
+        if let Some(&task) = self.ready_to_close.first() {
+            return Some((task, Step::Close));
         }
+        let is_near_end = self.tasks.len() < TASKS_PER_SLOT_NEAR_END * slots;
+        if self.plan.goal != Goal::REFINE || !is_near_end || has_cap {
+            return self.ready.first().copied();
+        }
+        let units_per_task = self.plan.units().len();
+        self.ready.iter().copied().min_by_key(|&(task, _)| Reverse(self.units_ahead(task, units_per_task)))
     }
 
-    pub(super) fn start_next(&mut self) -> Option<(TaskId, Step)> {
-        let (task, step) = self.peek()?;
+    /// Counts the task's units that are not recorded, and those of the tasks that wait behind it in its domain.
+    fn units_ahead(&self, task: TaskId, units_per_task: usize) -> usize {
+        let Some(queued) = self.tasks.get(&task) else { return 0 };
+        let waiting = self.domains.get(&queued.position.domain).map_or(0, |domain| domain.waiting.len());
+        let recorded = match &queued.stage {
+            QueueStage::Open { recorded, .. } => recorded.len(),
+            QueueStage::Waiting | QueueStage::Admitted => 0,
+        };
+        ((1 + waiting) * units_per_task).saturating_sub(recorded)
+    }
+
+    /// Marks a step that `peek` has returned as running.
+    pub(super) fn start(&mut self, task: TaskId, step: Step) {
         self.ready.remove(&(task, step));
         self.ready_to_close.remove(&task);
         self.running.insert((task, step));
-        Some((task, step))
     }
 
     pub(super) fn on_finished(&mut self, task: TaskId, step: Step, progress: StepProgress) {

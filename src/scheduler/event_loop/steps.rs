@@ -29,7 +29,8 @@ impl Scheduler {
                 }
                 stream.may_start(step, &self.state.budget)
             };
-            let Some(step_id) = self.dispatcher.start_next(slots, waiting_steps, may_start) else { return };
+            let has_cap = |id| self.state.budget.has_any_cap(id);
+            let Some(step_id) = self.dispatcher.start_next(slots, waiting_steps, may_start, has_cap) else { return };
             if self.is_local_only(step_id) {
                 local_only_steps += 1;
             }

@@ -28,11 +28,11 @@ impl StepRunner {
         let is_usable = !rows.is_empty() && rows.iter().all(|row| row.is_recorded() && !row.tainted);
         let mut learning = Learning::Nothing;
         if is_usable {
+            let opponent_cost = costs.by_unit.get(&Unit::Challenger).copied().unwrap_or_default();
             if let Some((opponent, (result, decider))) = assignment.opponent.zip(DuelResult::of(&history)) {
-                let opponent_cost = costs.by_unit.get(&Unit::Challenger).copied().unwrap_or_default();
                 learning = Learning::Duel { trial: opponent.trial, result, decider, opponent_cost };
             } else if let Some(opponent) = assignment.opponent {
-                learning = Learning::UnscoredDuel { trial: opponent.trial };
+                learning = Learning::UnscoredDuel { trial: opponent.trial, opponent_cost };
             } else if let Some(reflection) = history.reflection() {
                 let Experience { adopted, memorised, .. } = &reflection.experience;
                 let mut saving = None;

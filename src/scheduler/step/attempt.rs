@@ -65,6 +65,7 @@ impl StepRunner {
         let attempt = RunningAttempt { id: attempt_id, task, unit, unit_id: row.id };
         let mut meter = LedgerMeter::new(&self.state, &snapshot, prices).for_attempt(step_id, attempt_id);
         meter.is_for_worker = claim.is_some();
+        meter.span = self.state.telemetry.as_ref().map(|telemetry| telemetry.begin_attempt(task, unit));
         let on_run =
             |run: FinishedRun<'_>| if plan.opens_answer_key(unit) { Ok(()) } else { leak_screen.check_run(run) };
         let on_progress = |text| {
@@ -93,6 +94,9 @@ impl StepRunner {
             result = execution => result,
         };
 
+        if let (Some(span), Err(error)) = (&meter.span, &result) {
+            span.record_failure(error);
+        }
         project.release_reserve_if_full();
         self.record_hosts(attempt, &host_log).await;
         self.end_attempt(attempt, result, &leak_screen).await

@@ -4,13 +4,16 @@ use crate::api::report::StreamSummary;
 use crate::api::steer::{CancelRequest, PauseRequest, ResumeRequest, RetryRequest};
 use crate::api::submit::{Estimate, EstimateRequest, SubmitRequest, SubmitResponse};
 use crate::api::upkeep::{GcReport, GcRequest};
+use crate::api::verdict::{VerdictRequest, VerdictResponse};
 use crate::error::Result;
 use crate::ledger::Caps;
+use crate::scheduler::record_verdict;
 use crate::server::context::HandlerContext;
 use crate::streams::estimate::estimate_submission;
 use crate::streams::gc::collect_garbage;
 use crate::streams::steer::{SteerAction, StreamOrTask, steer_stream};
 use crate::streams::submit::submit;
+use crate::views::evolution::trial_view;
 use crate::views::report::stream_summary;
 
 pub(in crate::server) async fn submit_tasks(context: HandlerContext, request: SubmitRequest) -> Result<SubmitResponse> {
@@ -49,6 +52,13 @@ pub(in crate::server) async fn retry(context: HandlerContext, request: RetryRequ
 
 pub(in crate::server) async fn gc(context: HandlerContext, request: GcRequest) -> Result<GcReport> {
     collect_garbage(&context.owner, &request).await
+}
+
+pub(in crate::server) async fn verdict(context: HandlerContext, request: VerdictRequest) -> Result<VerdictResponse> {
+    let _admission_guard = context.owner.admission_lock.lock().await;
+    let task = context.reader().task(request.stream, &request.task).await?;
+    let (evolution, news) = record_verdict(&context.owner.state, &task, request.winner).await?;
+    Ok(VerdictResponse { trial: trial_view(&evolution), news })
 }
 
 async fn steer_and_summarise(

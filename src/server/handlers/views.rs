@@ -8,16 +8,21 @@ use crate::api::report::{
     SummaryRequest, TableRequest,
 };
 use crate::api::show::{DownloadRequest, ShowRequest, ShowResponse};
-use crate::api::upkeep::{OwnerInfo, OwnerRequest};
+use crate::api::upkeep::{ActivitiesRequest, OwnerInfo, OwnerRequest};
 use crate::dashboard::{download_response, render};
 use crate::error::Result;
 use crate::ledger::Event;
 use crate::server::context::{HandlerContext, MAX_LONG_POLL};
+use crate::system::activity::{ActivityView, running_activities};
 use crate::views::report::{export_table, project_status, stream_report, stream_summary};
 use crate::views::show::show_by_id;
 
 pub(in crate::server) async fn owner_info(context: HandlerContext, _: OwnerRequest) -> Result<OwnerInfo> {
     Ok(context.owner.info.clone())
+}
+
+pub(in crate::server) async fn activities(_: HandlerContext, _: ActivitiesRequest) -> Result<Vec<ActivityView>> {
+    Ok(running_activities())
 }
 
 pub(in crate::server) async fn status(context: HandlerContext, _: StatusRequest) -> Result<ProjectStatus> {

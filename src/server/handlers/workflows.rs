@@ -52,6 +52,7 @@ pub(in crate::server) async fn propose(context: HandlerContext, request: Propose
         proposal: None,
         experiment,
         with_memorised,
+        keep: _,
     } = request
     else {
         return propose_entry(&context.owner, &request).await;

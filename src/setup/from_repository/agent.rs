@@ -18,6 +18,7 @@ const CLAUDE_MODELS: [(&str, &str); 3] =
 const DEFAULT_CLAUDE_MODEL: &str = "claude-sonnet-5-5";
 const DEFAULT_CODEX_MODEL: &str = "gpt-5.5";
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+const SHARED_INSTRUCTIONS: &str = "AGENTS.md";
 
 /// Fills in what the user left out of `options`. Returns sentences that say what was chosen, and why.
 pub(super) fn choose_agent(root: &Path, options: &mut ModelOptions) -> Vec<String> {
@@ -45,6 +46,14 @@ fn choose_cli(root: &Path, options: &ModelOptions) -> (Option<AgentCli>, String)
     let suggested = likely_clis(|path| root.join(path).exists());
     let installed = suggested.iter().find(|(cli, _)| is_installed(*cli) && can_call_model(*cli, options));
     let likeliest = suggested.first().filter(|(cli, _)| can_call_model(*cli, options));
+    // Any agent reads this file, so it is no reason to make a user who has named a model install one.
+    let is_only_guessed = installed.is_none() && likeliest.is_some_and(|(_, path)| *path == SHARED_INSTRUCTIONS);
+    if is_only_guessed && options.name.is_some() {
+        return (
+            None,
+            format!("The agent is hone's own, since no tool that reads {SHARED_INSTRUCTIONS} is on the PATH."),
+        );
+    }
     if let Some((cli, path)) = installed.or(likeliest) {
         return (Some(*cli), format!("The agent is {cli}, since the repository has {path}."));
     }

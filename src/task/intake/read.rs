@@ -16,7 +16,7 @@ use crate::task::{layouts, sources};
 
 /// Messages use this name for a live stream.
 const LIVE_STREAM_NAME: &str = "the input";
-const HINT: &str = "docs/tasks.md shows every form that tasks can take";
+const HINT: &str = "`hone help tasks` shows every form that tasks can take";
 
 /// An intake holds the chosen tasks of one source, ready to be put into the store.
 pub(crate) struct Intake {
@@ -103,7 +103,7 @@ impl Intake {
             selection::choose(drafts, options).map_err(|error| problem("has no such tasks").because(error))?;
         if has_limitations || options.needs_solution {
             drafts = runnable::keep_runnable(drafts, options, &mut notices).map_err(|error| {
-                let hint = "docs/benchmarks.md says which tasks hone can run";
+                let hint = "`hone help benchmarks` says which tasks hone can run";
                 Problem::bad_input(format!("{name} holds no task that can run"), hint).because(error)
             })?;
         }

@@ -11,6 +11,7 @@ mod project;
 mod providers;
 pub(crate) mod session_logs;
 mod sources;
+pub(crate) mod tutorial_models;
 mod ui;
 mod wire;
 
