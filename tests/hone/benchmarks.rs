@@ -249,7 +249,7 @@ fn the_oracle_needs_no_model_and_no_image_and_feeds_no_other_stream() {
     let solve = "solve bench --without-image";
     project.hone(&format!("{solve} --oracle --dry-run")).exits(0).says("none, since no model is called");
     let output = project.hone(&format!("{solve} --oracle --max-usd 1")).exits(0);
-    output.says("for --oracle to run: c-unsolved").says("exit code 3 out of ideas").says("`hone eval 1` shows");
+    output.says("for --oracle to run: c-unsolved").says("exit code 3 out of ideas").says("hone eval 1  shows");
     assert_eq!(project.scores("eval 1"), json!([1.0, 0.0]));
     project.hone("eval 1").says("with their own solutions:\n  1/bench/b-broken: 0.000");
 

@@ -169,7 +169,7 @@ fn streams_share_the_jobs_and_a_long_path_is_no_obstacle() {
     std::fs::rename(&project.root, &long_path).unwrap();
     project.root = long_path;
     let _daemon = project.daemon();
-    let long = project.start("solve tasks.jsonl");
+    let long = project.start("solve tasks.jsonl -v");
     long.wait_for_output("started");
     project.write("short.jsonl", r#"{"prompt": "the short stream"}"#);
     project.ok("solve short.jsonl");

@@ -4,13 +4,15 @@ use std::fs::File;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
 
-use crate::support::{Project, assert_contains, wait_until};
+use serde_json::json;
+
+use crate::support::{FakeModel, Project, assert_contains, sensible, wait_until};
 
 #[test]
 fn raw_sql_can_neither_add_unit_4k_plus_1_nor_finish_with_4k_minus_1() {
     // The reflection never ends, so the task is still open when hone is killed.
     let project = Project::scripted("echo answer", "[ $role = reflect ] && sleep 600", "k: 2");
-    let run = project.start("run tasks.jsonl");
+    let run = project.start("run tasks.jsonl -v");
     run.wait_for_output("select: chose");
     wait_until("the reflection runs", || project.json("status 1")["in_flight"][0] == "d/t1/reflect");
     run.kill();
@@ -46,18 +48,18 @@ fn raw_sql_can_neither_add_unit_4k_plus_1_nor_finish_with_4k_minus_1() {
     assert_eq!(project.sql(finish), Ok(1));
 }
 
-fn project_of_format_1() -> Project {
+fn unpack_project(name: &str) -> Project {
     let project = Project::empty();
-    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/projects/format-1.tar.gz");
+    let archive = format!("{}/fixtures/projects/{name}.tar.gz", env!("CARGO_MANIFEST_DIR"));
     let status =
-        Command::new("tar").args(["--no-same-owner", "-xzf", archive]).current_dir(&project.root).status().unwrap();
+        Command::new("tar").args(["--no-same-owner", "-xzf", &archive]).current_dir(&project.root).status().unwrap();
     assert!(status.success());
     project
 }
 
 #[test]
 fn an_older_ledger_is_not_migrated_while_another_process_owns_it() {
-    let project = project_of_format_1();
+    let project = unpack_project("format-1");
     let is_migrated = || project.sql("SELECT * FROM amendments").is_ok();
     // The test stands in for an older daemon: it holds the lock and listens on the socket.
     let lock = File::create(project.root.join(".hone/lock")).unwrap();
@@ -76,7 +78,7 @@ fn an_older_ledger_is_not_migrated_while_another_process_owns_it() {
 
 #[test]
 fn a_project_of_format_1_opens_whole_and_a_newer_one_is_refused() {
-    let project = project_of_format_1();
+    let project = unpack_project("format-1");
     let report = project.json("report 1");
     assert_eq!(report["tasks_done"], 2);
     assert_eq!(report["rollouts"], 16);
@@ -99,7 +101,7 @@ fn a_project_of_format_1_opens_whole_and_a_newer_one_is_refused() {
 
 #[test]
 fn the_migration_gives_each_task_its_budget_and_marks_the_rollouts_that_lack_an_output() {
-    let project = project_of_format_1();
+    let project = unpack_project("format-1");
     let first_reference = "id = (SELECT min(id) FROM units)";
     project
         .sql(&format!(
@@ -119,4 +121,33 @@ fn the_migration_gives_each_task_its_budget_and_marks_the_rollouts_that_lack_an_
         "beyond the budget",
     );
     assert_eq!(project.json("status 3")["goal"], "solve");
+}
+
+#[test]
+fn streams_that_format_1_left_paused_and_killed_finish_and_buy_nothing_twice() {
+    let model = FakeModel::new(sensible);
+    let project = unpack_project("format-1-paused");
+    project.replace("hone.yaml", "http://127.0.0.1:8000/v1", &model.url);
+
+    // The first stream reached its cap in its second task. The second was killed while a request was in flight.
+    for (stream, k, paused_by, spent, uncertain) in [(1, 1, "cap", 13_555, 0), (2, 2, "interruption", 25_475, 19_677)] {
+        let report = project.json(&format!("report {stream}"));
+        assert_eq!((&report["paused_by"], &report["tasks_done"]), (&json!(paused_by), &json!(1)));
+        assert_eq!(project.spent(stream), (spent, uncertain));
+
+        let billed_before = model.billed();
+        let report = project.json(&format!("resume {stream} --max-usd 1"));
+        assert_eq!(report["tasks_done"], 3);
+        assert_eq!((&report["rollouts"], &report["sessions"]), (&json!(3 * 4 * k), &json!(3 * 3 * k)));
+        assert_eq!(project.spent(stream), (spent + model.billed() - billed_before, uncertain));
+        for task in 1..=3 {
+            assert_eq!(project.read(&format!("out/{stream}/d/t{task}/answer.md")).trim(), "exactly 4");
+        }
+    }
+    let requests_as = |role: &str| model.requests().iter().filter(|request| request.role() == role).count();
+    assert_eq!(requests_as("rollout"), (12 - 7) + (24 - 12), "only the rollouts that were not recorded");
+    assert_eq!(requests_as("propose") + requests_as("compose"), (9 - 5) + (18 - 8));
+    assert_contains(project.ok("diff d/t2"), "+Be exact.");
+    assert_contains(project.ok("diff d/t2 --experiment killed"), "+Be exact.");
+    project.audit();
 }

@@ -13,7 +13,7 @@ fn names_appear_as_they_were_typed_and_can_be_searched() {
     let model = FakeModel::new(sensible);
     let project = Project::with_model(&model, "", "")
         .rows(names.map(|(domain, id)| json!({"domain": domain, "id": id, "answer": 4})));
-    let run = project.hone("run tasks.jsonl").exits(0);
+    let run = project.hone("run tasks.jsonl -v").exits(0);
     project.ok("report --html report.html");
     let ui = Ui::start(&project);
     for (domain, id) in names {

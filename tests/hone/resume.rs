@@ -120,7 +120,7 @@ fn a_first_signal_lets_units_finish_and_a_second_cuts_them() {
         _ => sensible(request),
     });
     let project = Project::with_model(&model, "", "");
-    let run = project.start("run tasks.jsonl");
+    let run = project.start("run tasks.jsonl -v");
     run.wait_for_output("started");
     wait_until("a request is in flight", || model.requests().len() == 1);
     run.signal(Signal::INT);

@@ -7,6 +7,7 @@ use crate::api::show::ShowResponse;
 use crate::api::submit::{SubmitRequest, TaskLines};
 use crate::cli::connection::OwnerConnection;
 use crate::cli::current_project::find_project;
+use crate::cli::describe::describe_shortfalls;
 use crate::cli::follow::Verbosity;
 use crate::cli::options::CapArgs;
 use crate::cli::print::{self, OutputFormat};
@@ -55,6 +56,7 @@ impl SearchArgs {
         let rollout_id = format!("{}/base1", task.id);
         let episode = show_by_id(&ProjectReader::open(&project).await?, &rollout_id, None).await?;
         self.format.print(&episode, describe_evidence)?;
+        print::warnings(&task.delivered.as_ref().map(describe_shortfalls).unwrap_or_default());
         let out_folder = print::shell_path(&report.summary.out);
         print::progress(format!("{}; the whole passages are in {out_folder}", report.summary.bill));
         Ok(())

@@ -14,4 +14,4 @@ pub(super) use self::evolution::{describe_forecast, describe_trial};
 pub(super) use self::layout::{FieldList, table, table_with_heading};
 pub(super) use self::outcome::describe_outcome;
 pub(super) use self::stream::{describe_progress, describe_report, describe_stream};
-pub(super) use self::task::describe_task;
+pub(super) use self::task::{describe_shortfalls, describe_task};

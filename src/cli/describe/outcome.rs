@@ -3,7 +3,7 @@
 use super::evolution::describe_evolution;
 use super::layout::{FieldList, table};
 use super::stream::stream_fields;
-use super::task::describe_task;
+use super::task::{describe_shortfalls, describe_task};
 use crate::api::report::{StreamReport, TaskSummary};
 use crate::cli::print::{self, shell_path};
 use crate::ledger::{StreamState, TaskState};
@@ -19,8 +19,7 @@ const MAX_TITLE_CHARS: usize = 60;
 const MAX_CAUSE_CHARS: usize = 300;
 
 /// Each of these says something about a task that its user should know, and gives the test for such a task.
-const CAUTIONS: [(&str, TaskTest); 6] = [
-    ("ended early or fell short", fell_short),
+const CAUTIONS: [(&str, TaskTest); 5] = [
     ("fell back, since a session's reply was not usable", |task| !task.fallbacks.is_empty()),
     ("showed what looks like a grader's verdict", |task| !task.flagged.is_empty()),
     ("showed words of the answer key", |task| !task.tainted.is_empty()),
@@ -67,6 +66,7 @@ fn add_task_totals(fields: &mut FieldList, tasks: &[TaskSummary]) {
         let cause = one_line(task.cause.as_deref().unwrap_or_default(), MAX_CAUSE_CHARS);
         fields.add("failed", format!("{}: {cause}", one_line(&task.title, MAX_TITLE_CHARS)));
     }
+    add_shortfall_totals(fields, tasks);
     for (caution, applies_to) in CAUTIONS {
         let concerned: Vec<&TaskSummary> = tasks.iter().filter(|task| applies_to(task)).collect();
         if !concerned.is_empty() {
@@ -75,8 +75,19 @@ fn add_task_totals(fields: &mut FieldList, tasks: &[TaskSummary]) {
     }
 }
 
-fn fell_short(task: &TaskSummary) -> bool {
-    task.delivered.as_ref().is_some_and(|delivered| !delivered.has_finished || !delivered.shortfalls.is_empty())
+/// Counts the tasks that ended early or fell short. They often share a cause, so that of the first one is given.
+fn add_shortfall_totals(fields: &mut FieldList, tasks: &[TaskSummary]) {
+    let concerned: Vec<&TaskSummary> = tasks.iter().filter(|task| first_shortfall(task).is_some()).collect();
+    let Some(cause) = concerned.first().and_then(|task| first_shortfall(task)) else {
+        return;
+    };
+    let number = count(concerned.len(), "task");
+    fields.add("beware", format!("{number} ended early or fell short: {}", first_titles(&concerned)));
+    fields.add("beware", format!("{}: {cause}", one_line(&concerned[0].title, MAX_TITLE_CHARS)));
+}
+
+fn first_shortfall(task: &TaskSummary) -> Option<String> {
+    describe_shortfalls(task.delivered.as_ref()?).into_iter().next()
 }
 
 fn first_titles(tasks: &[&TaskSummary]) -> String {

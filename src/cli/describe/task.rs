@@ -20,7 +20,9 @@ pub(crate) fn describe_task(task: &TaskSummary, project: &Project) -> String {
         if task.learned.is_some() {
             add_reference_answer(&mut fields, delivered);
         }
-        add_shortfalls(&mut fields, delivered);
+        for shortfall in describe_shortfalls(delivered) {
+            fields.add("beware", shortfall);
+        }
     }
     if let Some(learned) = &task.learned {
         add_learned(&mut fields, learned, project);
@@ -49,13 +51,11 @@ fn add_reference_answer(fields: &mut FieldList, delivered: &Delivered) {
     }
 }
 
-fn add_shortfalls(fields: &mut FieldList, delivered: &Delivered) {
-    if !delivered.has_finished {
-        fields.add("beware", one_line(&delivered.ending, MAX_DETAIL_CHARS));
-    }
-    for shortfall in &delivered.shortfalls {
-        fields.add("beware", one_line(shortfall, MAX_DETAIL_CHARS));
-    }
+/// Returns a line for each way in which the delivered rollout ended early or fell short.
+pub(crate) fn describe_shortfalls(delivered: &Delivered) -> Vec<String> {
+    let early_ending = (!delivered.has_finished).then_some(&delivered.ending);
+    let shortfalls = early_ending.into_iter().chain(&delivered.shortfalls);
+    shortfalls.map(|shortfall| one_line(shortfall, MAX_DETAIL_CHARS)).collect()
 }
 
 fn add_learned(fields: &mut FieldList, learned: &Learned, project: &Project) {
