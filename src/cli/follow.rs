@@ -19,7 +19,7 @@ use crate::ledger::{Event, EventKind, StreamId, StreamState};
 use crate::records::reader::ProjectReader;
 use crate::views::report::{stream_report, stream_summary};
 
-const ENDINGS: [&str; 4] = ["done", "failed", "cancelled", "paused"];
+const ENDINGS: [StreamState; 4] = [StreamState::Done, StreamState::Failed, StreamState::Cancelled, StreamState::Paused];
 /// The progress line's figures are read from the ledger at most this often.
 const MIN_REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 /// The figures are read this often while no event arrives.
@@ -44,12 +44,13 @@ impl Verbosity {
     fn shows(self, event: &Event) -> bool {
         let needed = match event.kind {
             // The summary that follows says how the stream has ended.
-            EventKind::Stream if ENDINGS.contains(&event.text.as_str()) => Self::Tasks,
+            EventKind::Stream if ENDINGS.iter().any(|ending| ending.to_string() == event.text) => Self::Tasks,
             // A command that follows a workflow prints its result by itself.
             EventKind::Unit | EventKind::Workflow => Self::Units,
-            EventKind::Task => Self::Tasks,
+            // One cause may end every attempt that is in flight, and the summary gives it once.
+            EventKind::Task | EventKind::Attempt => Self::Tasks,
             EventKind::Stream | EventKind::Step => Self::Stream,
-            EventKind::Attempt | EventKind::Waiting | EventKind::Warning => Self::Warnings,
+            EventKind::Waiting | EventKind::Warning => Self::Warnings,
         };
         self >= needed
     }

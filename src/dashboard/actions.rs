@@ -4,11 +4,10 @@ use axum::Form;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::form::{non_blank, parse_cap, parse_sides};
 use super::owner_call::PageRequest;
-use super::pages::entry_page_view;
+use super::promotions::entry_address;
 use super::render::url_encode;
 use super::state::{Dashboard, DashboardState};
 use crate::api::evaluation::GradeRequest;
@@ -28,6 +27,8 @@ use crate::text;
 pub(super) struct ActionForm {
     task: String,
     now: bool,
+    /// The button is in the list of streams, to which the browser then returns.
+    is_in_list: bool,
     max_usd: String,
     max_tokens: String,
     experiment: String,
@@ -65,7 +66,8 @@ async fn run_steer_command(
             return Err(error);
         }
     }
-    Ok(dashboard.redirect(&format!("/streams/{stream}")))
+    let next_page = if form.is_in_list { "/".into() } else { format!("/streams/{stream}") };
+    Ok(dashboard.redirect(&next_page))
 }
 
 fn steer_request(stream: StreamId, command: &str, form: &ActionForm) -> Result<PageRequest> {
@@ -115,21 +117,18 @@ async fn run_review_command(
     if command == "trial" {
         return start_trial(dashboard, form).await;
     }
-    let id = format!("{domain}/{name}");
-    let request = review_request(id.clone(), command, form)?;
+    let request = review_request(format!("{domain}/{name}"), command, form)?;
+    let entry_page = entry_address(domain, name);
+    let query = format!("experiment={}", url_encode(&form.experiment));
     let response = match dashboard.call_owner(request).await.map_err(Problem::from) {
         Ok(response) => response,
         Err(problem) if problem.conflict.is_some() && form.keep.is_none() => {
-            let mut view = entry_page_view(dashboard, &id, &form.experiment).await?;
-            view["problem"] = json!(problem);
-            view["with_memorised"] = json!(form.with_memorised);
-            return dashboard.render("conflict.html", view);
+            let conflict_page = format!("{entry_page}/conflict?{query}&with_memorised={}", form.with_memorised);
+            return Ok(dashboard.redirect(&conflict_page));
         }
         Err(problem) => bail!(problem),
     };
 
-    let entry_page = format!("/library/{}/{}", url_encode(domain), url_encode(name));
-    let query = format!("experiment={}", url_encode(&form.experiment));
     // `apply` confirms what `propose` shows, and `retract` confirms what `undo` shows.
     let next_page = match command {
         "propose" => format!("{entry_page}/promotion/{}?{query}", response["proposal"]),

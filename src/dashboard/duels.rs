@@ -15,13 +15,15 @@ use crate::error::Result;
 use crate::evolve::{DuelWinner, Evolution};
 use crate::ledger::TaskId;
 use crate::unit::Unit;
-use crate::views::duel::{DuelSide, next_duel};
+use crate::views::duel::{DuelSide, WantedDuel, find_duel};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct DuelQuery {
     /// The duels up to this task have been judged or skipped.
     after: TaskId,
+    /// This duel has been judged, and is shown again in place of the next one.
+    again: Option<TaskId>,
 }
 
 #[derive(Deserialize)]
@@ -35,24 +37,29 @@ pub(super) async fn page(
     Path(domain): Path<String>,
     Query(query): Query<DuelQuery>,
 ) -> Response {
-    dashboard.page("duel.html", page_view(&dashboard, &domain, query.after).await)
+    dashboard.page("duel.html", page_view(&dashboard, &domain, &query).await)
 }
 
-async fn page_view(dashboard: &Dashboard, domain: &str, after: TaskId) -> Result<Value> {
+async fn page_view(dashboard: &Dashboard, domain: &str, query: &DuelQuery) -> Result<Value> {
     let reader = dashboard.reader().await?;
     let evolution = reader.ledger.evolution::<Evolution>(domain).await?;
+    let is_on_trial = evolution.as_ref().is_some_and(|evolution| evolution.trial.is_some());
+    let has_judged_last = evolution.as_ref().is_some_and(|evolution| evolution.verdicts.contains_key(&query.after));
     let mut view = json!({
         "domain": domain,
+        "last_judged": (is_on_trial && has_judged_last).then_some(query.after),
         "stream": evolution.as_ref().map(|evolution| evolution.latest_stream),
-        "is_on_trial": evolution.as_ref().is_some_and(|evolution| evolution.trial.is_some()),
+        "is_on_trial": is_on_trial,
         "judged": evolution.map_or(0, |evolution| evolution.verdicts.len()),
     });
-    if let Some(duel) = next_duel(&reader, domain, after).await? {
+    let wanted = query.again.map_or(WantedDuel::NextAfter(query.after), WantedDuel::Judged);
+    if let Some(duel) = find_duel(&reader, domain, wanted).await? {
         let mut sides = json!(duel.deliverables);
         // The page names each deliverable, also in the addresses of its files, by its side and not by its rollout.
         sides[0]["unit"] = json!(DuelSide::A);
         sides[1]["unit"] = json!(DuelSide::B);
-        view["duel"] = json!({"id": duel.task.id, "prompt": duel.prompt, "sides": sides});
+        view["duel"] =
+            json!({"id": duel.task.id, "domain": duel.task.visible.domain, "prompt": duel.prompt, "sides": sides});
     }
     Ok(view)
 }
@@ -79,7 +86,8 @@ pub(super) async fn verdict(
 }
 
 async fn give_verdict(dashboard: &Dashboard, task: TaskId, better: Option<DuelSide>) -> Result<Response> {
-    let task = dashboard.reader().await?.ledger.task(task).await?;
+    let reader = dashboard.reader().await?;
+    let task = reader.ledger.task(task).await?;
     let winner = match better.map(|side| side.rollout_in(&task)).transpose()? {
         Some(Unit::Challenger) => DuelWinner::Challenger,
         Some(_) => DuelWinner::Champion,
@@ -87,5 +95,9 @@ async fn give_verdict(dashboard: &Dashboard, task: TaskId, better: Option<DuelSi
     };
     let request = VerdictRequest { stream: task.stream, task: format!("{}/{}", task.domain, task.name), winner };
     dashboard.call_owner(PageRequest::Verdict(request)).await?;
-    Ok(dashboard.redirect(&format!("/duels/{}?after={}", url_encode(&task.domain), task.id)))
+    let next_page = match reader.ledger.evolution::<Evolution>(&task.domain).await? {
+        Some(evolution) if evolution.trial.is_none() => format!("/champions/{}", evolution.latest_stream),
+        _ => format!("/duels/{}?after={}", url_encode(&task.domain), task.id),
+    };
+    Ok(dashboard.redirect(&next_page))
 }

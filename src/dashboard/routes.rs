@@ -26,6 +26,7 @@ pub(super) fn router(dashboard: Arc<Dashboard>) -> Router {
         .route("/library", get(pages::library))
         .route("/library/{domain}/{name}", get(pages::entry))
         .route("/library/{domain}/{name}/{command}", post(actions::review))
+        .route("/library/{domain}/{name}/conflict", get(promotions::conflict))
         .route("/library/{domain}/{name}/promotion/{proposal}", get(promotions::proposal))
         .route("/library/{domain}/{name}/undoing/{proposal}", get(promotions::undoing))
         .route("/duels/{domain}", get(duels::page))

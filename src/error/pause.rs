@@ -35,37 +35,56 @@ pub(crate) struct Pause {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum SuggestedCap {
-    MaxUsd(MicroUsd),
-    MaxTokens(i64),
+    /// `next_request` is the worst case of the request that did not fit.
+    MaxUsd {
+        cap: MicroUsd,
+        next_request: MicroUsd,
+    },
+    MaxTokens {
+        cap: i64,
+        next_request: i64,
+    },
 }
 
 impl SuggestedCap {
     /// Suggests twice what the stream will have spent after its next request, in whole cents.
-    pub(crate) fn in_dollars(after_next_request: MicroUsd) -> Self {
-        Self::in_whole_cents(2 * after_next_request.0)
+    pub(crate) fn in_dollars(spent: MicroUsd, next_request: MicroUsd) -> Self {
+        Self::MaxUsd { cap: nearest_cent(2 * (spent.0 + next_request.0)), next_request }
     }
 
-    /// Raises the cap, where that is needed, to a tenth more than what the whole stream is projected to cost.
+    pub(crate) fn in_tokens(spent: i64, next_request: i64) -> Self {
+        Self::MaxTokens { cap: 2 * (spent + next_request), next_request }
+    }
+
+    /// Raises the cap, where that is needed, to a tenth more than what the whole stream is projected to cost. It adds
+    /// the worst case of one request, which must fit under the cap even when the stream is nearly done.
     pub(crate) fn covering(self, projected_usd: Option<MicroUsd>, projected_tokens: Option<i64>) -> Self {
-        let with_margin = |projected: i64| projected + projected / 10;
+        let with_margin = |projected: i64, next_request: i64| projected + projected / 10 + next_request;
         match self {
-            Self::MaxUsd(cap) => Self::in_whole_cents(cap.0.max(with_margin(projected_usd.unwrap_or_default().0))),
-            Self::MaxTokens(cap) => Self::MaxTokens(cap.max(with_margin(projected_tokens.unwrap_or_default()))),
+            Self::MaxUsd { cap, next_request } => {
+                let needed = with_margin(projected_usd.unwrap_or_default().0, next_request.0);
+                Self::MaxUsd { cap: nearest_cent(cap.0.max(needed)), next_request }
+            }
+            Self::MaxTokens { cap, next_request } => {
+                let needed = with_margin(projected_tokens.unwrap_or_default(), next_request);
+                Self::MaxTokens { cap: cap.max(needed), next_request }
+            }
         }
-    }
-
-    fn in_whole_cents(micro_usd: i64) -> Self {
-        let rounded_cents = (micro_usd + MICRO_USD_PER_CENT / 2) / MICRO_USD_PER_CENT;
-        Self::MaxUsd(MicroUsd(rounded_cents.max(1) * MICRO_USD_PER_CENT))
     }
 
     /// Returns the command that resumes a stream under this cap.
     pub(crate) fn to_command(self, stream: impl Display) -> String {
         match self {
-            Self::MaxUsd(usd) => format!("hone resume {stream} --max-usd {:.2}", f64::from(usd)),
-            Self::MaxTokens(tokens) => format!("hone resume {stream} --max-tokens {tokens}"),
+            Self::MaxUsd { cap, .. } => format!("hone resume {stream} --max-usd {:.2}", f64::from(cap)),
+            Self::MaxTokens { cap, .. } => format!("hone resume {stream} --max-tokens {cap}"),
         }
     }
+}
+
+/// The result is at least one cent.
+fn nearest_cent(micro_usd: i64) -> MicroUsd {
+    let cents = (micro_usd + MICRO_USD_PER_CENT / 2) / MICRO_USD_PER_CENT;
+    MicroUsd(cents.max(1) * MICRO_USD_PER_CENT)
 }
 
 impl Pause {

@@ -47,14 +47,10 @@ pub(crate) struct DuelTally {
     pub ties: u32,
     /// So many of the duels were scored by a key, by `outputs` and `check`, and by the selector. In the others, both
     /// sides delivered the same.
-    #[serde(default)]
     pub by_key: u32,
-    #[serde(default)]
     pub by_check: u32,
-    #[serde(default)]
     pub by_selector: u32,
     /// The user gave their own verdict on so many of the duels.
-    #[serde(default)]
     pub by_user: u32,
     /// These two sums are in the measure of the domain's learning, so only their ratio has a meaning.
     #[schemars(skip)]

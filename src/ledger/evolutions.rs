@@ -8,7 +8,7 @@ use sqlx::types::Json;
 use sqlx::{FromRow, query, query_as, query_scalar};
 
 use super::transaction::Statement;
-use super::{AssignedEntries, EventKind, Ledger, LibraryContext, NewEvent, TaskId, TaskRow};
+use super::{AssignedEntries, EventKind, Ledger, LibraryContext, NewEvent, StreamId, TaskId, TaskRow};
 use crate::error::Result;
 use crate::unit::Unit;
 
@@ -123,6 +123,14 @@ impl Ledger {
              ORDER BY turn",
         );
         Ok(select.bind(task.stream).bind(&task.domain).bind(task.turn).bind(window).fetch_all(&self.readers).await?)
+    }
+
+    /// Returns the turn of the last task of a stream's domain that has been given a plan, or 1 if there is none.
+    pub(crate) async fn last_assigned_turn(&self, stream: StreamId, domain: &str) -> Result<u32> {
+        let select = query_scalar(
+            "SELECT coalesce(max(turn), 1) FROM tasks WHERE stream = ? AND domain = ? AND assignment IS NOT NULL",
+        );
+        Ok(select.bind(stream).bind(domain).fetch_one(&self.readers).await?)
     }
 
     /// Counts the tasks of the same stream and domain that come after this one.

@@ -63,6 +63,8 @@ pub(super) async fn propose_change(
     let merge = |keep| MergeStrategy { is_prose, keep }.merge(draft, &general.base, &users_harness, &general.tree);
     let merged = match merge(keep)? {
         Ok(merged) => merged,
+        // An earlier merge kept both sides, so the user's harness has all of the change's lines.
+        Err(_) if merge(Some(ConflictChoice::Both))?.is_ok_and(|both| both == users_harness) => users_harness.clone(),
         Err(paths) => {
             let sides = merge(Some(ConflictChoice::Mine))?.ok().zip(merge(Some(ConflictChoice::Theirs))?.ok());
             let lines = sides.map(|(mine, theirs)| draft.diff(&mine, &theirs)).transpose()?;

@@ -1,6 +1,6 @@
 //! Sets up one arm of a promotion's trial, which solves held-out tasks either with the proposed change or without it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use tokio::task::block_in_place;
 
@@ -81,25 +81,29 @@ pub(super) async fn keep_held_out_tasks(
     tasks: &mut Spool<NewTask>,
 ) -> Result<Option<String>> {
     let change = reader.promotion(arm.proposal).await?.proposal.change;
-    let mut excluded = source_tasks(reader, &change).await?;
+    let sources = source_tasks(reader, &change).await?;
+    let mut kept = HashSet::new();
     let mut held_out = Spool::default();
+    let mut reasons = BTreeSet::new();
     for task in tasks.iter() {
         let task = task?;
-        let uses_changed_harness = config.domain(&task.visible.domain).folder == change.folder;
         let identities = TaskFingerprint::all_of(&task.visible);
-        if uses_changed_harness && !identities.iter().any(|identity| excluded.contains(identity)) {
-            // A kept task is excluded from then on, since a task that is there twice would count twice.
-            excluded.extend(identities);
+        if config.domain(&task.visible.domain).folder != change.folder {
+            reasons.insert(format!("they do not use the folder {}/", change.folder));
+        } else if identities.iter().any(|identity| sources.contains(identity)) {
+            reasons.insert("the change was learned on or from them".into());
+        } else if identities.iter().any(|identity| kept.contains(identity)) {
+            // A task that is there twice would count twice.
+            reasons.insert("they repeat another".into());
+        } else {
+            kept.extend(identities);
             held_out.push(task)?;
         }
     }
     let left_out = tasks.len() - held_out.len();
     *tasks = held_out;
 
-    let reason = format!(
-        "the change was learned on or from them, they repeat another, or they do not use the folder {}/",
-        change.folder
-    );
+    let reason = Vec::from_iter(reasons).join(", or ");
     if tasks.len() < Gain::MIN_TASKS {
         let what =
             format!("the trial has {}, and it takes {} to show a gain", count(tasks.len(), "task"), Gain::MIN_TASKS);
@@ -112,7 +116,7 @@ pub(super) async fn keep_held_out_tasks(
     if left_out == 0 {
         return Ok(None);
     }
-    Ok(Some(format!("the trial leaves out {}: {reason}", count(left_out, "task"))))
+    Ok(Some(format!("the trial leaves out {left_out} of the tasks, since {reason}")))
 }
 
 /// Finds the tasks that a change was learned from. An editor may have copied from any entry that it was served, so

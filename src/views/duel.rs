@@ -14,6 +14,16 @@ use crate::records::reader::ProjectReader;
 use crate::store::Hash;
 use crate::unit::Unit;
 
+const LOWER_HALF_OF_HEX_DIGITS: [char; 8] = ['0', '1', '2', '3', '4', '5', '6', '7'];
+
+#[derive(Clone, Copy)]
+pub(crate) enum WantedDuel {
+    /// This is the oldest duel after the given task that has no verdict of the user's.
+    NextAfter(TaskId),
+    /// The user wants to change their verdict on this duel.
+    Judged(TaskId),
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum DuelSide {
     A,
@@ -30,19 +40,24 @@ pub(crate) struct BlindDuel {
 impl DuelSide {
     /// A hash of the task decides which side is which, so it differs among duels and never changes for one.
     pub(crate) fn rollout_in(self, task: &TaskRow) -> Result<Unit> {
-        let is_swapped = Hash::of_value(&(task.id, task.hash))?.to_string().as_str() < "8";
+        let hash = Hash::of_value(&(task.id, task.hash))?.to_string();
+        let is_swapped = hash.starts_with(LOWER_HALF_OF_HEX_DIGITS);
         Ok(if (self == Self::A) == is_swapped { Unit::Challenger } else { Unit::Reference(1) })
     }
 }
 
-/// Returns the oldest duel of the domain's running trial that comes after the task `after`, has no verdict of the
-/// user's, and has two different deliverables to show.
-pub(crate) async fn next_duel(reader: &ProjectReader, domain: &str, after: TaskId) -> Result<Option<BlindDuel>> {
+/// Finds a duel of the domain's running trial that has two different deliverables to show.
+pub(crate) async fn find_duel(reader: &ProjectReader, domain: &str, wanted: WantedDuel) -> Result<Option<BlindDuel>> {
     let ledger = &reader.ledger;
     let Some(evolution) = ledger.evolution::<Evolution>(domain).await? else { return Ok(None) };
     let Some(trial) = &evolution.trial else { return Ok(None) };
     for id in ledger.duels_of_trial(domain, trial.number).await? {
-        if id <= after || evolution.verdicts.contains_key(&id) {
+        let is_judged = evolution.verdicts.contains_key(&id);
+        let is_wanted = match wanted {
+            WantedDuel::NextAfter(after) => id > after && !is_judged,
+            WantedDuel::Judged(judged) => id == judged && is_judged,
+        };
+        if !is_wanted {
             continue;
         }
         let task = ledger.task(id).await?;

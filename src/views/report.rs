@@ -9,6 +9,7 @@ use super::task_summary::task_summary;
 use crate::api::report::{MethodStats, ProjectStatus, StreamReport, StreamSummary};
 use crate::api::workflows::WorkflowView;
 use crate::error::{PausedBy, Problem, Result, ensure};
+use crate::grading::GradingKey;
 use crate::ledger::{Bill, BillScope, Stream, StreamId, StreamState, TaskCounts};
 use crate::method::Goal;
 use crate::money::MicroUsd;
@@ -148,14 +149,20 @@ pub(crate) async fn stream_report(reader: &ProjectReader, id: StreamId) -> Resul
     let config = reader.config(&stream)?;
     let mut tasks = Vec::new();
     let mut method_stats = MethodStats::default();
+    let mut has_answer_keys = false;
     for task_id in reader.ledger.task_ids(id).await? {
         let task = reader.ledger.task(task_id).await?;
         let units = reader.ledger.units(task_id).await?;
         let history = load_history(&units)?;
         let config = config_of_task(&config, &task)?;
+        if !has_answer_keys {
+            let key = GradingKey::of(&reader.ledger.answer_key(task_id).await?, config.searches(&task.visible.domain));
+            // A key that cannot be read counts too, since `hone eval` says what is wrong with it.
+            has_answer_keys = !matches!(key, Ok(None));
+        }
         method_stats.add_task(&task, &history, &config, &reader.store)?;
         tasks.push(task_summary(reader, &stream, &config, &task, &units, &history).await?);
     }
     method_stats.roles = role_stats(reader, id, config.plan).await?;
-    Ok(StreamReport { summary, method_stats, evolution: evolution_report(reader, id).await?, tasks })
+    Ok(StreamReport { summary, method_stats, evolution: evolution_report(reader, id).await?, tasks, has_answer_keys })
 }

@@ -4,7 +4,7 @@ use crate::api::promotion::ApplyRequest;
 use crate::api::workflows::WorkflowResult;
 use crate::error::Result;
 use crate::ledger::{BillScope, Caps, Ledger, StreamId, StreamState, WorkflowStream};
-use crate::money::MicroUsd;
+use crate::money::{MICRO_USD_PER_CENT, MicroUsd};
 use crate::records::reader::ProjectReader;
 use crate::scheduler::Owner;
 use crate::streams::steer::{SteerAction, StreamOrTask, steer_stream};
@@ -31,11 +31,17 @@ impl RemainingCaps {
     pub(super) async fn minus_spending_of(mut self, streams: &[WorkflowStream], ledger: &Ledger) -> Result<Self> {
         for earlier in streams {
             let spent = ledger.bill(BillScope::Stream(earlier.stream)).await?.worst_case();
-            self.max_usd = self.max_usd.map(|cap| MicroUsd((cap.0 - spent.usd.0).max(0)));
+            self.max_usd = self.max_usd.map(|cap| tidy_cap((cap.0 - spent.usd.0).max(0)));
             self.max_tokens = self.max_tokens.map(|cap| cap.saturating_sub(spent.tokens.unsigned_abs()));
         }
         Ok(self)
     }
+}
+
+/// Rounds a cap down to whole cents, unless it is so small that a cent matters.
+fn tidy_cap(micro_usd: i64) -> MicroUsd {
+    let is_small = micro_usd < 100 * MICRO_USD_PER_CENT;
+    MicroUsd(if is_small { micro_usd } else { micro_usd - micro_usd % MICRO_USD_PER_CENT })
 }
 
 /// Checks a stream that has stopped. Fails with the reason if the stream is paused, failed or cancelled.

@@ -1,6 +1,7 @@
 // Every page works without this. It adds the theme switch, confirmations, and live regions.
 "use strict";
 
+const DOUBLE_CLICK_MS = 600;
 const page = document.documentElement;
 if (localStorage.theme) page.dataset.theme = localStorage.theme;
 
@@ -15,8 +16,12 @@ addEventListener("click", (event) => {
 });
 
 addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  // The second half of a double click would land on the next page's button, before anyone has read that page.
+  if (Date.now() - sessionStorage.lastPostAt < DOUBLE_CLICK_MS) return event.preventDefault();
   const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  if (question && !confirm(question)) return event.preventDefault();
+  sessionStorage.lastPostAt = Date.now();
 });
 
 // Changes only what differs, so that focus, scrolling, selections and typed text all stay.

@@ -28,6 +28,7 @@ fn a_conflict_shows_its_lines_and_either_side_or_both_can_be_kept() {
     for (keep, expected) in [("theirs", "Be kind.\nBe exact."), ("both", "Be kind.\nBe brief.\nBe exact.")] {
         project.ok(&format!("promote d/t1 --keep {keep}"));
         assert_eq!(project.read("harness/system.md").trim_end(), expected);
+        project.hone("promote d/t1").exits(0).says("nothing to add");
         project.ok("promote --undo");
         assert_eq!(project.read("harness/system.md"), mine);
     }
@@ -41,7 +42,12 @@ fn the_dashboard_settles_a_conflict_and_its_preview_then_shows_the_present_state
     for part in ["<td>Be brief.</td>", "<td>Be exact.</td>", "Keep both"] {
         assert_contains(&conflict, part);
     }
+    assert_eq!(ui.get("library/d/t1/conflict").text, conflict);
     assert_contains(ui.post("library/d/t1/propose", "keep=both").text, "Merge this change");
+    project.write("harness/memory.md", "A later edit.\n");
+    let stale = ui.get("library/d/t1/promotion/1").text;
+    assert!(stale.contains("Your harness has changed") && !stale.contains("Merge this change"), "{stale}");
+    std::fs::remove_file(project.root.join("harness/memory.md")).unwrap();
     ui.post("library/d/t1/apply", "proposal=1");
     assert_contains(project.read("harness/system.md"), "Be brief.\nBe exact.");
     let revisited = ui.get("library/d/t1/promotion/1");

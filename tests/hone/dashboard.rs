@@ -260,6 +260,10 @@ fn a_browser_follows_the_demo_live_opens_a_contrast_and_promotes_an_entry() {
     browser.press("Promote…");
     browser.sees("Nothing has changed yet");
     assert_eq!(project.read("harness/scripts/total.sh"), before);
+    // These events submit nothing, and only show whether the page lets each one through.
+    let submit = "document.querySelector('form').dispatchEvent(new Event('submit', {bubbles: true, cancelable: true}))";
+    browser.value("sessionStorage.clear()");
+    assert_eq!(browser.value(&format!("[{submit}, {submit}]")), json!([true, false]));
     browser.press("Merge this change");
     browser.sees("Undo the promotion");
     assert_contains(project.read("harness/scripts/total.sh"), "NR > 1 { total += $2 }");

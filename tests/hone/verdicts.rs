@@ -60,9 +60,17 @@ fn verdicts_that_are_given_blind_in_the_dashboard_promote_a_challenger() {
         assert_eq!(page.find("exactly 4") < page.find("about 4"), side == "A");
         sides_chosen += side;
         page = ui.post(&duel, &format!("better={side}")).text;
+        if sides_chosen.len() == 1 {
+            let again = format!("?again={}", duel.rsplit('/').next().unwrap());
+            assert_contains(&page, &again);
+            assert_contains(ui.get(&format!("duels/d{again}")).text, &format!("{duel}\""));
+        }
     }
     assert!(sides_chosen.contains('A') && sides_chosen.contains('B'), "{sides_chosen}");
-    assert_contains(&page, "No challenger is on trial");
+    // All 40 tasks ran with the old champion, whichever duel decided the trial.
+    assert_contains(&page, "<dt>After task 40</dt>");
+    assert_contains(&page, "hone promote --champion d");
+    assert_contains(ui.get("duels/d").text, "No challenger is on trial");
     assert_contains(project.shell("library", "git log -1 champion/d").replace("\n    ", " "), "You scored");
     project.hone(&format!("verdict {}/d/duel0 tie", report["stream"])).exits(2).says("still on trial");
 }

@@ -113,6 +113,16 @@ impl StreamSummary {
         self.state == StreamState::Done && self.task_counts.tasks_cancelled > 0
     }
 
+    /// Describes the dollars spent so far. While units run, their requests are reserved for and not yet in doubt.
+    pub(crate) fn spending(&self) -> String {
+        let reserved = self.bill.usd_uncertain;
+        if self.in_flight.is_empty() || reserved.0 == 0 || !self.bill.is_priced() {
+            return self.bill.spending();
+        }
+        let settled = Bill { usd_uncertain: MicroUsd(0), ..self.bill };
+        format!("{} + {reserved} reserved", settled.spending())
+    }
+
     /// Returns the projected total as text: in dollars if those are known, and otherwise in tokens.
     pub(crate) fn projection(&self) -> Option<String> {
         let tokens = self.tokens_projected.filter(|&tokens| tokens > 0)?;

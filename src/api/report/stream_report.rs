@@ -25,6 +25,9 @@ pub(crate) struct StreamReport {
     #[serde(flatten)]
     pub evolution: Option<EvolutionReport>,
     pub tasks: Vec<TaskSummary>,
+    /// This is true if `hone eval` has something to grade a task by.
+    #[serde(skip)]
+    pub has_answer_keys: bool,
 }
 
 #[derive(Serialize, JsonSchema)]

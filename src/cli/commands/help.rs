@@ -33,6 +33,12 @@ impl HelpArgs {
         parts.extend(command.cloned().map(|mut command| command.render_long_help().to_string()));
         parts.extend(pages.iter().find(|page| page.topic == name).map(ManualPage::for_terminal));
         if parts.is_empty() {
+            let longer_topics: Vec<&str> =
+                pages.iter().map(|page| page.topic).filter(|topic| topic.starts_with(&format!("{name}-"))).collect();
+            if !longer_topics.is_empty() {
+                let hint = format!("name one of: {}", longer_topics.join(", "));
+                bail!(Problem::bad_input(format!("`{name}` is only the start of a topic"), hint));
+            }
             let known = hone.get_subcommands().map(Command::get_name).chain(pages.iter().map(|page| page.topic));
             let nearest = text::nearest(&name, known).unwrap_or_default();
             let what = format!("there is no command or topic `{}`", text::one_line(&name, MAX_QUOTED_CHARS));

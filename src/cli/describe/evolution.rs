@@ -60,6 +60,7 @@ fn describe_champion(champion: &ChampionView, promotions: &[&PromotionView]) -> 
     }
     if let Some(trial) = &champion.trial {
         fields.add("on trial", describe_trial(trial));
+        fields.add("", "`hone ui` lets you judge its duels yourself, under Champions");
     }
     if champion.changed.is_empty() {
         fields.add("champion", "your own harness");

@@ -10,7 +10,7 @@ use crate::ledger::{StreamState, TaskState};
 use crate::library::Branch;
 use crate::method::Goal;
 use crate::project::Project;
-use crate::text::{count, one_line, shell_word};
+use crate::text::{count, one_line, shell_word, slug};
 
 /// A stream with more tasks than this is only summed up, unless the user asks for detail.
 const MAX_TASKS_DESCRIBED: usize = 3;
@@ -112,7 +112,7 @@ fn next_steps(report: &StreamReport) -> Vec<(String, &'static str)> {
         return steps;
     }
     steps.push((format!("hone report {stream}"), "shows what each task delivered"));
-    if summary.plan.goal.delivers() {
+    if summary.plan.goal.delivers() && report.has_answer_keys {
         steps.push((format!("hone eval {stream}"), "grades the tasks that have an answer, a grader or a rubric"));
     }
     if report.evolution.is_none()
@@ -126,10 +126,18 @@ fn next_steps(report: &StreamReport) -> Vec<(String, &'static str)> {
 
 /// Returns the arguments that name the entry in a command.
 fn first_adopted_entry(report: &StreamReport) -> Option<String> {
-    let learned = report.tasks.iter().filter_map(|task| task.learned.as_ref()).find(|learned| learned.adopted)?;
-    let entry = shell_word(learned.entry.as_ref()?);
+    let task = report.tasks.iter().find(|task| task.learned.as_ref().is_some_and(|learned| learned.adopted))?;
+    let learned = task.learned.as_ref()?;
+    let entry = shell_word(readable_entry_name(task, learned.entry.as_ref()?));
     match Branch(learned.branch.clone()?).experiment() {
         Some(experiment) => Some(format!("{entry} --experiment {}", shell_word(experiment))),
         None => Some(entry),
     }
+}
+
+/// Commands also find an entry by its task's title, which is easier to recognise than a slug.
+fn readable_entry_name<'a>(task: &'a TaskSummary, entry: &'a str) -> &'a str {
+    let slugs: Vec<String> = task.title.split('/').map(slug).collect();
+    let is_plain = one_line(&task.title, MAX_TITLE_CHARS) == task.title && !task.title.starts_with('-');
+    if is_plain && slugs.join("/") == entry { &task.title } else { entry }
 }

@@ -33,11 +33,14 @@ pub(crate) fn describe_progress(summary: &StreamSummary) -> String {
         Some(reason) => one_line(reason, MAX_WAITING_CHARS),
         None => format!("{} running", summary.in_flight.len()),
     };
-    format!("tasks: {tasks}; {units}; spent: {}; {activity}", summary.bill.spending())
+    format!("tasks: {tasks}; {units}; spent: {}; {activity}", summary.spending())
 }
 
 pub(crate) fn describe_stream(summary: &StreamSummary) -> String {
     let mut fields = stream_fields(summary);
+    if let Some(cause) = summary.cause.as_ref().or(summary.waiting.as_ref()) {
+        fields.add("cause", cause);
+    }
     if let Some(problem) = summary.problem() {
         fields.add("next", problem.hint);
     } else if summary.plan.goal == Goal::ORACLE && summary.task_counts.tasks_done == summary.task_counts.tasks_total {
@@ -59,9 +62,6 @@ pub(super) fn stream_fields(summary: &StreamSummary) -> FieldList {
     }
     fields.add("sandbox", describe_sandbox(summary));
     fields.add_unless_empty("running", &describe_running_units(summary));
-    if let Some(cause) = summary.cause.as_ref().or(summary.waiting.as_ref()) {
-        fields.add("cause", cause);
-    }
     fields
 }
 

@@ -15,6 +15,7 @@ pub(crate) struct StreamStatusView<'a> {
     /// This is true if the stream runs a user's tasks, and so has results to show.
     delivers: bool,
     units_done: i64,
+    spending: String,
     projection: Option<String>,
     /// The form for resuming the stream is filled in with these caps.
     next_caps: Caps,
@@ -27,6 +28,7 @@ impl<'a> From<&'a StreamSummary> for StreamStatusView<'a> {
             standing: summary.state_label(),
             delivers: summary.plan.goal.delivers(),
             units_done: summary.unit_counts.total(),
+            spending: summary.spending(),
             projection: summary.projection(),
             next_caps: caps_for_resuming(summary),
         }
@@ -39,8 +41,8 @@ fn caps_for_resuming(summary: &StreamSummary) -> Caps {
         return summary.caps;
     }
     match summary.suggested_cap {
-        Some(SuggestedCap::MaxUsd(usd)) => Caps { max_usd: Some(usd), ..summary.caps },
-        Some(SuggestedCap::MaxTokens(tokens)) => Caps { max_tokens: Some(tokens), ..summary.caps },
+        Some(SuggestedCap::MaxUsd { cap, .. }) => Caps { max_usd: Some(cap), ..summary.caps },
+        Some(SuggestedCap::MaxTokens { cap, .. }) => Caps { max_tokens: Some(cap), ..summary.caps },
         None => summary.caps,
     }
 }

@@ -126,7 +126,9 @@ impl CommandRun<'_> {
         if gateway.requests() == 0 && !may_be_caused_by_harness {
             let printed = if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr };
             let printed = text::clip(printed.trim(), MAX_OUTAGE_DETAIL_CHARS);
-            let detail = format!("{}; {}", output.status, text::one_line(&printed, 2 * MAX_OUTAGE_DETAIL_CHARS));
+            let printed = text::one_line(&printed, 2 * MAX_OUTAGE_DETAIL_CHARS);
+            let printed = if printed.is_empty() { "it printed nothing" } else { &printed };
+            let detail = format!("{}; {printed}", output.status);
             bail!(Outage::NoModelRequest { program: self.command_line.display_name(), detail });
         }
         Ok(ending)

@@ -28,7 +28,7 @@ impl StreamAccount {
                 cap.exactly(),
                 worst_case.usd
             );
-            return Err(pause_at_stream_cap(stream, cause, SuggestedCap::in_dollars(total.usd)));
+            return Err(pause_at_stream_cap(stream, cause, SuggestedCap::in_dollars(spent.usd, worst_case.usd)));
         }
         if let Some(cap) = self.caps.max_tokens
             && total.tokens > cap
@@ -37,7 +37,7 @@ impl StreamAccount {
                 "it has used {} of its cap of {cap} tokens, and the next request may take {}",
                 spent.tokens, worst_case.tokens
             );
-            return Err(pause_at_stream_cap(stream, cause, SuggestedCap::MaxTokens(2 * total.tokens)));
+            return Err(pause_at_stream_cap(stream, cause, SuggestedCap::in_tokens(spent.tokens, worst_case.tokens)));
         }
         Ok(())
     }

@@ -26,7 +26,9 @@ pub(crate) async fn record_verdict(
 
     let _evolution_guard = evolution_lock.lock().await;
     let Some(mut evolution) = ledger.evolution::<Evolution>(&task.domain).await? else { bail!(refusal()) };
-    let place = Place { stream: task.stream, turn: task.turn };
+    // Every task that has its plan keeps the champion that it was given, so a change comes after the last of them.
+    let stream = evolution.latest_stream;
+    let place = Place { stream, turn: ledger.last_assigned_turn(stream, &task.domain).await? };
     ensure!(evolution.give_verdict(runner.result_of(task).await?, winner, place), refusal());
     let news = evolution.news.clone();
     let events = news_as_events(&mut evolution, task);

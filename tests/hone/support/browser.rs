@@ -90,6 +90,8 @@ impl Browser {
     /// Follows a link or presses a button with the keyboard.
     #[track_caller]
     pub(crate) fn press(&self, label: &str) {
+        // The page takes a second press that follows at once for half of a double click.
+        std::thread::sleep(std::time::Duration::from_millis(650));
         self.types(&format!("(//a|//button)[normalize-space() = \"{label}\"]"), ENTER);
     }
 
