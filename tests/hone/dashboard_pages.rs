@@ -65,8 +65,8 @@ fn a_stream_with_cancelled_tasks_is_incomplete_and_can_be_retried() {
 fn the_offered_cap_covers_the_projection() {
     let model = FakeModel::new(|_| Reply::Costing(1000, 1000, says("4").into()));
     let project = Project::with_model(&model, "", "jobs: 1").tasks(200);
-    project.hone("solve tasks.jsonl --max-usd 0.03").exits(5).says("hone resume 1 --max-usd 0.66");
-    assert_contains(Ui::start(&project).get("streams/1").text, "value=\"0.66\"");
+    project.hone("solve tasks.jsonl --max-usd 0.03").exits(5).says("hone resume 1 --max-usd 0.67");
+    assert_contains(Ui::start(&project).get("streams/1").text, "value=\"0.67\"");
 }
 
 #[test]

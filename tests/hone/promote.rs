@@ -175,7 +175,7 @@ fn a_trial_merges_only_a_change_that_is_better_on_other_tasks() {
     project
         .hone("promote d/t1 --trial other.jsonl --max-tokens 10")
         .exits(5)
-        .says("leaves out 1 task")
+        .says("leaves out 1 of the tasks, since the change was learned on")
         .says("--proposal 1 --trial");
     let outcome = project.json("promote --proposal 1 --trial other.jsonl --max-tokens 1000000");
     assert_eq!(outcome["merged"], true);

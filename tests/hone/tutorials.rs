@@ -48,10 +48,10 @@ fn run_in_one_shell(project: &Project, model: &FakeModel, commands: &[&str]) -> 
     outputs
 }
 
-/// Figures and hashes change with each word of a prompt, and the sandbox with the machine.
+/// Figures, hashes and the selector's letters change from run to run, and the sandbox with the machine.
 fn words_of(page: &str) -> Vec<String> {
     let varying =
-        Regex::new(r"(?m)\b[0-9a-f]{4,}\b|\d[\d.,]*|bubblewrap|landlock|^warning: agents run under.*").unwrap();
+        Regex::new(r"(?m)\b[0-9a-f]{4,}\b|\b[AB]:|\d[\d.,]*|bubblewrap|landlock|^warning: agents run under.*").unwrap();
     varying.replace_all(page, "").split_whitespace().map(String::from).collect()
 }
 

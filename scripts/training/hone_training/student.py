@@ -32,7 +32,9 @@ class Student:
         except (OSError, yaml.YAMLError) as error:
             raise TrainingError(f"{path} cannot be read: {error}", "run this in a project, or give -C") from error
         if not isinstance(settings, dict) or alias not in (settings.get("models") or {}):
-            raise TrainingError(f"{path} has no model `{alias}`", "list it under `models`, as `hone help training` shows")
+            raise TrainingError(
+                f"{path} has no model `{alias}`", "list it under `models`, as `hone help training` shows"
+            )
         return Student(project, alias, settings)
 
     @property
