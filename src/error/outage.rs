@@ -121,7 +121,9 @@ impl Outage {
                 format!("set models.{model}.key_env in hone.yaml to the name of the variable that holds the key")
             }
             Self::Rejected { hint, .. } => hint.clone(),
-Self::WrongWire { .. } => "serve Harness-1 or another gpt-oss model; or set `wire: chat`, and start a new stream".into(),
+            Self::WrongWire { .. } => {
+                "serve Harness-1 or another gpt-oss model; or set `wire: chat`, and start a new stream".into()
+            }
             Self::QuotaSpent { model, detail } if detail.contains("max_tokens") => {
                 format!("add credit with the provider, or lower models.{model}.max_output in hone.yaml")
             }
@@ -149,8 +151,10 @@ Self::WrongWire { .. } => "serve Harness-1 or another gpt-oss model; or set `wir
             Self::LibraryLocked(_) => "let git finish in library/; if no git is running, remove that .lock file".into(),
             Self::NoSandbox(_) => "check the `sandbox` settings in hone.yaml".into(),
             Self::NoContainerEngine(_) => "install one and start it, or name it as sandbox.engine; `--without-image` runs a benchmark on this machine's programs".into(),
-Self::EnvironmentFails { .. } => "mend `environment` in hone.yaml or in the task; see `hone help environments`".into(),
-Self::NoProgram { .. } => {
+            Self::EnvironmentFails { .. } => {
+                "mend `environment` in hone.yaml or in the task; see `hone help environments`".into()
+            }
+            Self::NoProgram { .. } => {
                 "install it under /usr, or add its folder to sandbox.read and sandbox.env.PATH in hone.yaml".into()
             }
             Self::NoTool { tool, .. } => {

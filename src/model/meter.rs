@@ -12,6 +12,11 @@ use crate::money::{MicroUsd, Usage};
 /// The modules that keep the bill implement this, so that `model` need not know the ledger.
 #[async_trait]
 pub(crate) trait Meter: Send + Sync {
+    /// Starts the model's server if hone runs it, for a call that costs nothing and so takes no hold.
+    async fn ensure_server(&self, _model: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Waits for a slot, and durably reserves the most that one request can cost.
     async fn hold(&self, model: &str, worst_case: Usage) -> Result<Hold>;
 

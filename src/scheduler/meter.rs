@@ -205,6 +205,13 @@ impl<'a> LedgerMeter<'a> {
 
 #[async_trait]
 impl Meter for LedgerMeter<'_> {
+    async fn ensure_server(&self, model: &str) -> Result<()> {
+        if !self.is_for_worker {
+            self.state.live_config.servers.ensure(model, self.snapshot).await?;
+        }
+        Ok(())
+    }
+
     async fn hold(&self, model: &str, worst_case: Usage) -> Result<Hold> {
         let SchedulerState { budget, ledger, live_config, .. } = self.state;
         budget.set_daily_cap(live_config.after_pending_edit().await.settings.max_usd_per_day);
@@ -213,9 +220,7 @@ impl Meter for LedgerMeter<'_> {
             return Err(unpriced_model(model).into());
         }
         self.wait_for_disk_space().await?;
-        if !self.is_for_worker {
-            live_config.servers.ensure(model, self.snapshot).await?;
-        }
+        self.ensure_server(model).await?;
         let cost = Cost { usd: usd.unwrap_or_default(), tokens: worst_case.tokens() };
         let mut permit = self.acquire_permit(model, cost).await?;
         // Another reply may have overrun its hold while this request waited for its slot.

@@ -81,7 +81,7 @@ fn in_both_layouts_the_solution_scores_1_and_an_idle_agent_0() {
     );
 
     let printed = project.ok("solve bench --oracle");
-    assert_contains(printed.trim_end().lines().last().unwrap(), "`hone eval 1` shows whether each solution scores 1");
+    assert_contains(printed.trim_end().lines().last().unwrap(), "hone eval 1  shows whether each solution scores 1");
     assert_eq!(project.scores("eval 1"), json!([1.0, 1.0]));
     project.hone("eval 1").says("Every task's own solution scores 1.");
 

@@ -170,6 +170,7 @@ fn no_page_is_wider_than_a_phone_rows_stay_in_place_and_back_shows_the_present()
 
     browser.open(&format!("{}library/d/t1", ui.address));
     browser.press("Promote…");
+    browser.sees("Nothing has changed yet");
     browser.types("//summary[contains(., 'long.sh')]", ENTER);
     browser.find("//details[@open]/summary[contains(., 'long.sh')]");
     browser.press("Merge this change");

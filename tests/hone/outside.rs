@@ -130,7 +130,8 @@ fn init_reads_llama_cpps_limits_and_each_of_its_three_apis_streams_a_counted_rep
     let port = free_port().to_string();
     let mut command = Command::new(required_env("HONE_TEST_LLAMA_SERVER"));
     command.args(["-m", &required_env("HONE_TEST_GGUF"), "--host", "127.0.0.1", "--port", &port]);
-    command.args(["-c", "4096", "-np", "2", "-t", "1"]);
+    command.args(["-c", "4096", "-np", "2", "-t", "1", "--chat-template-file"]);
+    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/local-model/smollm2-tools.jinja"));
     let server = ChildProcess::spawn(command, &server_folder.root);
     server.wait_for_output("listening on");
     for api in ["openai", "responses", "anthropic"] {
@@ -139,12 +140,12 @@ fn init_reads_llama_cpps_limits_and_each_of_its_three_apis_streams_a_counted_rep
         assert_contains(project.read("hone.yaml"), "context: 2048 ");
         assert_contains(project.read("hone.yaml"), "concurrency: 2 ");
         project.replace("hone.yaml", "max_output: 512", "max_output: 24");
-        // The doctor's check takes three turns, of which the last has a schema.
+        // The doctor's check takes three turns, of which the last has a schema, and two more if no tool is called.
         let checks = project.json("doctor")["checks"].to_string();
         assert_contains(&checks, "it answers");
         assert!(!checks.contains("so hone"), "{checks}");
         let today = project.json("status")["today"].clone();
-        assert_eq!(today["requests"], 3, "{today}");
+        assert_eq!(today["requests"], if checks.contains("calls a tool") { 3 } else { 5 }, "{today}");
         assert!(today["tokens"].as_u64() > Some(50), "{today}");
         assert_eq!(today["tokens_uncertain"], 0, "{today}");
     }
@@ -213,7 +214,7 @@ fn a_disk_that_really_fills_during_a_request_loses_nothing() {
     assert_contains(&printed, "is nearly full");
     assert_contains(&printed, "2 of 2 done");
     assert!(!printed.contains("backup"), "{printed}");
-    assert_eq!(model.requests().len(), 2 + 3, "one for each task, and the doctor's");
+    assert_eq!(model.requests().len(), 2 + 5, "one for each task, and the doctor's for a model that calls no tool");
 }
 
 #[test]

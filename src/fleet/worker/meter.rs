@@ -60,9 +60,14 @@ impl RemoteMeter {
 
 #[async_trait]
 impl Meter for RemoteMeter {
+    async fn ensure_server(&self, model: &str) -> Result<()> {
+        self.worker.live_config.servers.ensure(model, &self.snapshot).await?;
+        Ok(())
+    }
+
     async fn hold(&self, model: &str, worst_case: Usage) -> Result<Hold> {
         self.worker.live_config.check_free_space(&self.snapshot)?;
-        self.worker.live_config.servers.ensure(model, &self.snapshot).await?;
+        self.ensure_server(model).await?;
         let request = self.next_request.fetch_add(1, Ordering::Relaxed);
         self.unsettled_requests().insert(request);
         let mut settle_on_drop = SettleOnDrop { meter: self.clone(), request, charge: Charge::Nothing };

@@ -109,6 +109,7 @@ impl Harness1Executor {
     ) -> Result<(RunResult, Outputs)> {
         let RunRequest { prompt: question, harness, templates, seed, .. } = request;
         if self.wire == SearchWire::Harmony {
+            services.meter.ensure_server(&self.model.alias).await?;
             check_reads_harmony(services.client(&self.model)?, &self.model).await?;
         }
         let retriever = Retriever::open(&self.corpus, services.corpora, services.clients, services.meter).await?;
