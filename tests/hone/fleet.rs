@@ -255,7 +255,8 @@ fn the_cap_holds_across_the_fleet() {
     let _fleet = ["0", "1", "2"].map(|key| Worker::of(&model, &nats, key));
     project.hone("solve tasks.jsonl --max-usd 0.1").exits(5);
     assert!((80_000..=100_000).contains(&model.billed()), "{}", model.billed());
-    assert_eq!(model.most_in_flight(), 3);
+    // The cap may be reached before the third worker's request overlaps with both of the others.
+    assert!((2..=3).contains(&model.most_in_flight()), "{}", model.most_in_flight());
     project.ok("resume 1 --max-usd 1");
     assert_eq!(project.spent(1), (model.billed(), 0));
     assert_eq!(model.requests().len(), 30);
