@@ -258,6 +258,7 @@ fn the_cap_holds_across_the_fleet() {
     // The cap may be reached before the third worker's request overlaps with both of the others.
     assert!((2..=3).contains(&model.most_in_flight()), "{}", model.most_in_flight());
     project.ok("resume 1 --max-usd 1");
+    assert_eq!(model.most_in_flight(), 3);
     assert_eq!(project.spent(1), (model.billed(), 0));
     assert_eq!(model.requests().len(), 30);
 }
